@@ -1,0 +1,3 @@
+from slurmsync.cli import script
+
+script()

@@ -1,0 +1,122 @@
+"""`slurmsync demo`: the real pass against the emulator, until a staged cluster is right."""
+
+import json
+import os
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from slurmsync.cli.terminal import OUTCOME_STYLES, say, styled, table
+from slurmsync.core import hostlists
+from slurmsync.duties.context import Context, Options
+from slurmsync.emulator import showcase
+from slurmsync.emulator.server import Server
+from slurmsync.emulator.world import World, WorldHost
+from slurmsync.errors import Failure
+from slurmsync.host import Host
+from slurmsync.log import to_console
+
+_MOST_PASSES = 20
+_QUIET_PASSES = 2
+
+
+def run(arguments: Namespace, host: Host) -> int:
+    world = showcase.stage(host.clock.now())
+    with Server() as server, tempfile.TemporaryDirectory() as folder:
+        server.cloud = world.cloud
+        os.environ.update(server.environ)  # Before google-auth is imported, which reads it once.
+        config = Path(folder, "config.yaml")
+        config.write_text(json.dumps(showcase.CONFIG))
+        controller = WorldHost(world, server.environ)
+        before = _cluster(world)
+        passes = _converge(world, controller, Options(str(config)), arguments)
+        after = _cluster(world)
+    if arguments.json:
+        print(json.dumps({"before": before, "passes": passes, "after": after}))
+        return 0
+    say("A made-up cluster: Google is emulated on loopback, Slurm is a model, the pass is real.")
+    _show_cluster("Before", before)
+    _show_passes(passes)
+    _show_cluster("After", after)
+    say()
+    say(f"Converged: the last {_QUIET_PASSES} of {len(passes)} passes changed nothing.", "green")
+    return 0
+
+
+def _converge(
+    world: World, controller: Host, options: Options, arguments: Namespace
+) -> list[dict[str, Any]]:
+    from slurmsync.duties.run import run_pass
+
+    passes: list[dict[str, Any]] = []
+    while len(passes) < _MOST_PASSES:
+        context = Context(controller, options)
+        if arguments.debug or arguments.trace_api:
+            with to_console(
+                actions=True, debug=arguments.debug, traces=arguments.trace_api, keep_stdout=True
+            ):
+                run_pass(context)
+        else:
+            run_pass(context)
+        passes.append(context.report.as_json())
+        if context.report.errors:
+            raise Failure(f"the demo's pass failed: {context.report.errors[0]}")
+        if len(passes) > _QUIET_PASSES and not any(p["steps"] for p in passes[-_QUIET_PASSES:]):
+            return passes
+        world.advance(60)
+    raise Failure(f"the demo's cluster did not converge in {_MOST_PASSES} passes")
+
+
+def _cluster(world: World) -> dict[str, Any]:
+    """As the emulator has it, not as slurmsync sees it."""
+    vms = {vm["name"]: vm["status"] for vm in world.compute.instances.values()}
+    nodes = world.slurm.nodes
+    running = [job for job in world.slurm.jobs.values() if job.state == "RUNNING"]
+    jobs = {name: job.id for job in running for name in job.nodes}
+    return {
+        "nodes": [
+            {
+                "name": name,
+                "slurm": nodes[name].state if name in nodes else None,
+                "vm": vms.get(name),
+                "job": jobs.get(name),
+                "reason": nodes[name].reason if name in nodes else "",
+            }
+            for name in sorted({*nodes, *vms})
+        ],
+        "policies": [policy["name"] for policy in world.compute.policies.values()],
+    }
+
+
+def _heading(text: str) -> None:
+    say()
+    say(text, "bold")
+
+
+def _show_cluster(title: str, cluster: dict[str, Any]) -> None:
+    _heading(title)
+    rows = ([str(value or "-") for value in node.values()] for node in cluster["nodes"])
+    table(["Node", "Slurm", "VM", "Job", "Reason"], rows)
+    say("Placement policies: " + ", ".join(cluster["policies"]))
+
+
+def _show_passes(passes: list[dict[str, Any]]) -> None:
+    _heading("Actions, one pass a minute")
+    table(
+        ["Pass", "Status", "Action", "On", "Outcome", "Why"],
+        (
+            [
+                str(number),
+                step["topic"],
+                step["action"],
+                hostlists.compress(step["names"]),
+                styled(step["outcome"], OUTCOME_STYLES.get(step["outcome"], "")),
+                step["why"],
+            ]
+            for number, report in enumerate(passes, 1)
+            for step in report["steps"]
+        ),
+    )
+    for notice in passes[-1]["notices"]:
+        say(f"For a person: {notice['text']}: {hostlists.compress(notice['names'])}", "yellow")

@@ -1,0 +1,53 @@
+"""Time, and how much of it a pass has left."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from slurmsync.errors import Failure
+
+
+class Clock:
+    def now(self) -> float:
+        return time.time()
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class OutOfTime(Failure):
+    code = "DEADLINE"
+
+
+class Deadline:
+    """Every command and request takes its timeout from here."""
+
+    def __init__(self, clock: Clock, seconds: float) -> None:
+        self._clock = clock
+        self._end = self._part_end = clock.monotonic() + seconds
+
+    def remaining(self) -> float:
+        return min(self._end, self._part_end) - self._clock.monotonic()
+
+    def overdue(self) -> float:
+        """Seconds past the end of the whole pass; negative before it."""
+        return self._clock.monotonic() - self._end
+
+    def timeout(self, at_most: float) -> float:
+        remaining = self.remaining()
+        if remaining <= 0:
+            raise OutOfTime("the pass ran out of time (setting pass_deadline)")
+        return min(at_most, remaining)
+
+    @contextmanager
+    def share(self, fraction: float) -> Iterator[None]:
+        """Give one part only some of what is left, so that a hang there starves nothing else."""
+        before = self._part_end
+        self._part_end = self._clock.monotonic() + self.remaining() * fraction
+        try:
+            yield
+        finally:
+            self._part_end = before

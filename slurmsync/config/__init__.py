@@ -1,0 +1,1 @@
+"""Reads the cluster's config.yaml and our own settings."""

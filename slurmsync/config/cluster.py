@@ -1,0 +1,68 @@
+"""The cluster's config.yaml. It belongs to the cluster, so keys that we do not know are normal."""
+
+import re
+from pathlib import Path
+
+from slurmsync.config.section import Section
+from slurmsync.config.yamlfile import read_yaml
+from slurmsync.core.cluster import Cluster, Kind, Nodeset
+from slurmsync.core.model import region_of
+
+_NAME = r"[a-z][a-z0-9-]{0,39}"
+_NAME_WORDS = "a name of lower-case letters, digits and hyphens"
+_ZONE = r"[a-z0-9]+(-[a-z0-9]+)+"
+_MAPS = {"nodeset": Kind.VM, "nodeset_tpu": Kind.TPU, "nodeset_dyn": Kind.DYN}
+
+
+def read_cluster(path: Path) -> Cluster:
+    return parse_cluster(Section(read_yaml(path), str(path)))
+
+
+def parse_cluster(config: Section) -> Cluster:
+    defaults = Cluster("", {})
+    return Cluster(
+        name=config.matching("slurm_cluster_name", _NAME, _NAME_WORDS),
+        nodesets=_nodesets(config),
+        project=config.matching("project", r"[a-z0-9][a-z0-9.:-]*", "a project id", default=""),
+        hybrid=config.flag("hybrid"),
+        control_host=config.text("slurm_control_host"),
+        slurm_bin_dir=config.text("slurm_bin_dir", defaults.slurm_bin_dir),
+        log_dir=config.text("slurm_log_dir", defaults.log_dir),
+        key_file=config.text("google_app_cred_path"),
+        debug=config.flag("enable_debug_logging"),
+        trace_api=config.section("extra_logging_flags").flag("trace_api"),
+    )
+
+
+def _nodesets(config: Section) -> dict[str, Nodeset]:
+    nodesets: dict[str, Nodeset] = {}
+    for map_name, kind in _MAPS.items():
+        for key, entry in config.sections(map_name):
+            name = entry.text("nodeset_name", key)
+            if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
+                raise entry.error("nodeset_name", f"expected {_NAME_WORDS}, found {name[:60]!r}")
+            if name in nodesets:
+                raise entry.error("nodeset_name", f"another nodeset is called {name} too")
+            is_gke = "gke_nodepool" in entry.values
+            nodesets[name] = _nodeset(name, Kind.GKE if is_gke else kind, entry)
+    return nodesets
+
+
+def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
+    if kind is Kind.DYN:
+        return Nodeset(name, kind)
+    if kind is Kind.TPU:
+        zones: tuple[str, ...] = (entry.matching("zone", _ZONE, "a zone"),)
+    else:
+        zones = entry.texts("zone_policy_allow")
+        if not all(re.fullmatch(_ZONE, zone) for zone in zones):
+            raise entry.error("zone_policy_allow", "expected zones such as us-central1-a")
+    region = re.search(r"regions/([a-z0-9-]+)/", entry.text("subnetwork"))
+    return Nodeset(
+        name,
+        kind,
+        static=entry.number("node_count_static"),
+        dynamic=entry.number("node_count_dynamic_max"),
+        region=region[1] if region else region_of(zones[0]) if zones else "",
+        zones=zones,
+    )

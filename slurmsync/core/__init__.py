@@ -1,0 +1,1 @@
+"""The decisions, as pure functions of frozen values. No I/O and no clock."""

@@ -1,0 +1,57 @@
+"""Node names, and Slurm's short form for many of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import hostlist
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
+# Slurm overflows on longer numbers, and reads a padded one differently inside a range.
+_NUMBERED = re.compile(r"(.*[^0-9])(?:0|[1-9][0-9]{0,8})")
+_LONGEST_ARGUMENT = 100_000  # Linux refuses one of 131,072 bytes.
+_LONGEST_RANGE = 50_000  # Slurm refuses more than 65,536 hosts in one.
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether Slurm reads this as one node, rather than as a list, a range or `all`."""
+    return _NAME.fullmatch(name) is not None and name.lower() != "all"
+
+
+def compress(names: Iterable[str]) -> str:
+    """A hostlist with ranges on the last number only, since 22.05 refuses `n[0-1]-x`."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    alone = set()
+    for name in names:
+        if is_safe_name(name) and (numbered := _NUMBERED.fullmatch(name)):
+            groups[numbered[1]].append(name)
+        else:
+            alone.add(name)
+    return ",".join(sorted([*map(hostlist.collect_hostlist, groups.values()), *alone]))
+
+
+def expand(text: str) -> list[str]:
+    """Raises ValueError for anything but a hostlist."""
+    try:
+        names: list[str] = hostlist.expand_hostlist(text)
+    except hostlist.BadHostlist as error:
+        raise ValueError(f"{text!r} is not a hostlist: {error}") from None
+    return names
+
+
+def split(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Runs of names whose hostlist fits one command-line argument."""
+    fits = len(names) <= _LONGEST_RANGE and (
+        sum(len(name) + 1 for name in names) <= _LONGEST_ARGUMENT
+        or len(compress(names)) <= _LONGEST_ARGUMENT
+    )
+    if fits:
+        yield names
+    else:
+        yield from split(names[: len(names) // 2])
+        yield from split(names[len(names) // 2 :])
+
+
+def abridge(names: Iterable[str], width: int) -> str:
+    text = compress(names)
+    return text if len(text) <= width else text[: width - 3] + "..."

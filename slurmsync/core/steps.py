@@ -1,0 +1,66 @@
+"""What a pass does: steps are plain data, so a batch is a group-by and a dry run stops early."""
+
+from collections.abc import Callable, Hashable, Iterable
+from enum import Enum
+from typing import NamedTuple, TypeVar
+
+from slurmsync.core.model import Machine, Node
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+class Action(Enum):
+    """In the order of application: a node goes DOWN before its machine is touched."""
+
+    DOWN = "down"
+    POWER_DOWN = "power_down"
+    RESUME = "resume"
+    POWER_UP = "power_up"
+    START = "start"
+    DELETE = "delete"
+    DELETE_POLICY = "delete_policy"
+
+
+NODE_ACTIONS = (Action.DOWN, Action.POWER_DOWN, Action.RESUME, Action.POWER_UP)
+MACHINE_ACTIONS = (Action.START, Action.DELETE)
+
+
+class Risk(Enum):
+    """The kinds of step that the brake counts."""
+
+    DELETE = "deletes"
+    ABSENCE = "DOWNs of nodes with no VM"
+
+
+class Outcome(Enum):
+    PLANNED = "planned"
+    WAITING = "waiting"
+    SKIPPED = "skipped"
+    REQUESTED = "requested"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Step(NamedTuple):
+    action: Action
+    name: str
+    topic: str  # The node's status, or the duty that asked for the step.
+    why: str
+    node: Node | None = None
+    machine: Machine | None = None
+    reason: str = ""  # For Slurm's Reason field.
+    risk: Risk | None = None
+    waiting: str = ""  # Why the step is put off, if it is.
+    until: float | None = None
+
+    def wait(self, why: str, until: float | None = None) -> "Step":
+        """The first cause to put a step off is the one that is told."""
+        return self if self.waiting else self._replace(waiting=why, until=until)
+
+
+def group(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups

@@ -1,0 +1,1 @@
+"""One module per duty, and the pass that runs them in order."""

@@ -1,0 +1,83 @@
+"""What the duties of one pass share. Clients are made on first use, so an unused one is free."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from slurmsync.clock import Deadline
+from slurmsync.config.cluster import read_cluster
+from slurmsync.config.settings import read_settings
+from slurmsync.core.memory import Memory, Past
+from slurmsync.duties.report import Report
+from slurmsync.errors import UsageError
+from slurmsync.files import Files
+from slurmsync.host import Host
+from slurmsync.slurm.commands import Slurm
+from slurmsync.state.store import Store
+
+if TYPE_CHECKING:
+    from slurmsync.gcp.client import Google
+    from slurmsync.gcp.metadata import Metadata
+    from slurmsync.gcp.transport import Transport
+
+DEFAULT_CONFIG = "/slurm/scripts/config.yaml"
+
+
+class Options(NamedTuple):
+    config: str | None = None
+    settings: str | None = None
+    dry_run: bool = False
+    release_brake: bool = False
+
+
+class Context:
+    def __init__(self, host: Host, options: Options) -> None:
+        self.host, self.options = host, options
+        self.dry_run = options.dry_run
+        config = options.config or host.environ.get("SLURM_CONFIG_YAML") or DEFAULT_CONFIG
+        self.config_path = Path(config).absolute()
+        named = options.settings or host.environ.get("SLURMSYNC_SETTINGS")
+        beside = self.config_path.parent
+        try:
+            self.files = Files(self.config_path)
+        except OSError as error:
+            raise UsageError(f"{self.config_path}: cannot read it: {error.strerror}") from None
+        self.settings = read_settings(Path(named or beside / "slurmsync.yaml"), bool(named))
+        self.cluster = read_cluster(self.config_path)
+        self.state_dir = beside / self.settings.state_dir
+        self.store = Store(self.state_dir, self.files)
+        self.deadline = Deadline(host.clock, self.settings.pass_deadline)
+        self.report = Report()
+
+    def now(self) -> Past:
+        return Past(self.host.clock.now())
+
+    @property
+    def slurm(self) -> Slurm:
+        return Slurm(self.host, self.cluster, self.deadline, self.settings.command_timeout)
+
+    @cached_property
+    def memory(self) -> Memory:
+        memory, problem = self.store.load(self.now())
+        if problem:
+            self.report.error(problem)
+        return memory
+
+    @cached_property
+    def transport(self) -> "Transport":
+        from slurmsync.gcp.transport import Transport
+
+        return Transport(self.host, self.deadline, self.settings.request_timeout)
+
+    @cached_property
+    def metadata(self) -> "Metadata":
+        from slurmsync.duties.role import learn_role
+
+        return learn_role(self)
+
+    @cached_property
+    def google(self) -> "Google":
+        from slurmsync.gcp.client import Google
+
+        cluster = self.cluster
+        return Google(self.transport, cluster.key_file, cluster.project, self.metadata.universe)

@@ -1,0 +1,47 @@
+"""The demo's cluster, staged with every kind of drift."""
+
+from typing import Any
+
+from slurmsync.emulator.world import SimulatedClock, World
+
+_SUBNETWORK = "projects/demo-project/regions/us-central1/subnetworks/demo"
+CONFIG: dict[str, Any] = {
+    "slurm_cluster_name": "demo",
+    "project": "demo-project",
+    "nodeset": {
+        "base": {"node_count_static": 2, "subnetwork": _SUBNETWORK},
+        "cpu": {"node_count_dynamic_max": 8, "subnetwork": _SUBNETWORK},
+        "spot": {"node_count_dynamic_max": 2, "subnetwork": _SUBNETWORK},
+    },
+}
+
+
+def stage(now: float) -> World:
+    world = World(CONFIG, SimulatedClock(now))
+    slurm, compute = world.slurm, world.compute
+    compute.operation_seconds = 20
+    world.spot = {"demo-spot-0", "demo-spot-1"}
+    for name in ("base-0", "cpu-0", "cpu-1", "cpu-2", "cpu-3", "spot-0", "spot-1"):
+        world.bring_up(f"demo-{name}")
+
+    def vm(name: str) -> dict[str, Any]:
+        return compute.find(f"demo-{name}") or {}
+
+    healthy = slurm.submit(["demo-cpu-0"])
+    slurm.submit(["demo-spot-0", "demo-spot-1"])
+    ended = slurm.submit(["demo-base-0"])
+    slurm.end(ended)
+    for job in (healthy, ended):
+        compute.add_policy(f"demo-slurmgcp-managed-cpu-{job.id}-0")
+
+    compute.set_status(vm("spot-1"), "TERMINATED")
+    compute.set_status(vm("cpu-1"), "TERMINATED")
+    compute.remove(vm("cpu-2"))
+    compute.remove(vm("cpu-3"))
+    slurm.update("demo-cpu-3", "down", "Not responding")
+    slurm.update("demo-cpu-4", "down", "ResumeTimeout reached")
+    slurm.update("demo-cpu-5", "drain", "bad DIMM, leave it")
+    for name, options in (("cpu-6", {}), ("old-0", {}), ("old-1", {"status": "TERMINATED"})):
+        world.never_registers.add(f"demo-{name}")
+        world.add_vm(f"demo-{name}", **options)
+    return world

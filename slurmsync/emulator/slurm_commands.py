@@ -1,0 +1,73 @@
+"""`scontrol` and `squeue` for the model, printing what the real ones print."""
+
+import os
+from collections.abc import Sequence
+
+import hostlist
+
+from slurmsync.emulator.slurm import Controller, InvalidState, Node
+from slurmsync.host import Finished
+
+
+class Commands:
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self.is_up = True
+        self.config = {"SuspendExcStates": "(null)", "SuspendTime": "300 sec"}
+        self.history: list[list[str]] = []
+
+    def updates(self) -> list[list[str]]:
+        return [argv for argv in self.history if argv[1] == "update"]
+
+    def run(self, argv: Sequence[str]) -> Finished:
+        words = [os.path.basename(argv[0]), *argv[1:]]
+        self.history.append(words)
+        if not self.is_up:
+            return _error("Unable to contact slurm controller (connect failure)")
+        match words:
+            case ["scontrol", "-a", "show", "nodes"]:
+                nodes = self.controller.nodes.values()
+                return _output("".join(map(_record, nodes)) or "No nodes in the system\n")
+            case ["scontrol", "show", "config"]:
+                return _output("".join(f"{k:<23} = {v}\n" for k, v in self.config.items()))
+            case ["scontrol", "update", *pairs]:
+                return self._update(dict(pair.split("=", 1) for pair in pairs))
+            case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
+                jobs = self.controller.jobs.values()
+                return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))
+        return _error(f"the model does not know {words}")
+
+    def _update(self, fields: dict[str, str]) -> Finished:
+        reason = fields.get("reason", "").removeprefix('"').removesuffix('"')
+        if fields["state"] in ("down", "drain") and not reason:
+            return _error("You must specify a reason when DOWNING or DRAINING a node")
+        result = Finished(0)
+        for name in hostlist.expand_hostlist(fields["nodename"], sort=True):
+            if name not in self.controller.nodes:
+                return _error("slurm_update error: Invalid node name specified")
+            try:
+                self.controller.update(name, fields["state"], reason)
+            except InvalidState:
+                result = _error("slurm_update error: Invalid node state specified")
+        return result
+
+
+def _record(node: Node) -> str:
+    started = "None" if node.slurmd_started is None else int(node.slurmd_started)
+    first, *rest = node.reason.split("\n")
+    reason = ("\n" + " " * 10).join([f"   Reason={first} [root@{int(node.changed)}]", *rest])
+    return (
+        f"NodeName={node.name} CoresPerSocket=1 \n"
+        f"   State={'+'.join([node.base, *sorted(node.flags)])} ThreadsPerCore=1 Weight=1\n"
+        f"   BootTime={started} SlurmdStartTime={started}\n"
+        + (reason + "\n" if node.reason else "")
+        + "\n"
+    )
+
+
+def _output(text: str) -> Finished:
+    return Finished(0, text.encode(errors="surrogateescape"))
+
+
+def _error(text: str) -> Finished:
+    return Finished(1, b"", f"{text}\n".encode())

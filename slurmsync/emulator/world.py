@@ -1,0 +1,128 @@
+"""A whole made-up cluster: the cloud, Slurm, the programs between them, and a clock to wind."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from slurmsync.clock import Clock
+from slurmsync.emulator.cloud import Cloud
+from slurmsync.emulator.compute import ZONES
+from slurmsync.emulator.protocol import Json
+from slurmsync.emulator.slurm import Controller, Node
+from slurmsync.emulator.slurm_commands import Commands
+from slurmsync.host import Finished, Host
+
+_BOOT_SECONDS = 30
+_TICK = 10
+
+
+class SimulatedClock(Clock):
+    def __init__(self, start: float = 1_800_000_000) -> None:
+        self._start, self._elapsed = start, 0.0
+
+    def now(self) -> float:
+        return self._start + self._elapsed
+
+    def monotonic(self) -> float:
+        return self._elapsed
+
+    def sleep(self, seconds: float) -> None:
+        self._elapsed += seconds
+
+
+class World:
+    def __init__(self, config: Mapping[str, Any], clock: SimulatedClock | None = None) -> None:
+        self.name: str = config["slurm_cluster_name"]
+        self.clock = clock or SimulatedClock()
+        self.cloud = Cloud(self.clock, config["project"])
+        self.compute = self.cloud.compute
+        self.slurm = Controller(self.clock)
+        self.commands = Commands(self.slurm)
+        self.slurm.resume_program, self.slurm.suspend_program = self._resume, self._suspend
+        self.spot: set[str] = set()  # Nodes whose new VMs are Spot VMs.
+        self.never_registers: set[str] = set()
+        self._boots: dict[str, tuple[str, float | None]] = {}  # Which boot, and when it is over.
+        self.define_nodes(config)
+
+    def define_nodes(self, config: Mapping[str, Any]) -> None:
+        for kind in ("nodeset", "nodeset_tpu"):
+            for nodeset, entry in (config.get(kind) or {}).items():
+                static = entry.get("node_count_static") or 0
+                for index in range(static + (entry.get("node_count_dynamic_max") or 0)):
+                    name = f"{self.name}-{nodeset}-{index}"
+                    self.slurm.nodes.setdefault(name, Node(name))
+                    if index < static:
+                        self.slurm.never_suspended.add(name)
+
+    def add_vm(self, name: str, **options: Any) -> Json:
+        options.setdefault("spot", name in self.spot)
+        return self.compute.add_instance(name, self.name, **options)
+
+    def bring_up(self, name: str, **options: Any) -> Json:
+        """A node that has been in service for a while."""
+        instance = self.add_vm(name, **options)
+        self.slurm.register(name)
+        self.slurm.nodes[name].slurmd_started = self.clock.now() - options.get("age", 3600) + 30
+        self._boots[name] = (_boot_of(instance), None)
+        return instance
+
+    def serves(self, name: str) -> bool:
+        """Whether a slurmd is alive on this node."""
+        boot = self._current_boot(name)
+        return boot is not None and self._boots.get(name) == (boot, None)
+
+    def advance(self, seconds: float) -> None:
+        while seconds > 0:
+            self.clock.sleep(min(seconds, _TICK))
+            seconds -= _TICK
+            self.tick()
+
+    def tick(self) -> None:
+        self.cloud.finish_operations()
+        for name in self.slurm.nodes:
+            self._run_slurmd(name)
+        if self.commands.is_up:
+            self.slurm.tick()
+
+    def _current_boot(self, name: str) -> str | None:
+        instance = self.compute.find(name)
+        return _boot_of(instance) if instance and instance["status"] == "RUNNING" else None
+
+    def _run_slurmd(self, name: str) -> None:
+        if (boot := self._current_boot(name)) is None or name in self.never_registers:
+            return
+        known, ready = self._boots.get(name, ("", None))
+        if known != boot:
+            self._boots[name] = (boot, self.clock.now() + _BOOT_SECONDS)
+        elif ready is None:
+            self.slurm.hear_from(name)
+        elif ready <= self.clock.now() and self.commands.is_up:
+            self._boots[name] = (boot, None)
+            self.slurm.register(name)
+
+    def _resume(self, name: str) -> None:
+        errors = self.compute.start_errors
+        if code := errors.get(name) or errors.get(ZONES[0]):
+            self.slurm.update(name, "down", f"GCP Error: {code}")
+        elif self.compute.find(name) is None:
+            self.add_vm(name, age=0)
+
+    def _suspend(self, name: str) -> None:
+        if instance := self.compute.find(name):
+            self.compute.remove(instance)
+
+
+def _boot_of(instance: Json) -> str:
+    return f"{instance['id']} {instance.get('lastStartTimestamp')}"
+
+
+class WorldHost(Host):
+    """A controller in that world. Only Slurm's commands and the clock are not real."""
+
+    def __init__(self, world: World, environ: Mapping[str, str]) -> None:
+        super().__init__()
+        self.world, self.clock, self.environ = world, world.clock, environ
+        self.name = f"{world.name}-controller"
+
+    def run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
+        with self.world.cloud.lock:
+            return self.world.commands.run(argv)

@@ -1,0 +1,11 @@
+"""The two ways in which a command goes wrong, one for each failing exit status."""
+
+
+class Failure(Exception):
+    """Something could not be read or done. Exit status 1."""
+
+    code = ""
+
+
+class UsageError(Exception):
+    """An argument, the cluster's config or a setting is wrong. Exit status 2."""

@@ -1,0 +1,1 @@
+"""Google's APIs and the metadata server."""

@@ -1,0 +1,161 @@
+"""Google's client library, wrapped for single calls, pages and batches."""
+
+import uuid
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import httplib2
+from googleapiclient.discovery import build_from_document
+from googleapiclient.errors import BatchError, HttpError
+
+from slurmsync.core.faults import Fault
+from slurmsync.errors import Failure
+from slurmsync.gcp import routes
+from slurmsync.gcp.credentials import Credentials
+from slurmsync.gcp.errors import ApiError, from_reply, no_reply
+from slurmsync.gcp.transport import Transport
+from slurmsync.log import trace
+
+K = TypeVar("K", bound=Hashable)
+Json = dict[str, Any]
+_BATCH_SIZE = 1000
+
+
+class Call(NamedTuple):
+    method: str
+    request: Any
+
+
+class _Http:
+    """What the client expects of httplib2. With a `credentials` attribute it would bypass us."""
+
+    def __init__(self, transport: Transport, credentials: Credentials) -> None:
+        self._transport, self._credentials = transport, credentials
+
+    def request(
+        self,
+        uri: str,
+        method: str = "GET",
+        body: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> tuple[Any, bytes]:
+        signed = dict(headers or {})
+        self._credentials.authorize(signed)
+        reply = self._transport.send(method, uri, body, signed)
+        if reply.status == 401:
+            self._credentials.expire()
+        return httplib2.Response({**reply.headers, "status": reply.status}), reply.data
+
+
+class Google:
+    def __init__(self, transport: Transport, key_file: str, project: str, universe: str) -> None:
+        self.transport = transport
+        self._credentials = Credentials(transport, key_file)
+        self._http = _Http(transport, self._credentials)
+        self._project, self._universe = project, universe
+        self._resources: dict[str, Any] = {}
+
+    @cached_property
+    def project(self) -> str:
+        return self._project or self._credentials.project()
+
+    def prepare(self, method: str, **parameters: Any) -> Call:
+        route = routes.ROUTES[method]
+        if "{project}" in route.path:
+            parameters.setdefault("project", self.project)
+        if "requestId" in route.query:
+            # Retries resend this very request, so one whose reply was lost is not done twice.
+            bits = self.transport.host.random.getrandbits(128)
+            parameters["requestId"] = str(uuid.UUID(int=bits, version=4))
+        return Call(method, self._resource(method).call(prettyPrint=False, **parameters))
+
+    def call(self, method: str, **parameters: Any) -> Json:
+        call = self.prepare(method, **parameters)
+        return self.transport.retrying(lambda: self._execute(call))
+
+    def pages(self, method: str, fields: str, **parameters: Any) -> Iterator[Json]:
+        # Only a missing token ends a listing: a page may be empty and still have one.
+        token = None
+        while True:
+            page = self.call(
+                method, fields=f"{fields},nextPageToken", pageToken=token, **parameters
+            )
+            yield page
+            if not (token := page.get("nextPageToken")):
+                return
+
+    def batch(
+        self,
+        calls: Mapping[K, Call],
+        still_wanted: Callable[[list[K]], Collection[K]] = lambda keys: keys,
+    ) -> dict[K, Json | Failure]:
+        """Send Compute calls in batches, and retry the parts that meet a passing fault.
+
+        `still_wanted` is asked before each send. A call that it never lets through has no result.
+        """
+        results: dict[K, Json | Failure] = {}
+        pending, tries = list(calls), 0
+        while True:
+            again = []
+            for start in range(0, len(pending), _BATCH_SIZE):
+                keys = still_wanted(pending[start : start + _BATCH_SIZE])
+                for key, result in zip(keys, self._send([calls[key] for key in keys]), strict=True):
+                    results[key] = result
+                    if isinstance(result, ApiError) and result.fault is Fault.PASSING:
+                        again.append(key)
+            pending, tries = again, tries + 1
+            if not pending or not self.transport.back_off(tries):
+                return results
+
+    def _resource(self, method: str) -> Any:
+        if method not in self._resources:
+            api = method.partition(".")[0]
+            root = routes.root_url(api, self._universe, self.transport.host.environ)
+            document = routes.document(method, root)
+            self._resources[method] = build_from_document(document, http=self._http)
+        return self._resources[method]
+
+    def _execute(self, call: Call) -> Json:
+        try:
+            result = _judge(call, call.request.execute(), None)
+        except (HttpError, ValueError) as error:
+            result = _judge(call, None, error)
+        if isinstance(result, Failure):
+            raise result
+        return result
+
+    def _send(self, calls: list[Call]) -> list[Json | Failure]:
+        if not calls:
+            return []
+        results: list[Json | Failure] = []
+
+        def collect(_: str, reply: Any, error: Exception | None) -> None:
+            call = calls[len(results)]
+            results.append(result := _judge(call, reply, error))
+            said = result if isinstance(result, Failure) else "ok"
+            trace.debug("  %s %s: %s", call.request.method, call.request.uri, said)
+
+        batch = self._resource(calls[0].method).new_batch_http_request(collect)
+        for call in calls:
+            batch.add(call.request)
+        try:
+            batch.execute()
+        except Failure as failure:
+            return [failure] * len(calls)
+        except (HttpError, LookupError, ValueError, TypeError) as error:
+            # The client raises the last three for a reply with a missing or garbled part.
+            return results + [_judge(call, None, error) for call in calls[len(results) :]]
+        return results
+
+
+def _judge(call: Call, reply: Any, error: Exception | None) -> Json | Failure:
+    if isinstance(error, HttpError) and not isinstance(error, BatchError):
+        failure = from_reply(error.resp.status, error.content)
+        if failure.status == 403 and failure.fault is Fault.NEEDS_PERSON:
+            needed = routes.ROUTES[call.method].permission
+            return ApiError(403, failure.code, f"{failure.message[:300]} (needs {needed})")
+        return failure
+    if error or not isinstance(reply, dict):
+        return no_reply(f"the reply to {call.method} is garbled")
+    return reply

@@ -1,0 +1,37 @@
+"""Errors as Google's APIs report them, at once or on a finished operation."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from slurmsync.core.faults import sort_fault
+from slurmsync.errors import Failure
+
+
+class ApiError(Failure):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(f"{code}: {message[:400]}")
+        self.status, self.code, self.message = status, code, message
+        self.fault = sort_fault(status, code)
+
+
+def no_reply(message: str) -> ApiError:
+    return ApiError(0, "NO_REPLY", message)
+
+
+def from_reply(status: int, content: bytes) -> ApiError:
+    # Parsed here because the client's own summary drops `reason` when `details` is present.
+    try:
+        error = json.loads(content)["error"]
+        code = (error.get("errors") or [{}])[0].get("reason") or error.get("status")
+        return ApiError(status, str(code or f"HTTP_{status}"), str(error["message"]))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return ApiError(status, f"HTTP_{status}", content[:200].decode(errors="replace"))
+
+
+def from_operation(operation: Mapping[str, Any]) -> ApiError | None:
+    if "error" not in operation:
+        return None
+    first = (operation["error"].get("errors") or [{}])[0]
+    status = operation.get("httpErrorStatusCode", 500)
+    return ApiError(status, first.get("code", "UNKNOWN"), first.get("message", ""))

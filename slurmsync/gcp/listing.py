@@ -1,0 +1,68 @@
+"""Reads Compute's aggregated listings, in which an outage is an HTTP 200 with a zone missing."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from slurmsync.core.model import EVERYWHERE
+from slurmsync.errors import Failure
+from slurmsync.gcp.client import Google, Json
+
+_SCOPE = re.compile(r"(?:^|/)(?:zones|regions)/([a-z0-9-]+)$")
+_HARMLESS = "NO_RESULTS_ON_PAGE"
+
+
+class Listing:
+    """Gathers the gaps while the items are read; what came before a failed page still counts."""
+
+    def __init__(self) -> None:
+        self.locations: set[str] = set()
+        self.gaps: dict[str, str] = {}  # A location or EVERYWHERE, and what is wrong there.
+
+    def read(
+        self, google: Google, method: str, key: str, fields: str, query: str
+    ) -> Iterator[tuple[str, Json]]:
+        """Each item with its zone or region."""
+        mask = f"items/*/{key}({fields}),items/*/warning/code,warning/code,unreachables"
+        try:
+            for page in google.pages(method, mask, filter=query):
+                self._note(EVERYWHERE, page)
+                for scope in page.get("unreachables", ()):
+                    self.gaps[_location(scope)] = "UNREACHABLE"
+                for scope, content in page.get("items", {}).items():
+                    location = _location(scope)
+                    self.locations.add(location)
+                    self._note(location, content)
+                    for item in content.get(key, ()):
+                        yield location, item
+        except Failure as failure:
+            self.gaps[EVERYWHERE] = str(failure)
+
+    def _note(self, location: str, content: Json) -> None:
+        if "warning" in content and (code := content["warning"].get("code")) != _HARMLESS:
+            self.gaps[location] = str(code)
+
+    def problem(self) -> str:
+        return "; ".join(
+            what if where == EVERYWHERE else f"{where} is {what}"
+            for where, what in sorted(self.gaps.items())
+        )
+
+
+def _location(scope: Any) -> str:
+    match = _SCOPE.search(str(scope))
+    return match[1] if match else EVERYWHERE
+
+
+def timestamp(text: str | None) -> float | None:
+    if not text:
+        return None
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        pass
+    try:  # Python 3.10 reads neither `Z` nor nanoseconds.
+        return datetime.fromisoformat(re.sub(r"\.\d+", "", text).replace("Z", "+00:00")).timestamp()
+    except ValueError:
+        return None

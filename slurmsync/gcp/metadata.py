@@ -1,0 +1,38 @@
+"""What the metadata server says about this VM."""
+
+import json
+from typing import NamedTuple
+
+from slurmsync.gcp.errors import from_reply, no_reply
+from slurmsync.gcp.transport import Transport
+
+
+class Metadata(NamedTuple):
+    role: str = ""
+    universe: str = "googleapis.com"
+
+
+def read_metadata(transport: Transport) -> Metadata:
+    # One request for all attributes is cheaper than one each, even with a startup script in it.
+    content = transport.retrying(
+        lambda: read_path(transport, "instance/attributes/?recursive=true")
+    )
+    try:
+        attributes = {key: str(value).strip() for key, value in json.loads(content or "{}").items()}
+    except (ValueError, AttributeError):
+        raise no_reply("the metadata server's reply is not a JSON object") from None
+    return Metadata(
+        role=attributes.get("slurm_instance_role", ""),
+        universe=attributes.get("universe_domain") or Metadata().universe,
+    )
+
+
+def read_path(transport: Transport, path: str, timeout: float = 3) -> str:
+    """One value, or "" if it is not set."""
+    # By address, since a host outside Google may stall for long on looking up the name.
+    server = transport.host.environ.get("GCE_METADATA_HOST") or "169.254.169.254"
+    url = f"http://{server}/computeMetadata/v1/{path}"
+    reply = transport.send("GET", url, None, {"Metadata-Flavor": "Google"}, timeout)
+    if reply.status not in (200, 404):
+        raise from_reply(reply.status, reply.data)
+    return reply.data.decode(errors="replace") if reply.status == 200 else ""

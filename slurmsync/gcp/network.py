@@ -1,0 +1,46 @@
+"""One HTTP exchange, through requests: httplib2, the client's default, is not thread-safe."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import requests
+
+
+class Reply(NamedTuple):
+    """Also the shape that google-auth expects of a response."""
+
+    status: int
+    headers: Mapping[str, str]
+    data: bytes
+
+
+class Network:
+    def __init__(self) -> None:
+        self._session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
+
+    def send(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float
+    ) -> Reply:
+        """Raises OSError when no whole reply arrives."""
+        try:
+            # Prepared apart from the session, which would let ~/.netrc replace our token.
+            request = requests.Request(method, url, headers, data=body).prepare()
+            options = self._session.merge_environment_settings(url, {}, False, None, None)
+            if "Metadata-Flavor" in request.headers:
+                options["proxies"] = {}
+            response = self._session.send(
+                request, timeout=timeout, allow_redirects=False, **options
+            )
+        except requests.Timeout:
+            raise TimeoutError(f"no answer in {timeout:.1f} s") from None
+        except requests.RequestException as error:
+            raise ConnectionError(_root_cause(error)) from None
+        return Reply(response.status_code, response.headers, response.content)
+
+
+def _root_cause(error: BaseException) -> str:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,32 @@
+"""Compute Engine's resource policies."""
+
+from slurmsync.core.placement import Policy
+from slurmsync.gcp.client import Call, Google
+from slurmsync.gcp.listing import Listing
+
+_FIELDS = "id,name,groupPlacementPolicy,workloadPolicy"
+
+
+def list_policies(google: Google, cluster: str) -> tuple[list[Policy], Listing]:
+    listing = Listing()
+    method = "compute.resourcePolicies.aggregatedList"
+    items = listing.read(google, method, "resourcePolicies", _FIELDS, f"name={cluster}-*")
+    policies = [
+        Policy(
+            item.get("name", ""),
+            item.get("id", ""),
+            region,
+            is_placement="groupPlacementPolicy" in item or "workloadPolicy" in item,
+        )
+        for region, item in items
+    ]
+    return policies, listing
+
+
+def delete_policy(google: Google, policy: Policy) -> Call:
+    return google.prepare(
+        "compute.resourcePolicies.delete",
+        region=policy.region,
+        resourcePolicy=policy.name,
+        fields="name,status",
+    )

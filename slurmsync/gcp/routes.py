@@ -1,0 +1,95 @@
+"""The API methods that slurmsync calls, as small discovery documents for Google's client.
+
+Compute's real document is 5 MB, and loading it costs a third as much again as importing the
+client. A test holds this table to the real documents.
+"""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+# From 2026-09-01 on, a listing names the zones that it could not reach instead of failing.
+COMPUTE_VERSION = "2026-11-01"
+
+
+class Route(NamedTuple):
+    verb: str
+    path: str
+    permission: str
+    query: tuple[str, ...] = ()
+    takes_body: bool = False
+
+
+_LIST = ("filter", "pageToken")
+_CHANGE = ("requestId",)
+_PROJECT = "projects/{project}"
+_ZONE = _PROJECT + "/zones/{zone}"
+_REGION = _PROJECT + "/regions/{region}"
+_INSTANCE = _ZONE + "/instances/{instance}"
+
+ROUTES = {
+    "compute.instances.aggregatedList": Route(
+        "GET", _PROJECT + "/aggregated/instances", "compute.instances.list", _LIST
+    ),
+    "compute.instances.get": Route("GET", _INSTANCE, "compute.instances.get"),
+    "compute.instances.start": Route(
+        "POST", _INSTANCE + "/start", "compute.instances.start", _CHANGE
+    ),
+    "compute.instances.delete": Route("DELETE", _INSTANCE, "compute.instances.delete", _CHANGE),
+    "compute.zoneOperations.get": Route(
+        "GET", _ZONE + "/operations/{operation}", "compute.zoneOperations.get"
+    ),
+    "compute.regionOperations.get": Route(
+        "GET", _REGION + "/operations/{operation}", "compute.regionOperations.get"
+    ),
+    "compute.resourcePolicies.aggregatedList": Route(
+        "GET", _PROJECT + "/aggregated/resourcePolicies", "compute.resourcePolicies.list", _LIST
+    ),
+    "compute.resourcePolicies.delete": Route(
+        "DELETE",
+        _REGION + "/resourcePolicies/{resourcePolicy}",
+        "compute.resourcePolicies.delete",
+        _CHANGE,
+    ),
+}
+SERVICE_PATHS = {"compute": "compute/v1/"}
+
+
+def root_url(api: str, universe: str, environ: Mapping[str, str]) -> str:
+    override = environ.get(f"CLOUDSDK_API_ENDPOINT_OVERRIDES_{api.upper()}")
+    if not override:
+        return f"https://{api}.{universe}/"
+    return re.sub(rf"{api}/[a-z0-9]+/$", "", override.rstrip("/") + "/")
+
+
+def document(method: str, root: str) -> dict[str, Any]:
+    """Describes one method, as `call`. Batches follow `rootUrl` too, unlike `api_endpoint`."""
+    api, route = method.partition(".")[0], ROUTES[method]
+    parameters = {name: {"type": "string", "location": "query"} for name in route.query}
+    in_path = {
+        name: {"type": "string", "location": "path", "required": True}
+        for name in re.findall(r"{\+?(\w+)}", route.path)
+    }
+    description = {
+        "id": method,
+        "httpMethod": route.verb,
+        "path": route.path,
+        "parameters": parameters | in_path,
+        "response": {"$ref": "Any"},
+    }
+    if route.takes_body:
+        description["request"] = {"$ref": "Any"}
+    if api == "compute":
+        description["apiVersion"] = COMPUTE_VERSION
+    return {
+        "name": api,
+        "rootUrl": root,
+        "servicePath": SERVICE_PATHS[api],
+        "batchPath": f"batch/{SERVICE_PATHS[api]}".rstrip("/"),
+        "parameters": {
+            "fields": {"type": "string", "location": "query"},
+            "prettyPrint": {"type": "boolean", "location": "query"},
+        },
+        "schemas": {"Any": {"id": "Any", "type": "object"}},
+        "methods": {"call": description},
+    }

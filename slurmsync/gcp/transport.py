@@ -1,0 +1,65 @@
+"""HTTP for one pass: inside its deadline, traced, counted, and retried after a passing fault."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+from urllib.parse import unquote, urlsplit
+
+from slurmsync.clock import Deadline
+from slurmsync.core.faults import Fault
+from slurmsync.gcp.errors import ApiError, no_reply
+from slurmsync.gcp.network import Reply
+from slurmsync.host import Host
+from slurmsync.log import trace
+
+T = TypeVar("T")
+_TRIES = 4
+
+
+class Transport:
+    def __init__(self, host: Host, deadline: Deadline, timeout: float) -> None:
+        self.host = host
+        self.requests: Counter[int] = Counter()  # By HTTP status; 0 if no reply came.
+        self._network, self._deadline, self._timeout = host.network, deadline, timeout
+
+    def send(
+        self,
+        method: str,
+        url: str,
+        body: bytes | str | None,
+        headers: Mapping[str, str],
+        timeout: float | None = None,
+    ) -> Reply:
+        timeout = self._deadline.timeout(timeout or self._timeout)
+        content = body.encode() if isinstance(body, str) else body
+        began = self.host.clock.monotonic()
+        # Headers and bodies hold tokens and secrets, so traces show neither.
+        shown = f"{method} {unquote(url)}"
+        try:
+            reply = self._network.send(method, url, content, headers, timeout)
+        except OSError as error:
+            self.requests[0] += 1
+            trace.debug("%s: %s", shown, error)
+            raise no_reply(f"{urlsplit(url).netloc}: {error}") from None
+        self.requests[reply.status] += 1
+        took = (self.host.clock.monotonic() - began) * 1000
+        trace.debug("%s: %d, %d bytes, %.0f ms", shown, reply.status, len(reply.data), took)
+        return reply
+
+    def back_off(self, tries: int) -> bool:
+        """Sleep before another try, unless there is no time for one or there were enough."""
+        pause = 0.25 * 2**tries * self.host.random.uniform(0.5, 1)
+        if tries >= _TRIES or pause >= self._deadline.remaining():
+            return False
+        self.host.clock.sleep(pause)
+        return True
+
+    def retrying(self, attempt: Callable[[], T]) -> T:
+        tries = 0
+        while True:
+            try:
+                return attempt()
+            except ApiError as error:
+                tries += 1
+                if error.fault is not Fault.PASSING or not self.back_off(tries):
+                    raise

@@ -1,0 +1,93 @@
+"""The machine that slurmsync runs on: its clock, commands, threads and network.
+
+The demo and the fault simulation replace parts of it, and run the same pass.
+"""
+
+import os
+import random
+import signal
+import socket
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from slurmsync.clock import Clock
+
+if TYPE_CHECKING:
+    from slurmsync.gcp.network import Network
+
+T = TypeVar("T")
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: bytes = b""
+    stderr: bytes = b""
+
+
+class Task(Generic[T]):
+    """Work that runs beside its caller. A daemon, so that a hang never keeps the process alive."""
+
+    def __init__(self, work: Callable[[], T], threaded: bool) -> None:
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        if threaded:
+            self._thread.start()
+        else:
+            self._run(work)
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._value = work()
+        except Exception as error:
+            self._error = error
+
+    def result(self) -> T:
+        if self._thread.is_alive():
+            self._thread.join()
+        if self._error:
+            raise self._error
+        return self._value
+
+
+class Host:
+    threaded = True
+
+    def __init__(self) -> None:
+        self.clock = Clock()
+        self.environ: Mapping[str, str] = os.environ
+        self.name = socket.gethostname().partition(".")[0]
+        self.random = random.Random()
+
+    @cached_property
+    def network(self) -> "Network":
+        from slurmsync.gcp.network import Network
+
+        return Network()
+
+    def start(self, work: Callable[[], T]) -> Task[T]:
+        return Task(work, self.threaded)
+
+    def run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
+        """Run a program without a shell. Raises OSError, which includes TimeoutError."""
+        with subprocess.Popen(
+            argv,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process:
+            try:
+                stdout, stderr = process.communicate(timeout=timeout)
+            except subprocess.TimeoutExpired:
+                raise TimeoutError(f"no answer in {timeout:.0f} s") from None
+            finally:
+                if process.returncode is None:
+                    # The whole group, since sites wrap Slurm's commands in scripts.
+                    with suppress(OSError):
+                        os.killpg(process.pid, signal.SIGKILL)
+        return Finished(process.returncode, stdout, stderr)

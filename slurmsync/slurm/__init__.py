@@ -1,0 +1,1 @@
+"""Runs Slurm's commands and reads their text. Their JSON hides a dead controller."""

@@ -1,0 +1,110 @@
+"""Slurm's text output, 22.05 to 26.05. What cannot be understood is a failure, never "empty"."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from slurmsync.core.model import Node
+from slurmsync.errors import Failure
+
+_RECORD = b"\n\nNodeName="
+_NAME = re.compile(rb"\S*")
+# The first match is the real one: these fields come before Reason, Comment and Extra.
+_STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
+_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{0,12})\s")
+_FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
+_SIGNATURE = re.compile(r" \[[^\[\]]*@[^\[\]]*\]$")
+_JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")
+_EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
+
+
+class NodeListing(NamedTuple):
+    nodes: dict[str, Node]  # By short name.
+    unclear: dict[str, str]
+
+
+def decode(raw: bytes) -> str:
+    """Keeps invalid bytes, so that a reason can be sent back exactly as it was."""
+    return raw.decode(errors="surrogateescape")
+
+
+def unreadable(command: str, output: bytes) -> Failure:
+    return Failure(f"cannot understand the output of {command}: {decode(output[:80])!r}")
+
+
+def parse_nodes(output: bytes, prefix: str = "") -> NodeListing:
+    """Read `scontrol show nodes`, keeping the nodes whose name starts with `prefix`."""
+    listing = NodeListing({}, {})
+    if output == b"No nodes in the system\n":
+        return listing
+    if not output.startswith(b"NodeName="):
+        raise unreadable("scontrol show nodes", output)
+    if not output.endswith(b"\n\n"):
+        raise Failure("the output of scontrol show nodes was cut short")
+
+    start = len(b"NodeName=")
+    while start < len(output):
+        end = output.find(_RECORD, start)
+        if end < 0:
+            end = len(output)
+        name = decode(match[0]) if (match := _NAME.match(output, start, end)) else ""
+        if name.startswith(prefix):
+            short, node = name.partition(".")[0], _node(name, output, start, end)
+            # A comment is printed raw, so it can imitate another node's record.
+            if short in listing.nodes or short in listing.unclear:
+                listing.nodes.pop(short, None)
+                listing.unclear[short] = "Slurm lists it twice; look for a Comment with line breaks"
+            elif node is None:
+                listing.unclear[short] = "Slurm lists it without a readable state"
+            else:
+                listing.nodes[short] = node
+        start = end + len(_RECORD)
+    return listing
+
+
+def _node(name: str, output: bytes, start: int, end: int) -> Node | None:
+    state = _STATE.search(output, start, end)
+    if state is None:
+        return None
+    started = _STARTED.search(output, state.end(), end)
+    text = _FREE_TEXT.search(output, state.end(), end)
+    base, flags = _state(state[1])
+    reason = _reason(text[1]) if text and text[1] else ""
+    return Node(name, base, flags, reason, int(started[1]) if started and started[1] else None)
+
+
+@lru_cache(maxsize=1024)
+def _state(text: bytes) -> tuple[str, frozenset[str]]:
+    base, *flags = text.decode().split("+")
+    return base, frozenset(flags)
+
+
+def _reason(raw: bytes) -> str:
+    first, *rest = decode(raw).split("\n" + " " * 10)
+    return "\n".join([_SIGNATURE.sub("", first), *rest])
+
+
+def parse_job_states(output: bytes) -> dict[str, str]:
+    """Read `squeue -o %A|%T`."""
+    states = {}
+    for line in decode(output).splitlines(keepends=True):
+        job = _JOB.fullmatch(line[:-1])
+        if job is None or line[-1] != "\n":
+            raise unreadable("squeue", line.encode(errors="replace"))
+        states[job[1]] = job[2]
+    return states
+
+
+def parse_config(output: bytes) -> dict[str, str]:
+    """Read `scontrol show config`. An unset value reads as ""."""
+    pairs = re.findall(r"^(\S+) *= *(.*)$", decode(output), re.MULTILINE)
+    config = {key: "" if value == "(null)" else value.strip() for key, value in pairs}
+    # This key follows those that we read, so it also shows that they were not cut off.
+    if "SuspendTime" not in config:
+        raise unreadable("scontrol show config", output)
+    return config
+
+
+def unsuspendable_states(config: dict[str, str]) -> frozenset[str]:
+    states = config.get("SuspendExcStates", "").upper().split(",")
+    return frozenset(_EXCLUDED_STATE_FLAGS.get(state, state) for state in states if state)

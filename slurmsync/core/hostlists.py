@@ -8,7 +8,7 @@ import hostlist
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 # Slurm overflows on longer numbers, and reads a padded one differently inside a range.
-_NUMBERED = re.compile(r"(.*[^0-9])(?:0|[1-9][0-9]{0,8})")
+_NUMBERED = re.compile(r"(.*[^0-9])(0|[1-9][0-9]{0,8})")
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 131,072 bytes.
 _LONGEST_RANGE = 50_000  # Slurm refuses more than 65,536 hosts in one.
 
@@ -19,15 +19,25 @@ def is_safe_name(name: str) -> bool:
 
 
 def compress(names: Iterable[str]) -> str:
-    """A hostlist with ranges on the last number only, since 22.05 refuses `n[0-1]-x`."""
-    groups: defaultdict[str, list[str]] = defaultdict(list)
+    """A hostlist with ranges on the last number only.
+
+    The library's own may hold `n[0-1]-0`, which Slurm 22.05 refuses.
+    """
+    numbers: defaultdict[str, set[int]] = defaultdict(set)
     alone = set()
     for name in names:
         if is_safe_name(name) and (numbered := _NUMBERED.fullmatch(name)):
-            groups[numbered[1]].append(name)
+            numbers[numbered[1]].add(int(numbered[2]))
         else:
             alone.add(name)
-    return ",".join(sorted([*map(hostlist.collect_hostlist, groups.values()), *alone]))
+    return ",".join(sorted([*(prefix + _ranges(numbers[prefix]) for prefix in numbers), *alone]))
+
+
+def _ranges(numbers: set[int]) -> str:
+    firsts = sorted(number for number in numbers if number - 1 not in numbers)
+    lasts = sorted(number for number in numbers if number + 1 not in numbers)
+    text = ",".join(f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True))
+    return f"[{text}]" if len(numbers) > 1 else text
 
 
 def expand(text: str) -> list[str]:

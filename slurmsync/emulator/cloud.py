@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -51,9 +52,6 @@ class Cloud:
         self.traps: list[Trap] = []
         self.lock = threading.RLock()
         self.routes = self._routes()
-        self._patterns = [
-            (method, route, _pattern(route.path)) for method, route in self.routes.items()
-        ]
 
     def _routes(self) -> dict[str, Route]:
         compute = self.compute
@@ -140,8 +138,8 @@ class Cloud:
 
     def _call(self, verb: str, url: str, body: bytes) -> Response:
         parts = urlsplit(url)
-        for method, route, pattern in self._patterns:
-            if route.verb == verb and (match := pattern.fullmatch(parts.path)):
+        for method, route in self.routes.items():
+            if route.verb == verb and (match := _pattern(route.path).fullmatch(parts.path)):
                 path = {key: unquote(value) for key, value in match.groupdict().items()}
                 query = dict(parse_qsl(parts.query))
                 return self._answer(Request(method, path, query, json.loads(body or "{}")))
@@ -195,6 +193,7 @@ class Cloud:
         }
         if self.has_service_account:
             values[account] = {"email": "controller@example.com", "scopes": []}
+            values[account.replace("default", "controller@example.com")] = values[account]
             values[account + "token"] = {"access_token": TOKEN, "expires_in": 3600}
         if (value := values.get(path)) is None:
             raise not_found(path)
@@ -208,5 +207,6 @@ def _json(status: int, value: object, pretty: bool = False) -> Response:
     return Response(status, _JSON, text.encode())
 
 
+@cache
 def _pattern(path: str) -> re.Pattern[str]:
     return re.compile("/" + re.sub(r"{(\w+)}", r"(?P<\1>[^/:]+)", path))

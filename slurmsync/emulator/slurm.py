@@ -71,9 +71,9 @@ class Controller:
             flags -= {"DRAIN", "FAIL"}
             flags.add(state.upper())
         elif state == "undrain":
-            flags.discard("DRAIN")
+            flags -= {"DRAIN", "FAIL"}
             flags.add("NOT_RESPONDING")
-            if node.base != "DOWN" and "FAIL" not in flags:
+            if node.base != "DOWN":
                 node.reason = ""
         elif state == "resume":
             self._resume(node)

@@ -11,7 +11,7 @@ from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import service_account
 
 from slurmsync.errors import Failure, UsageError
-from slurmsync.gcp.errors import from_reply
+from slurmsync.gcp.errors import ApiError, from_reply
 from slurmsync.gcp.metadata import read_path
 from slurmsync.gcp.network import Reply
 from slurmsync.gcp.transport import Transport
@@ -54,7 +54,7 @@ class Credentials:
             if not self._source.valid:
                 try:
                     self._source.refresh(self._request)
-                except (GoogleAuthError, Failure) as error:
+                except (GoogleAuthError, ApiError) as error:
                     said = error.args[0] if error.args else error
                     self._failure = Failure(f"no usable Google credentials ({said}); {_CURE}")
                     raise self._failure from None

@@ -11,7 +11,7 @@ _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")
 # The first match is the real one: these fields come before Reason, Comment and Extra.
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
-_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{0,12})\s")
+_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r" \[[^\[\]]*@[^\[\]]*\]$")
 _JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")

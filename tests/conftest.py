@@ -1,0 +1,123 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from slurmsync.emulator.server import Server
+from tests.support import isolation, real_slurm
+from tests.support.site import ROOT, ModelSite, RealSite, cluster_config
+
+# Before anything imports google-auth, which reads the metadata server's address only once.
+PRIVATE_NETWORK = isolation.enter_private_network()
+SERVER = Server()
+SCRATCH = tempfile.TemporaryDirectory(prefix="slurmsync-tests-")
+STRAYS = Path(SCRATCH.name, "strays")
+os.environ.update(
+    SERVER.environ,
+    SLURMSYNC_TEST_STRAYS=str(STRAYS),
+    PYTHONPATH=str(ROOT / "tests" / "support" / "guard"),
+    HYPOTHESIS_STORAGE_DIRECTORY=SCRATCH.name,
+)
+for variable in ("SLURM_CONFIG_YAML", "SLURMSYNC_SETTINGS"):
+    os.environ.pop(variable, None)
+isolation.adopt_orphans()
+
+import tests.support.guard.sitecustomize  # noqa: E402, F401
+
+
+def pytest_unconfigure():
+    SCRATCH.cleanup()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"a skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def strays():
+    """Fails a test that tried to reach any address but loopback."""
+    yield STRAYS
+    if STRAYS.exists():
+        addresses = STRAYS.read_text()
+        STRAYS.unlink()
+        pytest.fail(f"the test tried to contact {addresses}")
+
+
+@pytest.fixture
+def server():
+    yield SERVER
+    SERVER.latency = 0
+
+
+@pytest.fixture
+def make_site(tmp_path, server):
+    return lambda config: ModelSite(tmp_path, config, server)
+
+
+@pytest.fixture
+def site(make_site):
+    return make_site(cluster_config())
+
+
+@pytest.fixture
+def open_folder():
+    """Unlike tmp_path, one that other users can enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield Path(folder)
+
+
+@pytest.fixture
+def slurm(open_folder):
+    if not (real_slurm.is_installed() and PRIVATE_NETWORK):
+        pytest.skip(
+            "needs `apt-get install slurmctld slurmd slurm-client iproute2`, "
+            "and root for a private network namespace: run `sudo scripts/test`"
+        )
+    daemons = real_slurm.RealSlurm(open_folder / "slurm")
+    yield daemons
+    daemons.close()
+
+
+@pytest.fixture
+def make_real_site(open_folder, server, slurm):
+    (open_folder / "scripts").mkdir()
+    return lambda config: RealSite(open_folder / "scripts", config, server, slurm)
+
+
+@pytest.fixture(scope="session")
+def offline_pip():
+    """An environment in which pip installs the wheels that scripts/test fetched."""
+    wheels = ROOT / ".cache" / "wheels"
+    if not wheels.is_dir():
+        pytest.skip("needs the wheels that scripts/test fetches")
+    others = {key: value for key, value in os.environ.items() if not key.startswith("PIP_")}
+    return others | {
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(wheels),
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_NO_CACHE_DIR": "1",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
+
+
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    """The work tree as a git repository of its own, since building writes into the source."""
+    copy = tmp_path_factory.mktemp("checkout")
+    for name in ("slurmsync", "ansible"):
+        if (ROOT / name).exists():
+            shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "constraints.txt", "README.md"):
+        shutil.copy(ROOT / name, copy)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Copy"]):
+        subprocess.run(["git", *words], cwd=copy, check=True)
+    return copy

@@ -1,0 +1,54 @@
+"""Keeps the tests off the network, and makes sure that no process outlives them."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+_CLONE_NEWNET = 0x40000000
+_PR_SET_CHILD_SUBREAPER = 36
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def enter_private_network():
+    """Return whether this thread, and all that it starts, now has loopback only."""
+    if not shutil.which("ip") or _libc.unshare(_CLONE_NEWNET) != 0:
+        return False
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    # With 127.0.0.1 alone, address look-ups fail and slurmctld dies.
+    subprocess.run(["ip", "addr", "add", "127.0.0.2/8", "dev", "lo"], check=True)
+    return True
+
+
+def adopt_orphans():
+    """Daemons that detach, such as slurmstepd, then stay our children."""
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def children():
+    found = set()
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(status.read_text().rpartition(")")[2].split()[1]) == os.getpid():
+                found.add(int(status.parent.name))
+    return found
+
+
+def end_children(spare=()):
+    while pids := children() - set(spare):
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+
+def wait_for(condition, what, seconds=30):
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"waited {seconds} s for {what}"
+        time.sleep(0.1)
+    return value

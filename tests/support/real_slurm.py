@@ -1,0 +1,148 @@
+"""Debian's real slurmctld and slurmd, in a temporary folder."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+
+import hostlist
+
+from tests.support.isolation import children, end_children, wait_for
+
+PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+DEFAULTS = {
+    "ClusterName": "test",
+    "SlurmctldHost": "localhost(127.0.0.1)",
+    "SlurmUser": "root",
+    "AuthType": "auth/none",
+    "CredType": "cred/none",
+    "ProctrackType": "proctrack/pgid",
+    "SelectType": "select/cons_tres",
+    "MailProg": "/bin/true",
+    "RebootProgram": "/bin/true",
+    "PrivateData": "cloud",
+    "ReturnToService": 2,
+    "SlurmdTimeout": 0,
+    "MessageTimeout": 3,
+    "KillWait": 1,
+    "SlurmctldParameters": "cloud_reg_addrs,idle_on_node_suspend,power_save_interval=1",
+    "SchedulerParameters": "batch_sched_delay=0,sched_interval=1,requeue_delay=1",
+    "ResumeProgram": "/bin/true",
+    "SuspendProgram": "/bin/true",
+    "SuspendTime": 3600,
+    "ResumeTimeout": 600,
+    "SuspendTimeout": 600,
+}
+
+
+def is_installed():
+    return all(shutil.which(program, path=PATH) for program in ("slurmctld", "slurmd", "scontrol"))
+
+
+class RealSlurm:
+    def __init__(self, folder):
+        self.folder = folder
+        self.conf = folder / "slurm.conf"
+        self.env = {"PATH": PATH, "SLURM_CONF": str(self.conf), "SLURM_TIME_FORMAT": "%s"}
+        self.controller = None
+        self.slurmds = {}
+        self._others = children()
+        (folder / "state").mkdir(parents=True)
+
+    def settings(self, **changes):
+        paths = {
+            "StateSaveLocation": self.folder / "state",
+            "SlurmctldPidFile": self.folder / "slurmctld.pid",
+            "SlurmdSpoolDir": self.folder / "spool-%n",
+            "SlurmdPidFile": self.folder / "%n.pid",
+        }
+        return [f"{k}={v}" for k, v in (DEFAULTS | paths | changes).items() if v is not None]
+
+    def start(self, nodes, **changes):
+        lines = self.settings(**changes)
+        for port, name in enumerate(hostlist.expand_hostlist(nodes), 17000):
+            lines.append(f"NodeName={name} NodeAddr=127.0.0.1 Port={port} State=CLOUD")
+        self.conf.write_text("\n".join([*lines, "PartitionName=p Nodes=ALL Default=YES", ""]))
+        self.start_controller()
+
+    def start_controller(self):
+        self.controller = self._daemon("slurmctld", "slurmctld", "-D")
+        wait_for(lambda: "is UP" in self.run("scontrol", "ping", check=False), "slurmctld")
+
+    def stop_controller(self):
+        self.controller.terminate()
+        self.controller.wait()
+
+    def _daemon(self, log, *argv):
+        with open(self.folder / f"{log}.log", "a") as output:
+            return subprocess.Popen(argv, env=self.env, stdout=output, stderr=output)
+
+    def close(self):
+        end_children(spare=self._others)
+        for process in filter(None, [self.controller, *self.slurmds.values()]):
+            process.poll()
+
+    def run(self, *argv, check=True):
+        done = subprocess.run(
+            argv, env=self.env, cwd=self.folder, capture_output=True, timeout=30, check=False
+        )
+        assert done.returncode == 0 or not check, done.stderr
+        return os.fsdecode(done.stdout)
+
+    def update(self, nodes, state, reason=None, check=True):
+        because = [f"reason={reason}"] if reason else []
+        self.run("scontrol", "update", f"nodename={nodes}", f"state={state}", *because, check=check)
+
+    def states(self):
+        """Without CLOUD, and without NOT_RESPONDING, which comes and goes by itself."""
+        text = self.run("scontrol", "show", "nodes")
+        found = re.findall(r"^NodeName=(\S+).*?^   State=(\S+)", text, re.M | re.S)
+        return {name: set(state.split("+")) - {"CLOUD", "NOT_RESPONDING"} for name, state in found}
+
+    def reason(self, name):
+        text = self.run("scontrol", "show", "node", name)
+        match = re.search(r"^   Reason=(.*) \[\w+@\d+\]((\n {10}.*)*)", text, re.M)
+        return match[1] + match[2].replace("\n" + " " * 10, "\n") if match else ""
+
+    def wait_until(self, nodes, *state):
+        names = hostlist.expand_hostlist(nodes)
+
+        def reached():
+            states = self.states()
+            return all(states[name] == set(state) for name in names)
+
+        wait_for(reached, f"{nodes} to be {state}")
+
+    def boot(self, nodes):
+        self.update(nodes, "power_up")
+        self.wait_until(nodes, "IDLE", "POWERING_UP")
+        time.sleep(1)  # A slurmd that starts at once can leave its node stuck.
+        for name in hostlist.expand_hostlist(nodes):
+            self.start_slurmd(name)
+        self.wait_until(nodes, "IDLE")
+
+    def start_slurmd(self, name):
+        self.slurmds[name] = self._daemon(name, "slurmd", "-D", "-b", "-N", name)
+
+    def kill_slurmd(self, nodes):
+        for name in hostlist.expand_hostlist(nodes):
+            slurmd = self.slurmds.pop(name)
+            slurmd.kill()
+            slurmd.wait()
+
+    def submit(self, nodes, *options, command="sleep 600", wait=True):
+        command = f"touch began-$SLURM_JOB_ID; {command}"
+        argv = ["sbatch", "--parsable", "-o", "/dev/null", "-w", nodes, *options, "--wrap", command]
+        job = self.run(*argv).strip()
+        if wait:
+            self.wait_for_job(job, "RUNNING")
+            # Slurm says RUNNING before the launch, and a job killed during it lingers.
+            wait_for((self.folder / f"began-{job}").exists, f"job {job} to begin")
+        return job
+
+    def jobs(self):
+        return dict(map(str.split, self.run("squeue", "-h", "-tall", "-o%A %T").splitlines()))
+
+    def wait_for_job(self, job, state, seconds=30):
+        wait_for(lambda: self.jobs().get(job) == state, f"job {job} to be {state}", seconds)

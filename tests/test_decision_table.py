@@ -1,0 +1,113 @@
+"""The pure decisions: row by row, and then for every combination."""
+
+from itertools import chain, combinations, product
+
+import pytest
+
+from slurmsync import NodeStatus
+from slurmsync.core.cluster import Cluster, Kind, Nodeset
+from slurmsync.core.memory import Memory
+from slurmsync.core.model import Machine, Node, Phase, Snapshot
+from slurmsync.core.plan import classify_all, plan
+from slurmsync.core.settings import Settings
+from slurmsync.core.situation import Situation
+from slurmsync.core.steps import Action
+from slurmsync.gcp.instances import PHASES
+
+CLUSTER = Cluster(
+    "c",
+    {
+        "n": Nodeset("n", static=1, dynamic=1, region="r1"),
+        "kube-a": Nodeset("kube-a", Kind.GKE, static=1),
+        "guest": Nodeset("guest", Kind.DYN),
+    },
+)
+STATIC, DYNAMIC, BEYOND = "c-n-0", "c-n-1", "c-n-2"
+
+
+def decide(name, state, status, reason="", spot=False):
+    nodes, machines = {}, {}
+    if state:
+        base, *flags = state.split("+")
+        nodes[name] = Node(name, base, frozenset({"CLOUD", *flags}), reason)
+    if status is not None:
+        phase = PHASES.get(status, Phase.UNKNOWN)
+        machines[name] = Machine(name, "1", "r1-a", status, phase, spot=spot, started=1)
+    situation = Situation(
+        CLUSTER, Settings(), Snapshot(nodes, machines), Memory(), 9999, unsuspendable=frozenset()
+    )
+    verdicts = classify_all([name], situation)
+    return verdicts[name], [step for step in plan(verdicts, situation) if not step.waiting]
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "vm", "status", "actions"),
+    [
+        (DYNAMIC, "IDLE+POWERED_DOWN", "RUNNING", "orphan", "delete"),
+        (BEYOND, None, "RUNNING", "orphan", "delete"),
+        ("c-removed-0", None, "RUNNING", "orphan", "delete"),
+        (DYNAMIC, None, "RUNNING", "unchanged", ""),
+        (DYNAMIC, "ALLOCATED+POWERED_DOWN", "RUNNING", "unchanged", ""),
+        (DYNAMIC, "IDLE+POWER_UP+POWERED_DOWN+POWERING_UP", "RUNNING", "unchanged", ""),
+        (DYNAMIC, "IDLE+POWERING_DOWN", "RUNNING", "unchanged", ""),
+        (DYNAMIC, "ALLOCATED", "spot TERMINATED", "preempted", "down start"),
+        (DYNAMIC, "DOWN", "spot STOPPED", "preempted", "start"),
+        (DYNAMIC, "IDLE+POWERING_DOWN", "spot TERMINATED", "unchanged", ""),
+        (DYNAMIC, "IDLE+POWERED_DOWN", "spot TERMINATED", "unchanged", ""),
+        (DYNAMIC, "MIXED", "TERMINATED", "terminated", "down"),
+        (DYNAMIC, "DOWN", "TERMINATED", "terminated", ""),
+        (DYNAMIC, "IDLE", None, "unbacked", "down"),
+        (DYNAMIC, "ALLOCATED+POWER_DOWN", None, "unbacked", "down"),
+        (DYNAMIC, "IDLE+COMPLETING+POWERING_DOWN", None, "unbacked", "down"),
+        (DYNAMIC, "ALLOCATED+POWERING_UP", None, "unchanged", ""),
+        (DYNAMIC, "DOWN+NOT_RESPONDING", None, "power_down", "power_down"),
+        (DYNAMIC, "DOWN+POWER_DOWN", None, "unchanged", ""),
+        (DYNAMIC, "IDLE+POWERING_DOWN", None, "restore", "resume"),
+        (DYNAMIC, "DOWN+POWERED_DOWN", None, "restore", "resume"),
+        (STATIC, "IDLE+POWERED_DOWN", None, "resume", "power_up"),
+        (STATIC, "IDLE+POWER_UP+POWERED_DOWN", None, "unchanged", ""),
+        (DYNAMIC, "IDLE+POWERED_DOWN", None, "unchanged", ""),
+        (BEYOND, None, "TERMINATED", "unknown", ""),
+        (DYNAMIC, "IDLE", "HIBERNATING", "unknown", ""),
+        (DYNAMIC, "ERROR", None, "unknown", ""),
+        ("c-kube-a-0", "IDLE", None, "unchanged", ""),
+        ("c-guest-x7-k2", None, "RUNNING", "unchanged", ""),
+        ("aws-n-0", "IDLE", None, "unchanged", ""),
+    ],
+)
+def test_row(name, state, vm, status, actions):
+    verdict, steps = decide(name, state, vm and vm.split()[-1], spot="spot" in (vm or ""))
+    assert verdict.status is NodeStatus[status]
+    assert [step.action.value for step in steps] == actions.split()
+
+
+def subsets(items):
+    return chain.from_iterable(combinations(items, size) for size in range(len(items) + 1))
+
+
+BASES = ["IDLE", "ALLOCATED", "MIXED", "DOWN", "UNKNOWN", "ERROR", "FUTURE"]
+POWER = ["POWER_UP", "POWERING_UP", "POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN"]
+RULED = ["DRAIN", "FAIL", "COMPLETING", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED"]
+BYSTANDERS = [(), ("NOT_RESPONDING", "MAINTENANCE", "RESERVED", "PLANNED", "BLOCKED", "NEW")]
+CLEARS_DRAIN = {Action.RESUME, Action.POWER_DOWN, Action.POWER_UP}
+
+
+@pytest.mark.parametrize("status", [None, "", "NEW_STATUS", *PHASES])
+def test_no_combination_raises_or_harms(status):
+    kinds = [(STATIC, True), (DYNAMIC, False)]
+    for base, flags, more, (name, spot) in product(
+        BASES, subsets(POWER + RULED), BYSTANDERS, kinds
+    ):
+        state = "+".join([base, *flags, *more])
+        verdict, steps = decide(name, state, status, "a person's words", spot)
+        actions = {step.action for step in steps}
+        assert verdict.why, state
+        if status == "RUNNING" and ("POWERED_DOWN" not in flags or base in ("ALLOCATED", "MIXED")):
+            assert not actions, state
+        if status in ("PENDING", "PROVISIONING", "STAGING", "", "NEW_STATUS"):
+            assert not actions, state
+        if {"DRAIN", "FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"} & set(flags):
+            assert not actions & CLEARS_DRAIN, state
+            assert {step.reason for step in steps} <= {"", "a person's words"}, state
+        if base == "DOWN":
+            assert Action.DOWN not in actions, state

@@ -11,8 +11,10 @@ from slurmsync.core.faults import Fault
 from slurmsync.emulator.world import SimulatedClock
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google
+from slurmsync.gcp.credentials import Credentials
 from slurmsync.gcp.errors import ApiError
 from slurmsync.gcp.instances import list_instances
+from slurmsync.gcp.metadata import Metadata
 from slurmsync.gcp.routes import root_url
 from slurmsync.gcp.transport import Transport
 from slurmsync.host import Host
@@ -35,7 +37,8 @@ def http():
 def google():
     host = Host()
     host.clock = SimulatedClock()
-    return Google(Transport(host, Deadline(host.clock, 50), 15), "", "p", "example.invalid")
+    transport = Transport(host, Deadline(host.clock, 50), 15)
+    return Google(transport, Credentials(transport, "", Metadata(on_google=True)), "p")
 
 
 def get(google):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from slurmsync.core import hostlists
 from slurmsync.core.words import count, printable
 from slurmsync.duties.context import Context, Options
 from slurmsync.host import Host
@@ -32,7 +33,7 @@ def run(arguments: Namespace, host: Host) -> int:
         ran = one_pass(context, arguments)
     if arguments.json:
         print(json.dumps({"ran": ran, "dry_run": context.dry_run, **context.report.as_json()}))
-    elif arguments.dry_run:
+    elif arguments.dry_run or (context.dry_run and sys.stdout.isatty()):
         _print_plan(context)
     return 0 if context.report.ok else 1
 
@@ -90,4 +91,6 @@ def _summary(context: Context) -> str:
 def _print_plan(context: Context) -> None:
     for entry in context.report.entries:
         print(printable(str(entry)))
+    for text, names in context.report.notices.items():
+        print(printable(f"{text}: {hostlists.compress(names)}" if names else text))
     print(f"Dry run, nothing was changed. {_summary(context)}.")

@@ -26,6 +26,7 @@ def parse_cluster(config: Section) -> Cluster:
         project=config.matching("project", r"[a-z0-9][a-z0-9.:-]*", "a project id", default=""),
         hybrid=config.flag("hybrid"),
         control_host=config.text("slurm_control_host"),
+        backup_controller=config.text("slurm_backup_controller_name"),
         slurm_bin_dir=config.text("slurm_bin_dir", defaults.slurm_bin_dir),
         log_dir=config.text("slurm_log_dir", defaults.log_dir),
         key_file=config.text("google_app_cred_path"),

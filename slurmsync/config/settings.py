@@ -8,7 +8,13 @@ from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.settings import Seconds, Settings
 
-_ABOVE_ZERO = ("pass_deadline", "command_timeout", "request_timeout", "operation_deadline")
+_ABOVE_ZERO = (
+    "pass_deadline",
+    "reconfigure_deadline",
+    "command_timeout",
+    "request_timeout",
+    "operation_deadline",
+)
 
 
 def read_settings(path: Path, required: bool) -> Settings:

@@ -39,6 +39,7 @@ class Cluster(NamedTuple):
     project: str = ""
     hybrid: bool = False
     control_host: str = ""
+    backup_controller: str = ""
     slurm_bin_dir: str = "/usr/local/bin"
     log_dir: str = "/var/log/slurm"
     key_file: str = ""

@@ -1,11 +1,15 @@
 """What an operator can set, with the defaults. docs/settings.md explains each."""
 
-from typing import NamedTuple, NewType
+from typing import Literal, NamedTuple, NewType
 
 Seconds = NewType("Seconds", float)
 
 
 class Settings(NamedTuple):
+    role: Literal["", "controller", "login", "compute"] = ""
+    shadow: bool = False
+    custom_scripts_dir: str = "/slurm/custom_scripts"
+    reconfigure_deadline: Seconds = Seconds(120)
     pid_file: str = "/tmp/slurmsync.pid"
     state_dir: str = ".slurmsync"
     pass_deadline: Seconds = Seconds(50)

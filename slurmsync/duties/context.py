@@ -33,7 +33,6 @@ class Options(NamedTuple):
 class Context:
     def __init__(self, host: Host, options: Options) -> None:
         self.host, self.options = host, options
-        self.dry_run = options.dry_run
         config = options.config or host.environ.get("SLURM_CONFIG_YAML") or DEFAULT_CONFIG
         self.config_path = Path(config).absolute()
         named = options.settings or host.environ.get("SLURMSYNC_SETTINGS")
@@ -43,6 +42,7 @@ class Context:
         except OSError as error:
             raise UsageError(f"{self.config_path}: cannot read it: {error.strerror}") from None
         self.settings = read_settings(Path(named or beside / "slurmsync.yaml"), bool(named))
+        self.dry_run = options.dry_run or self.settings.shadow
         self.cluster = read_cluster(self.config_path)
         self.state_dir = beside / self.settings.state_dir
         self.store = Store(self.state_dir, self.files)
@@ -78,6 +78,7 @@ class Context:
     @cached_property
     def google(self) -> "Google":
         from slurmsync.gcp.client import Google
+        from slurmsync.gcp.credentials import Credentials
 
-        cluster = self.cluster
-        return Google(self.transport, cluster.key_file, cluster.project, self.metadata.universe)
+        credentials = Credentials(self.transport, self.cluster.key_file, self.metadata)
+        return Google(self.transport, credentials, self.cluster.project)

@@ -50,7 +50,8 @@ def _tell_once(context: Context, duty: str, raised: dict[str, list[str]], comple
     for text, names in raised.items():
         before = known.get(text)
         is_new = before is None or not set(names) <= set(before.names)
-        tell = log.warning if is_new or context.dry_run else log.debug
+        # A dry run remembers nothing, and a shadow under cron would mail every minute.
+        tell = log.info if context.dry_run else log.warning if is_new else log.debug
         tell("%s%s", text, f": {hostlists.abridge(names, 2000)}" if names else "")
         known[text] = Notice(duty, tuple(names), before.since if before else context.now())
     if complete:

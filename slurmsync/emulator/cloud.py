@@ -11,8 +11,11 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from slurmsync.clock import Clock
+from slurmsync.emulator.catalog import Catalog
 from slurmsync.emulator.compute import Compute
 from slurmsync.emulator.protocol import Json, Refusal, Request, apply_mask, not_found, parse_mask
+from slurmsync.emulator.storage import Storage
+from slurmsync.emulator.tpus import Tpus
 
 TOKEN = "emulated-access-token"
 _JSON = "application/json"
@@ -22,12 +25,6 @@ class Response(NamedTuple):
     status: int
     content_type: str
     body: bytes
-
-
-class Route(NamedTuple):
-    verb: str
-    path: str
-    handler: Callable[[Request], Json | bytes]
 
 
 @dataclass
@@ -44,6 +41,9 @@ class Cloud:
     def __init__(self, clock: Clock, project: str) -> None:
         self.clock, self.project = clock, project
         self.compute = Compute(clock, project)
+        self.catalog = Catalog(self.compute)
+        self.storage = Storage()
+        self.tpus = Tpus(clock, project)
         self.attributes = {"slurm_instance_role": "controller"}
         self.has_service_account = True
         self.calls: list[Request] = []  # Each part of a batch is one.
@@ -51,33 +51,8 @@ class Cloud:
         self.bytes_sent = 0
         self.traps: list[Trap] = []
         self.lock = threading.RLock()
-        self.routes = self._routes()
-
-    def _routes(self) -> dict[str, Route]:
-        compute = self.compute
-        project = "compute/v1/projects/{project}"
-        zone, region = project + "/zones/{zone}", project + "/regions/{region}"
-        instance = zone + "/instances/{instance}"
-        return {
-            "compute.instances.aggregatedList": Route(
-                "GET", project + "/aggregated/instances", compute.list_instances
-            ),
-            "compute.instances.get": Route("GET", instance, compute.get_instance),
-            "compute.instances.start": Route("POST", instance + "/start", compute.start_instance),
-            "compute.instances.delete": Route("DELETE", instance, compute.delete_instance),
-            "compute.zoneOperations.get": Route(
-                "GET", zone + "/operations/{operation}", compute.get_operation
-            ),
-            "compute.regionOperations.get": Route(
-                "GET", region + "/operations/{operation}", compute.get_operation
-            ),
-            "compute.resourcePolicies.aggregatedList": Route(
-                "GET", project + "/aggregated/resourcePolicies", compute.list_policies
-            ),
-            "compute.resourcePolicies.delete": Route(
-                "DELETE", region + "/resourcePolicies/{resourcePolicy}", compute.delete_policy
-            ),
-        }
+        services = (self.compute, self.catalog, self.storage, self.tpus)
+        self.routes = {key: route for each in services for key, route in each.routes().items()}
 
     def on(
         self,
@@ -105,6 +80,7 @@ class Cloud:
 
     def finish_operations(self) -> None:
         self.compute.finish_operations()
+        self.tpus.finish_operations()
 
     def mutations(self) -> list[Request]:
         return [call for call in self.calls if self.routes[call.method].verb != "GET"]
@@ -119,6 +95,8 @@ class Cloud:
             try:
                 if path.startswith("/computeMetadata/"):
                     response = self._metadata(path.removeprefix("/computeMetadata/v1/"), headers)
+                elif path == "/token":  # Where a key file's token_uri may point.
+                    response = _json(200, {"access_token": TOKEN, "expires_in": 3600})
                 elif headers.get("authorization") != f"Bearer {TOKEN}":
                     raise Refusal(401, "authError", "Invalid Credentials")
                 elif path == "/batch/compute/v1":

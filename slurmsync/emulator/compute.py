@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from itertools import count
 
 from slurmsync.clock import Clock
-from slurmsync.emulator.protocol import Json, Refusal, Request, not_found, page, parse_filter, stamp
+from slurmsync.emulator.protocol import (
+    Json,
+    Refusal,
+    Request,
+    Route,
+    not_found,
+    page,
+    parse_filter,
+    stamp,
+)
 
 ZONES = ("us-central1-a", "us-central1-b", "us-central1-c", "us-central1-f", "europe-west4-a")
 _LATE_STATUS = {"ZONE_RESOURCE_POOL_EXHAUSTED": 503, "INTERNAL_ERROR": 503, "QUOTA_EXCEEDED": 403}
@@ -38,6 +47,31 @@ class Compute:
         self._by_request_id: dict[str, Json] = {}
         self._keys: dict[str, str] = {}  # By instance id.
         self._ids = count(10**18)
+
+    def routes(self) -> dict[str, Route]:
+        project = "compute/v1/projects/{project}"
+        zone, region = project + "/zones/{zone}", project + "/regions/{region}"
+        instance = zone + "/instances/{instance}"
+        return {
+            "compute.instances.aggregatedList": Route(
+                "GET", project + "/aggregated/instances", self.list_instances
+            ),
+            "compute.instances.get": Route("GET", instance, self.get_instance),
+            "compute.instances.start": Route("POST", instance + "/start", self.start_instance),
+            "compute.instances.delete": Route("DELETE", instance, self.delete_instance),
+            "compute.zoneOperations.get": Route(
+                "GET", zone + "/operations/{operation}", self.get_operation
+            ),
+            "compute.regionOperations.get": Route(
+                "GET", region + "/operations/{operation}", self.get_operation
+            ),
+            "compute.resourcePolicies.aggregatedList": Route(
+                "GET", project + "/aggregated/resourcePolicies", self.list_policies
+            ),
+            "compute.resourcePolicies.delete": Route(
+                "DELETE", region + "/resourcePolicies/{resourcePolicy}", self.delete_policy
+            ),
+        }
 
     def add_instance(
         self,

@@ -19,6 +19,12 @@ class Request(NamedTuple):
     body: Json
 
 
+class Route(NamedTuple):
+    verb: str
+    path: str
+    handler: Callable[[Request], Json | bytes]
+
+
 class Refusal(Exception):
     def __init__(self, status: int, reason: str, message: str) -> None:
         self.status = status

@@ -49,11 +49,11 @@ class _Http:
 
 
 class Google:
-    def __init__(self, transport: Transport, key_file: str, project: str, universe: str) -> None:
+    def __init__(self, transport: Transport, credentials: Credentials, project: str) -> None:
         self.transport = transport
-        self._credentials = Credentials(transport, key_file)
+        self._credentials = credentials
         self._http = _Http(transport, self._credentials)
-        self._project, self._universe = project, universe
+        self._project = project
         self._resources: dict[str, Any] = {}
 
     @cached_property
@@ -73,6 +73,11 @@ class Google:
     def call(self, method: str, **parameters: Any) -> Json:
         call = self.prepare(method, **parameters)
         return self.transport.retrying(lambda: self._execute(call))
+
+    def download(self, method: str, **parameters: Any) -> bytes:
+        call = Call(method, self._resource(method).call_media(**parameters))
+        call.request.postproc = lambda _, content: {"content": content}
+        return bytes(self.transport.retrying(lambda: self._execute(call))["content"])
 
     def pages(self, method: str, fields: str, **parameters: Any) -> Iterator[Json]:
         # Only a missing token ends a listing: a page may be empty and still have one.
@@ -111,7 +116,7 @@ class Google:
     def _resource(self, method: str) -> Any:
         if method not in self._resources:
             api = method.partition(".")[0]
-            root = routes.root_url(api, self._universe, self.transport.host.environ)
+            root = routes.root_url(api, self._credentials.universe, self.transport.host.environ)
             document = routes.document(method, root)
             self._resources[method] = build_from_document(document, http=self._http)
         return self._resources[method]

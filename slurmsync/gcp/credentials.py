@@ -12,11 +12,12 @@ from google.oauth2 import service_account
 
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.errors import ApiError, from_reply
-from slurmsync.gcp.metadata import read_path
+from slurmsync.gcp.metadata import Metadata, read_path
 from slurmsync.gcp.network import Reply
 from slurmsync.gcp.transport import Transport
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_DEFAULT_UNIVERSE = "googleapis.com"
 _CURE = (
     "attach a service account to this VM, or name a key file in the config's "
     "google_app_cred_path or in GOOGLE_APPLICATION_CREDENTIALS"
@@ -24,7 +25,7 @@ _CURE = (
 
 
 class Credentials:
-    def __init__(self, transport: Transport, key_file: str) -> None:
+    def __init__(self, transport: Transport, key_file: str, metadata: Metadata) -> None:
         self._transport = transport
         self._lock = threading.Lock()
         self._failure: Failure | None = None
@@ -37,9 +38,13 @@ class Credentials:
                 self._source, self._project = google.auth.default(_SCOPES)
             except (GoogleAuthError, OSError) as error:
                 raise Failure(f"cannot load the default Google credentials: {error}") from None
-        else:
+        elif metadata.on_google:
             # What google.auth.default() would choose, without its two extra requests.
-            self._source = compute_engine.Credentials()
+            universe = metadata.universe or _DEFAULT_UNIVERSE
+            self._source = compute_engine.Credentials(universe_domain=universe)
+        else:
+            raise Failure(f"no Google credentials, and no metadata server to ask; {_CURE}")
+        self.universe: str = metadata.universe or self._source.universe_domain
 
     def project(self) -> str:
         project = self._project or read_path(self._transport, "project/project-id")

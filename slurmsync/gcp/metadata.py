@@ -8,22 +8,28 @@ from slurmsync.gcp.transport import Transport
 
 
 class Metadata(NamedTuple):
+    on_google: bool = False
     role: str = ""
-    universe: str = "googleapis.com"
+    universe: str = ""
+    bucket_path: str = ""
+    login_group: str = ""
+    bucket_is_mounted: bool = False
 
 
-def read_metadata(transport: Transport) -> Metadata:
+def read_metadata(transport: Transport, timeout: float = 3) -> Metadata:
     # One request for all attributes is cheaper than one each, even with a startup script in it.
-    content = transport.retrying(
-        lambda: read_path(transport, "instance/attributes/?recursive=true")
-    )
+    content = read_path(transport, "instance/attributes/?recursive=true", timeout)
     try:
         attributes = {key: str(value).strip() for key, value in json.loads(content or "{}").items()}
     except (ValueError, AttributeError):
         raise no_reply("the metadata server's reply is not a JSON object") from None
     return Metadata(
+        on_google=True,
         role=attributes.get("slurm_instance_role", ""),
-        universe=attributes.get("universe_domain") or Metadata().universe,
+        universe=attributes.get("universe_domain", ""),
+        bucket_path=attributes.get("slurm_bucket_path", ""),
+        login_group=attributes.get("slurm_login_group", ""),
+        bucket_is_mounted=attributes.get("slurm_bucket_mount", "").lower() == "true",
     )
 
 

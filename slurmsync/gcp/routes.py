@@ -26,6 +26,8 @@ _PROJECT = "projects/{project}"
 _ZONE = _PROJECT + "/zones/{zone}"
 _REGION = _PROJECT + "/regions/{region}"
 _INSTANCE = _ZONE + "/instances/{instance}"
+_TEMPLATE = "/instanceTemplates/{instanceTemplate}"
+_TPU = "tpu.projects.locations."
 
 ROUTES = {
     "compute.instances.aggregatedList": Route(
@@ -51,8 +53,32 @@ ROUTES = {
         "compute.resourcePolicies.delete",
         _CHANGE,
     ),
+    "compute.instanceTemplates.get": Route(
+        "GET", _PROJECT + "/global" + _TEMPLATE, "compute.instanceTemplates.get"
+    ),
+    "compute.regionInstanceTemplates.get": Route(
+        "GET", _REGION + _TEMPLATE, "compute.instanceTemplates.get"
+    ),
+    "compute.machineTypes.aggregatedList": Route(
+        "GET", _PROJECT + "/aggregated/machineTypes", "compute.machineTypes.list", _LIST
+    ),
+    "storage.objects.list": Route(
+        "GET", "b/{bucket}/o", "storage.objects.list", ("prefix", "pageToken")
+    ),
+    "storage.objects.get": Route(
+        "GET", "b/{bucket}/o/{object}", "storage.objects.get", ("generation",)
+    ),
+    "secretmanager.projects.secrets.versions.access": Route(
+        "GET", "v1/{+name}:access", "secretmanager.versions.access"
+    ),
+    _TPU + "acceleratorTypes.get": Route("GET", "v2/{+name}", "tpu.acceleratortypes.get"),
+    _TPU + "nodes.list": Route("GET", "v2/{+parent}/nodes", "tpu.nodes.list", ("pageToken",)),
+    _TPU + "nodes.start": Route("POST", "v2/{+name}:start", "tpu.nodes.start", takes_body=True),
+    _TPU + "nodes.stop": Route("POST", "v2/{+name}:stop", "tpu.nodes.stop", takes_body=True),
+    _TPU + "nodes.delete": Route("DELETE", "v2/{+name}", "tpu.nodes.delete"),
+    _TPU + "operations.get": Route("GET", "v2/{+name}", "tpu.operations.get"),
 }
-SERVICE_PATHS = {"compute": "compute/v1/"}
+SERVICE_PATHS = {"compute": "compute/v1/", "storage": "storage/v1/", "tpu": "", "secretmanager": ""}
 
 
 def root_url(api: str, universe: str, environ: Mapping[str, str]) -> str:
@@ -70,7 +96,7 @@ def document(method: str, root: str) -> dict[str, Any]:
         name: {"type": "string", "location": "path", "required": True}
         for name in re.findall(r"{\+?(\w+)}", route.path)
     }
-    description = {
+    description: dict[str, Any] = {
         "id": method,
         "httpMethod": route.verb,
         "path": route.path,
@@ -79,6 +105,8 @@ def document(method: str, root: str) -> dict[str, Any]:
     }
     if route.takes_body:
         description["request"] = {"$ref": "Any"}
+    if method == "storage.objects.get":
+        description["supportsMediaDownload"] = True
     if api == "compute":
         description["apiVersion"] = COMPUTE_VERSION
     return {

@@ -108,3 +108,11 @@ def parse_config(output: bytes) -> dict[str, str]:
 def unsuspendable_states(config: dict[str, str]) -> frozenset[str]:
     states = config.get("SuspendExcStates", "").upper().split(",")
     return frozenset(_EXCLUDED_STATE_FLAGS.get(state, state) for state in states if state)
+
+
+def parse_ping(output: bytes) -> dict[str, bool]:
+    """Read `scontrol ping`: each controller's host, the primary first, and whether it is up."""
+    found = re.findall(r"^Slurmctld\(\w+\) at (\S+) is (UP|DOWN)", decode(output), re.MULTILINE)
+    if not found:
+        raise unreadable("scontrol ping", output)
+    return {host: state == "UP" for host, state in found}

@@ -51,3 +51,13 @@ class Deadline:
             yield
         finally:
             self._part_end = before
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Stop the count, for work that has limits of its own and must not be cut off."""
+        left = -self.overdue()
+        self._end = self._part_end = float("inf")
+        try:
+            yield
+        finally:
+            self._end = self._part_end = self._clock.monotonic() + left

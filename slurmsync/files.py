@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pwd
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -12,8 +13,12 @@ class Files:
 
     def __init__(self, config: Path) -> None:
         found = (config if config.exists() else config.parent).stat()
-        give_away = os.geteuid() == 0 and found.st_uid != 0
-        self._owner = (found.st_uid, found.st_gid) if give_away else None
+        owners = [(found.st_uid, found.st_gid)]
+        # A config that root has copied into place must not lock cron's user out.
+        with suppress(KeyError):
+            owners.append(pwd.getpwnam("slurm")[2:4])
+        others = (owner for owner in owners if owner[0] != 0)
+        self._owner = next(others, None) if os.geteuid() == 0 else None
 
     def hand_over(self, target: int | Path) -> None:
         if self._owner is None:

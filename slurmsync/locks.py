@@ -30,9 +30,9 @@ def try_lock(path: Path, files: Files, patience: float = 0) -> Iterator[int | No
 
 
 @contextmanager
-def pid_lock(path: Path, files: Files) -> Iterator[bool]:
+def pid_lock(path: Path, files: Files, patience: float) -> Iterator[bool]:
     """Yield whether this process may run a pass."""
-    with try_lock(path, files) as fd:
+    with try_lock(path, files, patience) as fd:
         if fd is not None:
             try:
                 os.ftruncate(fd, 0)

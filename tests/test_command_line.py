@@ -63,7 +63,7 @@ def test_missing_credentials_and_permissions_are_named(site):
     site.cloud.has_service_account = False
     result = site.run()
     assert result.status == 1
-    assert "no usable Google credentials" in result.err
+    assert "this VM has no service account" in result.err
 
 
 def test_the_project_defaults_to_that_of_the_credentials(site):
@@ -97,7 +97,10 @@ def test_the_originals_kind_of_lock_excludes_us(site):
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as original:
         original.stdout.read(1)
         result = site.sync()
+        site.set(pass_deadline=0.1)
+        release = site.run("--release-brake")
         original.communicate(b"\n")
+    assert (release.status, "not released" in release.err) == (1, True)
     assert (result.status, result.json["ran"], site.cloud.calls) == (0, False, [])
 
 

@@ -51,6 +51,7 @@ def decide(name, state, status, reason="", spot=False):
         (DYNAMIC, "IDLE+POWER_UP+POWERED_DOWN+POWERING_UP", "RUNNING", "unchanged", ""),
         (DYNAMIC, "IDLE+POWERING_DOWN", "RUNNING", "unchanged", ""),
         (DYNAMIC, "ALLOCATED", "spot TERMINATED", "preempted", "down start"),
+        (DYNAMIC, "ALLOCATED+POWER_DOWN", "spot TERMINATED", "preempted", "down"),
         (DYNAMIC, "DOWN", "spot STOPPED", "preempted", "start"),
         (DYNAMIC, "IDLE+POWERING_DOWN", "spot TERMINATED", "unchanged", ""),
         (DYNAMIC, "IDLE+POWERED_DOWN", "spot TERMINATED", "unchanged", ""),

@@ -28,12 +28,13 @@ def test_a_forgotten_vm_is_deleted_once_and_seen_to_be_gone(site):
     assert (third.json["steps"], site.writes(), site.vm("c-n-0")) == ([], 1, None)
 
 
-def test_a_start_that_fails_late_is_reported_with_its_code(site):
+@pytest.mark.parametrize("code", ["ZONE_RESOURCE_POOL_EXHAUSTED", "RESOURCE_NOT_FOUND"])
+def test_a_start_that_fails_late_is_reported_with_its_code(site, code):
     site.up(0, status="TERMINATED", spot=True)
-    site.compute.start_errors["c-n-0"] = "ZONE_RESOURCE_POOL_EXHAUSTED"
+    site.compute.start_errors["c-n-0"] = code
     _, second = site.minutes(2)
     assert (second.status, second.steps("failed")) == (1, {"start c-n-0"})
-    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in second.err
+    assert code in second.err
 
 
 def test_only_the_policy_of_an_ended_job_is_deleted(make_site):

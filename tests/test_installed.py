@@ -49,7 +49,8 @@ def test_the_demo_runs_from_a_git_url(checkout, offline_pip, tmp_path):
     assert "Converged" in demo(program, tmp_path)
 
 
-def test_passes_as_root_then_slurm_then_root(slurm, make_real_site, from_wheel, open_folder):
+@pytest.mark.parametrize("owner", ["slurm", "root"])
+def test_passes_as_root_then_slurm_then_root(slurm, make_real_site, from_wheel, open_folder, owner):
     user = pwd.getpwnam("slurm")
     site = make_real_site(cluster_config(3))
     site.program = [from_wheel]
@@ -59,7 +60,8 @@ def test_passes_as_root_then_slurm_then_root(slurm, make_real_site, from_wheel, 
     site.set(pid_file=str(sticky / "slurmsync.pid"))
     for path in (site.folder, site.config_path, slurm.folder, slurm.folder / "state"):
         os.chown(path, user.pw_uid, user.pw_gid)
-    site.config_path.chmod(0o600)
+    shutil.chown(site.config_path, owner)
+    site.config_path.chmod(0o640)
     slurm.start("c-n-[0-2]", SlurmUser="slurm")
     as_slurm = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
 

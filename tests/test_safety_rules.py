@@ -221,6 +221,16 @@ class TestOnlyWhatIsOurs:
         assert "two VMs" in site.sync().err
         assert site.writes() == 0
 
+    def test_a_busy_node_whose_nodeset_left_the_config_is_only_reported(self, site):
+        site.force("c-n-0", "ALLOCATED")
+        site.configure(nodeset={})
+        assert "no nodeset" in site.sync().err
+        assert site.writes() == 0
+
+    def test_a_node_whose_vm_lost_its_label_is_reported(self, site):
+        del site.up(0)[0]["labels"]
+        assert "not labelled as this cluster's" in site.sync().err
+
     def test_a_node_with_a_qualified_name_does_not_orphan_its_vm(self, site):
         site.up(0)
         site.slurm.nodes["c-n-0"].name = "c-n-0.c.p.internal"
@@ -266,6 +276,23 @@ class TestTheBrake:
         site.before_command("nodes", lambda: Finished(1))
         site.minutes(5)
         assert site.writes() == 0
+
+    def test_a_verdict_does_not_stand_while_no_pass_looks(self, site):
+        self.lose(site, 0, 300)
+        site.sync()
+        site.world.clock.sleep(3600)
+        site.minutes(9)
+        site.cloud.drop("metadata", times=4)
+        site.minutes(4)
+        assert site.writes() == 0
+
+    def test_refused_deletes_do_not_use_it_up(self, site):
+        site.set(brake_minimum=2, brake_percent=0)
+        site.stray("c-old-0")["deletionProtection"] = True
+        site.minutes(1)
+        site.stray("c-old-1")
+        site.stray("c-old-2")
+        assert site.sync().steps() == {"delete c-old-[1-2]"}
 
     def test_a_slow_drip_does_not_slip_under_it(self, site):
         self.lose(site, 0, 60)
@@ -317,6 +344,17 @@ class TestOneFailureStaysOne:
         result = site.sync()
         assert (result.status, result.steps("failed")) == (1, {"down c-n-0"})
         assert not site.calls("start")
+
+    def test_a_stalled_check_on_an_old_request_does_not_delay_a_down(self, site):
+        def stall(_):
+            site.world.clock.sleep(15)
+            raise ConnectionError
+
+        site.stray("c-n-0")
+        site.minutes(1)
+        site.cloud.on("compute.zoneOperations.get", stall, times=99)
+        site.up(1, status="TERMINATED")
+        assert site.sync().steps() == {"down c-n-1"}
 
     def test_a_failed_duty_does_not_stop_the_next(self, site):
         site.compute.add_policy("c-n-7-0")
@@ -380,10 +418,11 @@ class TestSurviveBeingKilled:
             b"\xff\x00",
             b'{"version": 1, "tables": {"braked": {"c-old-0": {"what"',
             b'{"version": 1, "tables": {"braked": {"c-old-0": {"what": "x", "since": "0"}}}}',
+            b'{"version": 1, "tables": {"retries": {"n": {"action":"NEW","target_id":"","at":1}}}}',
             b'{"version": 99, "tables": {}}',
             b"[" * 100_000,
         ],
-        ids=range(6),
+        ids=range(7),
     )
     def test_corrupt_state_deletes_nothing_early(self, site, content):
         for index in range(30):

@@ -7,11 +7,11 @@ import threading
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from slurmsync.core import hostlists
 from slurmsync.core.words import count, printable
 from slurmsync.duties.context import Context, Options
+from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.locks import pid_lock
 from slurmsync.log import log, to_console, to_file
@@ -40,22 +40,31 @@ def run(arguments: Namespace, host: Host) -> int:
 
 def one_pass(context: Context, arguments: Namespace) -> bool:
     """Return False if another pass holds the lock."""
-    cluster = context.cluster
+    beside, settings = context.config_path.parent, context.settings
     with ExitStack() as stack:
         if not (context.dry_run or arguments.force):
-            pid_file = context.config_path.parent / context.settings.pid_file
-            if not stack.enter_context(pid_lock(pid_file, context.files)):
+            pid_file = beside / settings.pid_file
+            # An operator's order must not be lost to a scheduled pass.
+            patience = settings.pass_deadline + _LAST_WORD if arguments.release_brake else 0
+            if not stack.enter_context(pid_lock(pid_file, context.files, patience)):
+                if arguments.release_brake:
+                    raise Failure(f"the brake is not released: another pass still holds {pid_file}")
                 log.info("another pass holds %s, so this one does nothing", pid_file)
                 return False
+        stack.enter_context(_watchdog(context))
+        if not context.config_path.exists():
+            from slurmsync.duties.fetch_config import stand_in_for_missing_config
+
+            stand_in_for_missing_config(context)
+        cluster = context.cluster
         if not arguments.dry_run:
             log_file = to_file(
-                Path(cluster.log_dir, "slurmsync.log"),
+                beside / (settings.log_file or f"{cluster.log_dir}/slurmsync.log"),
                 context.files,
                 debug=arguments.debug or cluster.debug,
                 traces=arguments.trace_api or cluster.trace_api,
             )
             stack.enter_context(log_file)
-        stack.enter_context(_watchdog(context))
         # Only now: a run that finds the lock taken should not pay for Google's libraries.
         from slurmsync.duties.run import run_pass
 
@@ -84,13 +93,17 @@ def _watchdog(context: Context) -> Iterator[None]:
 
 def _summary(context: Context) -> str:
     statuses = context.report.statuses
+    if not statuses:
+        return f"no nodes were read on this {context.report.role or 'host'}"
     counts = ", ".join(f"{number:,} {status.value}" for status, number in statuses.most_common())
-    return f"{count(statuses.total(), 'node')}{': ' if counts else ''}{counts}"
+    return f"{count(statuses.total(), 'node')}: {counts}"
 
 
 def _print_plan(context: Context) -> None:
     for entry in context.report.entries:
         print(printable(str(entry)))
+    for diff in context.report.diffs.values():
+        print(*map(printable, diff), sep="\n")
     for text, names in context.report.notices.items():
         print(printable(f"{text}: {hostlists.compress(names)}" if names else text))
-    print(f"Dry run, nothing was changed. {_summary(context)}.")
+    print(f"Dry run, so nothing was changed; {_summary(context)}.")

@@ -29,6 +29,7 @@ def parse_cluster(config: Section) -> Cluster:
         backup_controller=config.text("slurm_backup_controller_name"),
         slurm_bin_dir=config.text("slurm_bin_dir", defaults.slurm_bin_dir),
         log_dir=config.text("slurm_log_dir", defaults.log_dir),
+        output_dir=config.text("output_dir", defaults.output_dir),
         key_file=config.text("google_app_cred_path"),
         debug=config.flag("enable_debug_logging"),
         trace_api=config.section("extra_logging_flags").flag("trace_api"),
@@ -66,4 +67,6 @@ def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
         dynamic=entry.number("node_count_dynamic_max"),
         region=region[1] if region else region_of(zones[0]) if zones else "",
         zones=zones,
+        preemptible=entry.flag("preemptible"),
+        preserve_tpu=entry.flag("preserve_tpu"),
     )

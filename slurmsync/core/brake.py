@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from slurmsync.core.memory import Past, Sighting, Spent
+from slurmsync.core.memory import Past, Sighting, Spent, sighted
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Risk, Step
 
@@ -20,7 +20,7 @@ def apply_brake(steps: Sequence[Step], situation: Situation) -> Braking:
     limits = {}
     for risk in Risk:
         if wanted := sum(step.risk is risk and not step.waiting for step in steps):
-            spent = [row for row in recent(situation).values() if row.risk == risk.name]
+            spent = [row for row in recent(situation).values() if row.risk is risk]
             limit = _limit(spent, situation)
             if wanted + sum(row.steps for row in spent) > limit:
                 limits[risk] = limit
@@ -48,7 +48,7 @@ def spend(steps: Sequence[Step], situation: Situation) -> dict[str, Spent]:
         if number := sum(step.risk is risk for step in steps):
             key = f"{risk.name} {situation.now}"
             number += account[key].steps if key in account else 0
-            account[key] = Spent(risk.name, Past(situation.now), number, _size(situation))
+            account[key] = Spent(risk, Past(situation.now), number, _size(situation))
     return account
 
 
@@ -67,7 +67,4 @@ def _size(situation: Situation) -> int:
 
 def _standing(step: Step, situation: Situation) -> Sighting:
     verdict = f"{step.topic} {step.machine.id}" if step.machine else step.topic
-    earlier = situation.memory.braked.get(step.name)
-    return (
-        earlier if earlier and earlier.what == verdict else Sighting(verdict, Past(situation.now))
-    )
+    return sighted(situation.memory.braked.get(step.name), verdict, situation.now)

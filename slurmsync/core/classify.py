@@ -5,6 +5,7 @@ from typing import NamedTuple
 from slurmsync.core.cluster import Kind, Place
 from slurmsync.core.hostlists import is_safe_name
 from slurmsync.core.model import Machine, Node, NodeStatus, Phase
+from slurmsync.core.recovery import is_preserved
 from slurmsync.core.situation import Situation
 
 _KNOWN_BASES = frozenset({"IDLE", "ALLOCATED", "MIXED", "DOWN"})
@@ -20,6 +21,15 @@ def _leave(why: str) -> Verdict:
 
 
 def classify(name: str, situation: Situation) -> Verdict:
+    verdict = _classify_alone(name, situation)
+    if verdict.status is NodeStatus.orphan:
+        for worker in situation.snapshot.machines[name].workers:
+            if _classify_alone(worker, situation).status is not NodeStatus.orphan:
+                return _leave("its TPU also backs a node that is in use")
+    return verdict
+
+
+def _classify_alone(name: str, situation: Situation) -> Verdict:
     snapshot = situation.snapshot
     node, machine = snapshot.nodes.get(name), snapshot.machines.get(name)
     place = situation.cluster.locate(name)
@@ -34,8 +44,11 @@ def classify(name: str, situation: Situation) -> Verdict:
     if machine is None:
         if not situation.sees_all_of(place.nodeset):
             return _leave("its VM was not listed, but part of the cloud could not be read")
+        if place.nodeset is None and node.has_jobs:
+            # It may run on a TPU, or in a region, that only its nodeset would have led us to.
+            return Verdict(NodeStatus.unknown, "it has jobs, but no nodeset and no VM that we see")
         return _without_machine(node, place, situation)
-    return _with_both(node, machine)
+    return _with_both(node, machine, situation)
 
 
 def _not_ours(
@@ -43,20 +56,21 @@ def _not_ours(
 ) -> Verdict | None:
     if not name.startswith(situation.cluster.name + "-"):
         return _leave("its name lacks this cluster's prefix")
-    if place.nodeset and place.nodeset.kind is not Kind.VM:
+    if place.nodeset and place.nodeset.kind in (Kind.GKE, Kind.DYN):
         return _leave(f"{place.nodeset.kind.value} nodes are left to whatever makes them")
     if node and not node.has("CLOUD", "DYNAMIC_NORM"):
         return _leave("it is not a cloud node")
     if node and "CLOUD" not in node.flags and place.nodeset is None:
         return _leave("it registered itself and is in no nodeset, as login nodes do")
     if machine and not machine.ours:
-        return _leave("the VM of that name lacks this cluster's label or the role compute")
+        why = f"the {machine.noun} of that name is not labelled as this cluster's compute node"
+        return Verdict(NodeStatus.unknown if place.defined else NodeStatus.unchanged, why)
     return None
 
 
 def _unknown(node: Node | None, machine: Machine | None) -> Verdict:
     in_slurm = f"Slurm says {node.state}" if node else "Slurm has no such node"
-    in_cloud = f"its VM is {machine.status or 'without a status'}" if machine else "it has no VM"
+    in_cloud = f"its {machine.noun} is {machine.status or 'blank'}" if machine else "it has no VM"
     return Verdict(NodeStatus.unknown, f"{in_slurm} and {in_cloud}")
 
 
@@ -67,7 +81,8 @@ def _without_node(machine: Machine | None, place: Place) -> Verdict:
     if machine is None or machine.phase is Phase.STOPPING:
         return _leave("it is in neither Slurm nor the config")
     if machine.phase is Phase.RUNNING:
-        return Verdict(NodeStatus.orphan, "its VM runs, but it is in neither Slurm nor the config")
+        why = f"its {machine.noun} runs, but it is in neither Slurm nor the config"
+        return Verdict(NodeStatus.orphan, why)
     return _unknown(None, machine)
 
 
@@ -119,19 +134,33 @@ def _lost(node: Node, verdict: Verdict) -> Verdict:
     return verdict
 
 
-def _with_both(node: Node, machine: Machine) -> Verdict:
+def _with_both(node: Node, machine: Machine, situation: Situation) -> Verdict:
+    its = f"its {machine.noun}"
     if machine.phase is Phase.UNKNOWN:
         return _unknown(node, machine)
     if machine.phase is Phase.RUNNING:
         idle = not (node.is_booting or node.has_jobs or node.is_rebooting)
         if "POWERED_DOWN" in node.flags and idle:
-            return Verdict(NodeStatus.orphan, "its VM runs, but the node is powered down")
-        return _leave("its VM is running")
-    if node.has("POWERED_DOWN", "POWERING_DOWN"):
-        return _leave(f"it is powered down, or about to be, and its VM is {machine.phase.value}")
+            return Verdict(NodeStatus.orphan, f"{its} runs, but the node is powered down")
+        return _leave(f"{its} is running")
+    if machine.status == "STOPPED" and is_preserved(machine, situation):
+        if node.is_booting or node.is_off:
+            return _without_preserved_tpu(node, machine, situation)
+    elif node.has("POWERED_DOWN", "POWERING_DOWN"):
+        return _leave(f"it is powered down, or about to be, and {its} is {machine.phase.value}")
     if machine.phase is not Phase.STOPPED:
-        return _leave(f"its VM is {machine.phase.value}")
+        return _leave(f"{its} is {machine.phase.value}")
     if machine.spot:
-        why = f"its Spot VM was preempted in {machine.zone}"
+        why = f"its Spot {machine.noun} was preempted in {machine.zone}"
         return _lost(node, Verdict(NodeStatus.preempted, why))
-    return _lost(node, Verdict(NodeStatus.terminated, f"its VM stopped in {machine.zone}"))
+    return _lost(node, Verdict(NodeStatus.terminated, f"{its} stopped in {machine.zone}"))
+
+
+def _without_preserved_tpu(node: Node, machine: Machine, situation: Situation) -> Verdict:
+    """Stopped is how a preserved TPU is absent: the resume program starts it."""
+    verdict = _without_machine(node, situation.cluster.locate(machine.name), situation)
+    if verdict.status is NodeStatus.resume:
+        return verdict
+    if verdict.status is NodeStatus.restore and "POWERED_DOWN" in node.flags:
+        return Verdict(NodeStatus.restore, "it is out of service, with its preserved TPU stopped")
+    return _leave("its preserved TPU is stopped until the resume program starts it")

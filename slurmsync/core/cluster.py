@@ -19,6 +19,8 @@ class Nodeset(NamedTuple):
     dynamic: int = 0
     region: str = ""
     zones: tuple[str, ...] = ()
+    preemptible: bool = False
+    preserve_tpu: bool = False
 
     @property
     def size(self) -> int:
@@ -42,6 +44,7 @@ class Cluster(NamedTuple):
     backup_controller: str = ""
     slurm_bin_dir: str = "/usr/local/bin"
     log_dir: str = "/var/log/slurm"
+    output_dir: str = "/usr/local/etc/slurm"
     key_file: str = ""
     debug: bool = False
     trace_api: bool = False
@@ -49,6 +52,19 @@ class Cluster(NamedTuple):
     def node_names(self, nodeset: Nodeset) -> Iterator[str]:
         prefix = f"{self.name}-{nodeset.name}-"
         return (f"{prefix}{index}" for index in range(nodeset.size))
+
+    def of_kind(self, kind: Kind) -> list[Nodeset]:
+        return [nodeset for nodeset in self.nodesets.values() if nodeset.kind is kind]
+
+    def group_of(self, name: str, size: int) -> list[str]:
+        """The nodes that share one TPU. Static and dynamic nodes are grouped apart."""
+        nodeset, defined, static = self.locate(name)
+        if nodeset is None or not defined:
+            return [name]
+        low, high = (0, nodeset.static) if static else (nodeset.static, nodeset.size)
+        prefix, _, index = name.rpartition("-")
+        first = int(index) - (int(index) - low) % size
+        return [f"{prefix}-{index}" for index in range(first, min(first + size, high))]
 
     def locate(self, name: str) -> Place:
         if not name.startswith(self.name + "-"):

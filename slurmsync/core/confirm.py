@@ -1,21 +1,37 @@
 """Which steps need the cloud's word a second time, and which survive a second look."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from slurmsync.core.cluster import Kind
 from slurmsync.core.model import Phase
 from slurmsync.core.plan import classify_all, plan
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action, Step, group
+from slurmsync.core.steps import MACHINE_ACTIONS, Action, Step, group
+
+_HARMFUL = (Action.DOWN, Action.POWER_DOWN, Action.STOP, Action.DELETE)
 
 
-def zones_to_ask(steps: Sequence[Step], situation: Situation) -> dict[str, list[str]]:
-    """For each name that could come to harm, where to look for its machine."""
-    zones = {}
+class Questions(NamedTuple):
+    """For each name that could come to harm, the zones in which to look for its machine."""
+
+    vms: dict[str, list[str]]
+    tpus: dict[str, list[str]]
+
+
+def questions(steps: Sequence[Step], situation: Situation) -> Questions:
+    ask = Questions({}, {})
     for step in steps:
-        if step.action in (Action.DOWN, Action.POWER_DOWN, Action.DELETE) and not _is_sure(step):
-            nodeset = situation.cluster.locate(step.name).nodeset
-            zones[step.name] = [step.machine.zone] if step.machine else situation.zones_of(nodeset)
-    return zones
+        if step.action not in _HARMFUL or _is_sure(step):
+            continue
+        nodeset, machine = situation.cluster.locate(step.name).nodeset, step.machine
+        if machine and machine.is_tpu:
+            ask.tpus.update({worker: [machine.zone] for worker in machine.workers})
+        elif nodeset and nodeset.kind is Kind.TPU and not machine:
+            ask.tpus[step.name] = list(nodeset.zones)
+        else:
+            ask.vms[step.name] = [machine.zone] if machine else situation.zones_of(nodeset)
+    return ask
 
 
 def _is_sure(step: Step) -> bool:
@@ -33,15 +49,20 @@ def _is_sure(step: Step) -> bool:
 
 def still_wanted(steps: Sequence[Step], fresh: Situation) -> list[Step]:
     """The steps that a fresh plan has too, as it has them: a reason may have changed."""
-    verdicts = classify_all({step.name: None for step in steps}, fresh)
+    verdicts = classify_all([name for step in steps for name in _nodes_of(step)], fresh)
     plans = group((step for step in plan(verdicts, fresh) if not step.waiting), lambda s: s.name)
-    kept = []
-    for step in steps:
-        # Only the first step counts: a start is off while its node still has to go DOWN.
-        first = plans[step.name][0] if step.name in plans else None
-        if first and _identity(first) == _identity(step):
-            kept.append(first)
-    return kept
+    not_down_yet = {name for name in plans if plans[name][0].action is Action.DOWN}
+    return [
+        again
+        for step in steps
+        for again in plans.get(step.name, ())
+        if _identity(again) == _identity(step)
+        and (step.action not in MACHINE_ACTIONS or not_down_yet.isdisjoint(_nodes_of(step)))
+    ]
+
+
+def _nodes_of(step: Step) -> tuple[str, ...]:
+    return step.machine.workers if step.machine and step.machine.is_tpu else (step.name,)
 
 
 def _identity(step: Step) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ class Fault(Enum):
     GONE = "a resource that is gone"
     IN_USE = "a resource in use"
     BUSY = "a resource that is busy"
+    IMPOSSIBLE = "something that this machine cannot do"
     NEEDS_PERSON = "a fault that needs a person"
 
 
@@ -22,6 +23,7 @@ _BY_CODE = {
     "internalerror": Fault.PASSING,
     "zoneresourcepoolexhausted": Fault.STOCKOUT,
     "resourcepoolexhausted": Fault.STOCKOUT,
+    "failedprecondition": Fault.IMPOSSIBLE,
     "quotaexceeded": Fault.QUOTA,
     "resourceinusebyanotherresource": Fault.IN_USE,
     "resourcenotready": Fault.BUSY,

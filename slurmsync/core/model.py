@@ -92,6 +92,15 @@ class Machine(NamedTuple):
     spot: bool = False
     started: float | None = None  # The later of its creation and its last start.
     stopped: float | None = None
+    workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
+
+    @property
+    def is_tpu(self) -> bool:
+        return bool(self.workers)
+
+    @property
+    def noun(self) -> str:
+        return "TPU" if self.workers else "VM"
 
 
 class Snapshot(NamedTuple):
@@ -101,6 +110,7 @@ class Snapshot(NamedTuple):
     machines: Mapping[str, Machine]
     zones: frozenset[str] = frozenset()  # Every zone that the listing spoke of.
     unreachable: frozenset[str] = frozenset()  # Zones, or EVERYWHERE.
+    tpus_unreachable: frozenset[str] = frozenset()
     unclear: Mapping[str, str] = {}  # Names that one side showed twice or garbled, and how.
 
 

@@ -11,6 +11,7 @@ class Settings(NamedTuple):
     custom_scripts_dir: str = "/slurm/custom_scripts"
     reconfigure_deadline: Seconds = Seconds(120)
     pid_file: str = "/tmp/slurmsync.pid"
+    log_file: str = ""
     state_dir: str = ".slurmsync"
     pass_deadline: Seconds = Seconds(50)
     command_timeout: Seconds = Seconds(20)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from slurmsync.core.cluster import Cluster, Nodeset
+from slurmsync.core.cluster import Cluster, Kind, Nodeset
 from slurmsync.core.memory import Memory
 from slurmsync.core.model import EVERYWHERE, Node, Snapshot, region_of
 from slurmsync.core.settings import Settings
@@ -33,6 +33,8 @@ class Situation(NamedTuple):
 
     def sees_all_of(self, nodeset: Nodeset | None) -> bool:
         """Whether a machine of this nodeset that was not listed is really absent."""
+        if nodeset and nodeset.kind is Kind.TPU:
+            return self.snapshot.tpus_unreachable.isdisjoint(nodeset.zones)
         unreachable = self.snapshot.unreachable
         if nodeset is None or not nodeset.region or EVERYWHERE in unreachable:
             return not unreachable

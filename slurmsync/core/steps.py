@@ -18,12 +18,15 @@ class Action(Enum):
     RESUME = "resume"
     POWER_UP = "power_up"
     START = "start"
+    STOP = "stop"
     DELETE = "delete"
     DELETE_POLICY = "delete_policy"
+    WRITE = "write"
+    RESTART = "restart"
 
 
 NODE_ACTIONS = (Action.DOWN, Action.POWER_DOWN, Action.RESUME, Action.POWER_UP)
-MACHINE_ACTIONS = (Action.START, Action.DELETE)
+MACHINE_ACTIONS = (Action.START, Action.STOP, Action.DELETE)
 
 
 class Risk(Enum):

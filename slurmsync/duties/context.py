@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, NamedTuple
 from slurmsync.clock import Deadline
 from slurmsync.config.cluster import read_cluster
 from slurmsync.config.settings import read_settings
+from slurmsync.core.cluster import Cluster
 from slurmsync.core.memory import Memory, Past
 from slurmsync.duties.report import Report
-from slurmsync.errors import UsageError
+from slurmsync.errors import Failure, UsageError
 from slurmsync.files import Files
 from slurmsync.host import Host
 from slurmsync.slurm.commands import Slurm
 from slurmsync.state.store import Store
 
 if TYPE_CHECKING:
+    from slurmsync.gcp.bucket import Bucket
     from slurmsync.gcp.client import Google
     from slurmsync.gcp.metadata import Metadata
     from slurmsync.gcp.transport import Transport
@@ -43,7 +45,7 @@ class Context:
             raise UsageError(f"{self.config_path}: cannot read it: {error.strerror}") from None
         self.settings = read_settings(Path(named or beside / "slurmsync.yaml"), bool(named))
         self.dry_run = options.dry_run or self.settings.shadow
-        self.cluster = read_cluster(self.config_path)
+        self.hash_path = beside / ".config.hash"
         self.state_dir = beside / self.settings.state_dir
         self.store = Store(self.state_dir, self.files)
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
@@ -51,6 +53,16 @@ class Context:
 
     def now(self) -> Past:
         return Past(self.host.clock.now())
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return read_cluster(self.config_path)
+
+    def adopt(self, cluster: Cluster) -> None:
+        """Let the rest of the pass use a new config."""
+        if (cluster.project, cluster.key_file) != (self.cluster.project, self.cluster.key_file):
+            vars(self).pop("google", None)
+        self.cluster = cluster
 
     @property
     def slurm(self) -> Slurm:
@@ -82,3 +94,17 @@ class Context:
 
         credentials = Credentials(self.transport, self.cluster.key_file, self.metadata)
         return Google(self.transport, credentials, self.cluster.project)
+
+    @cached_property
+    def bucket(self) -> "Bucket | None":
+        """The pass's one listing; None if there is no bucket or it cannot be listed."""
+        from slurmsync.gcp.bucket import Bucket
+
+        if not self.metadata.bucket_path:
+            return None
+        try:
+            with self.deadline.share(0.2):
+                return Bucket(self.google, self.metadata.bucket_path)
+        except Failure as failure:
+            self.report.error(f"cannot list {self.metadata.bucket_path}: {failure}")
+            return None

@@ -7,8 +7,9 @@ from slurmsync.core.plan import classify_all, plan
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Step
 from slurmsync.core.words import duration
-from slurmsync.duties.change_machines import change_machines, follow_operations
+from slurmsync.duties.change_machines import change_machines
 from slurmsync.duties.context import Context
+from slurmsync.duties.follow import follow_operations
 from slurmsync.duties.observe import observe, with_suspend_exclusions
 from slurmsync.duties.second_look import SecondLook
 from slurmsync.duties.update_nodes import update_nodes

@@ -1,12 +1,14 @@
 """Reads both sides, at the same time, into one situation."""
 
 from slurmsync.core import hostlists
+from slurmsync.core.cluster import Kind
 from slurmsync.core.model import Snapshot
 from slurmsync.core.situation import Situation
 from slurmsync.core.words import count
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
 from slurmsync.gcp.instances import list_instances
+from slurmsync.gcp.tpus import list_tpus
 from slurmsync.slurm.parse import unsuspendable_states
 
 
@@ -15,7 +17,13 @@ def observe(context: Context) -> Situation:
     # The rest of the pass's time is for what was seen before a listing stalled.
     with context.deadline.share(0.6):
         reading_slurm = context.host.start(context.slurm.nodes)
-        inventory = list_instances(context.google, context.cluster.name)
+        google, cluster = context.google, context.cluster
+        tpu_zones = sorted({nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)})
+        reading_tpus = context.host.start(lambda: list_tpus(google, cluster, tpu_zones))
+        inventory = list_instances(google, cluster.name)
+        inventory.merge(tpus := reading_tpus.result())
+        if tpus.listing.gaps:
+            context.report.error(f"cannot list every TPU: {tpus.listing.problem()}")
         listing = inventory.listing
         if listing.gaps:
             context.report.error(
@@ -27,6 +35,7 @@ def observe(context: Context) -> Situation:
         inventory.machines,
         frozenset(listing.locations),
         frozenset(listing.gaps),
+        frozenset(tpus.listing.gaps),
         inventory.unclear | unclear,
     )
     situation = Situation(

@@ -5,8 +5,8 @@ from slurmsync.core.memory import Operation
 from slurmsync.core.placement import Policy, made_for_jobs, of_ended_jobs
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.duties.context import Context
+from slurmsync.duties.follow import fault_of
 from slurmsync.errors import Failure
-from slurmsync.gcp.errors import ApiError
 from slurmsync.gcp.operations import check_operations
 from slurmsync.gcp.policies import delete_policy, list_policies
 
@@ -41,7 +41,7 @@ def _delete(context: Context, policies: list[Policy]) -> None:
             continue
         requested.append(_step(policy.name))
         context.memory.policy_operations[policy.name] = Operation(
-            Action.DELETE_POLICY.value,
+            Action.DELETE_POLICY,
             result.get("name") or "unknown",
             policy.region,
             policy.id,
@@ -73,7 +73,7 @@ def _follow(context: Context, listed: set[str]) -> set[str]:
 def _report_errors(context: Context, errors: dict[str, Failure]) -> None:
     in_use, failures = [], []
     for name, error in errors.items():
-        fault = error.fault if isinstance(error, ApiError) else None
+        fault = fault_of(error)
         if fault in (Fault.IN_USE, Fault.BUSY):  # VMs outlive their job by SuspendTime.
             in_use.append(_step(name))
         elif fault is not Fault.GONE:

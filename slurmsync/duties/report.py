@@ -53,6 +53,7 @@ class Report:
         self.statuses: Counter[NodeStatus] = Counter()
         self.entries: list[Entry] = []
         self.errors: list[str] = []
+        self.diffs: dict[str, list[str]] = {}  # Of the files that a dry run would write.
         self.notices: dict[str, list[str]] = {}  # What needs a person, with the nodes concerned.
 
     @property
@@ -97,4 +98,5 @@ class Report:
             "steps": [entry.as_json() for entry in self.entries],
             "notices": [{"text": text, "names": names} for text, names in self.notices.items()],
             "errors": self.errors,
+            "diffs": {path: "\n".join(lines) for path, lines in self.diffs.items()},
         }

@@ -1,4 +1,4 @@
-"""Whether this host is a controller, a login node or a compute node, and whether it is in charge."""
+"""Whether this host is a controller, a login node or a compute node, and if it is in charge."""
 
 from contextlib import suppress
 

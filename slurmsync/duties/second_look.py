@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 
 from slurmsync.core import confirm
-from slurmsync.core.model import Node
+from slurmsync.core.classify import classify
+from slurmsync.core.model import Node, NodeStatus
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Outcome, Step
+from slurmsync.core.steps import Outcome, Step, group
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
-from slurmsync.gcp.instances import find_instances
+from slurmsync.gcp.instances import Inventory, find_instances
+from slurmsync.gcp.tpus import list_tpus
 
 # Slurm has no conditional update, so this bounds how long a change can go unnoticed.
 _FRESH_FOR = 1.0
@@ -21,15 +23,12 @@ class SecondLook:
         self._context = context
         self._read_at: float | None = None
         self._slurm_failure: Failure | None = None
-        zones = confirm.zones_to_ask(steps, situation)
+        ask = confirm.questions(steps, situation)
         with context.deadline.share(0.5):
-            found = find_instances(context.google, context.cluster.name, zones)
-        if found.listing.gaps:
-            context.report.error(f"cannot look twice at some VMs: {found.listing.problem()}")
-        snapshot = situation.snapshot
-        self._cloud_unclear = {name: "it has no known zone" for name in zones if not zones[name]}
-        self._cloud_unclear |= found.unclear
-        machines = {name: vm for name, vm in snapshot.machines.items() if name not in zones}
+            found = _find_machines(context, ask)
+        self._cloud_unclear = found.unclear
+        snapshot, asked = situation.snapshot, ask.vms.keys() | ask.tpus.keys()
+        machines = {name: vm for name, vm in snapshot.machines.items() if name not in asked}
         self._situation = situation._replace(
             snapshot=snapshot._replace(machines=machines | found.machines)
         )
@@ -58,12 +57,17 @@ class SecondLook:
             self._refresh()
         except Failure as failure:
             report.error(f"cannot look twice at Slurm: {failure}")
-            report.add(steps, Outcome.SKIPPED, "Slurm could not be read again")
+            report.add(steps, Outcome.SKIPPED, "there was no second look")
             return []
         kept = confirm.still_wanted(steps, self._situation)
         names = {step.name for step in kept}
-        dropped = [step for step in steps if step.name not in names]
-        report.add(dropped, Outcome.SKIPPED, "a second look did not confirm it")
+        dropped = (step for step in steps if step.name not in names)
+        for now, alike in group(dropped, lambda step: classify(step.name, self._situation)).items():
+            same = now.status.value == alike[0].topic
+            found = "its node or machine is not as planned" if same else now.why
+            report.add(alike, Outcome.SKIPPED, f"at a second look, {found}")
+            if now.status is NodeStatus.unknown:
+                report.notice(f"unknown: {now.why}", (step.name for step in alike))
         return kept
 
     def _refresh(self) -> None:
@@ -82,3 +86,16 @@ class SecondLook:
             nodes=nodes, unclear=self._cloud_unclear | unclear
         )
         self._situation = self._situation._replace(snapshot=snapshot, now=context.now())
+
+
+def _find_machines(context: Context, ask: confirm.Questions) -> Inventory:
+    found = find_instances(context.google, context.cluster.name, ask.vms)
+    tpus = list_tpus(context.google, context.cluster, sorted({z[0] for z in ask.tpus.values()}))
+    found.merge(tpus)
+    for name, zones in (ask.vms | ask.tpus).items():
+        if not zones or (name in ask.tpus and zones[0] in tpus.listing.gaps):
+            found.unclear[name] = "its machine could not be looked up"
+    for listing in (found.listing, tpus.listing):
+        if listing.gaps:
+            context.report.error(f"cannot look twice at some machines: {listing.problem()}")
+    return found

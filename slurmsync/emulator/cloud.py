@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from slurmsync.clock import Clock
 from slurmsync.emulator.catalog import Catalog
 from slurmsync.emulator.compute import Compute
-from slurmsync.emulator.protocol import Json, Refusal, Request, apply_mask, not_found, parse_mask
+from slurmsync.emulator.protocol import Refusal, Request, apply_mask, not_found, parse_mask
 from slurmsync.emulator.storage import Storage
 from slurmsync.emulator.tpus import Tpus
 
@@ -165,7 +165,8 @@ class Cloud:
             raise Refusal(403, "forbidden", "Missing Metadata-Flavor:Google header.")
         self._spring(Request("metadata", {"path": path}, {}, {}))
         account = "instance/service-accounts/default/"
-        values: dict[str, Json | str] = {
+        values: dict[str, object] = {
+            "instance/network-interfaces/": [{"ip": "192.0.2.2"}, {"ip": "192.0.2.3"}],
             "instance/attributes/": dict(self.attributes),
             "project/project-id": self.project,
         }

@@ -1,7 +1,7 @@
 """`scontrol` and `squeue` for the model, printing what the real ones print."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import hostlist
 
@@ -14,6 +14,9 @@ class Commands:
         self.controller = controller
         self.is_up = True
         self.config = {"SuspendExcStates": "(null)", "SuspendTime": "300 sec"}
+        self.version = "24.11.5"
+        self.hosts = {"controller": True}  # The primary first, and whether each answers.
+        self.reload: Callable[[], bool] = lambda: True  # Whether slurmctld comes back.
         self.history: list[list[str]] = []
 
     def updates(self) -> list[list[str]]:
@@ -22,6 +25,16 @@ class Commands:
     def run(self, argv: Sequence[str]) -> Finished:
         words = [os.path.basename(argv[0]), *argv[1:]]
         self.history.append(words)
+        match words:
+            case ["scontrol", "--version"]:
+                return _output(f"slurm {self.version}\n")
+            case ["scontrol", "show", "hostnames", _] | ["wall", _]:
+                return Finished(0)
+            case ["scontrol", "ping"]:
+                return self._ping()
+            case [*_, "systemctl", "restart", _]:
+                self.is_up = self.reload()
+                return Finished(0)
         if not self.is_up:
             return _error("Unable to contact slurm controller (connect failure)")
         match words:
@@ -30,12 +43,21 @@ class Commands:
                 return _output("".join(map(_record, nodes)) or "No nodes in the system\n")
             case ["scontrol", "show", "config"]:
                 return _output("".join(f"{k:<23} = {v}\n" for k, v in self.config.items()))
+            case ["scontrol", "reconfigure"]:
+                return Finished(0)
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
             case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
                 jobs = self.controller.jobs.values()
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))
         return _error(f"the model does not know {words}")
+
+    def _ping(self) -> Finished:
+        lines = (
+            f"Slurmctld({rank}) at {host} is {'UP' if up and self.is_up else 'DOWN'}\n"
+            for rank, (host, up) in zip(("primary", "backup"), self.hosts.items(), strict=False)
+        )
+        return Finished(0 if self.is_up else 1, "".join(lines).encode())
 
     def _update(self, fields: dict[str, str]) -> Finished:
         reason = fields.get("reason", "").removeprefix('"').removesuffix('"')

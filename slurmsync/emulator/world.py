@@ -84,6 +84,8 @@ class World:
             self.slurm.tick()
 
     def _current_boot(self, name: str) -> str | None:
+        if tpu := self.cloud.tpus.backing(name):
+            return tpu["id"] if tpu["state"] == "READY" else None
         instance = self.compute.find(name)
         return _boot_of(instance) if instance and instance["status"] == "RUNNING" else None
 

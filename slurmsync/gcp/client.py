@@ -72,12 +72,12 @@ class Google:
 
     def call(self, method: str, **parameters: Any) -> Json:
         call = self.prepare(method, **parameters)
-        return self.transport.retrying(lambda: self._execute(call))
+        return self.transport.retrying(lambda: self.execute(call))
 
     def download(self, method: str, **parameters: Any) -> bytes:
         call = Call(method, self._resource(method).call_media(**parameters))
         call.request.postproc = lambda _, content: {"content": content}
-        return bytes(self.transport.retrying(lambda: self._execute(call))["content"])
+        return bytes(self.transport.retrying(lambda: self.execute(call))["content"])
 
     def pages(self, method: str, fields: str, **parameters: Any) -> Iterator[Json]:
         # Only a missing token ends a listing: a page may be empty and still have one.
@@ -121,7 +121,8 @@ class Google:
             self._resources[method] = build_from_document(document, http=self._http)
         return self._resources[method]
 
-    def _execute(self, call: Call) -> Json:
+    def execute(self, call: Call) -> Json:
+        """One try."""
         try:
             result = _judge(call, call.request.execute(), None)
         except (HttpError, ValueError) as error:

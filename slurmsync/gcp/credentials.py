@@ -60,7 +60,7 @@ class Credentials:
                 try:
                     self._source.refresh(self._request)
                 except (GoogleAuthError, ApiError) as error:
-                    said = error.args[0] if error.args else error
+                    said = str(error.args[0] if error.args else error)[:200]
                     self._failure = Failure(f"no usable Google credentials ({said}); {_CURE}")
                     raise self._failure from None
             self._source.apply(headers)
@@ -80,6 +80,8 @@ class Credentials:
 
         def attempt() -> Reply:
             reply = self._transport.send(method, url, body, headers or {})
+            if reply.status == 404 and "/service-accounts/" in url:
+                raise ApiError(404, "notFound", "this VM has no service account")
             if reply.status in (408, 429) or reply.status >= 500:
                 raise from_reply(reply.status, reply.data)
             return reply

@@ -7,6 +7,15 @@ from typing import Any
 from slurmsync.core.faults import sort_fault
 from slurmsync.errors import Failure
 
+# The TPU API's operations fail with gRPC's codes.
+_GRPC = {
+    3: (400, "INVALID_ARGUMENT"),
+    5: (404, "NOT_FOUND"),
+    7: (403, "PERMISSION_DENIED"),
+    8: (503, "RESOURCE_POOL_EXHAUSTED"),
+    9: (400, "FAILED_PRECONDITION"),
+}
+
 
 class ApiError(Failure):
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -32,6 +41,9 @@ def from_reply(status: int, content: bytes) -> ApiError:
 def from_operation(operation: Mapping[str, Any]) -> ApiError | None:
     if "error" not in operation:
         return None
+    if "errors" not in operation["error"] and "code" in operation["error"]:
+        error = operation["error"]
+        return ApiError(*_GRPC.get(error["code"], (500, "UNKNOWN")), error.get("message", ""))
     first = (operation["error"].get("errors") or [{}])[0]
     status = operation.get("httpErrorStatusCode", 500)
     return ApiError(status, first.get("code", "UNKNOWN"), first.get("message", ""))

@@ -40,11 +40,16 @@ class Inventory(NamedTuple):
 
     def add(self, name: str, machine: Machine) -> None:
         other = self.machines.setdefault(name, machine)
-        if other.zone == machine.zone:
+        if (other.name, other.zone, other.is_tpu) == (machine.name, machine.zone, machine.is_tpu):
             self.machines[name] = machine
         else:
-            zones = " and ".join(sorted([other.zone, machine.zone]))
-            self.unclear[name] = f"it has two VMs, in {zones}"
+            zones = " and ".join(sorted({other.zone, machine.zone}))
+            self.unclear[name] = f"it has two {machine.noun}s, in {zones}"
+
+    def merge(self, other: "Inventory") -> None:
+        for name, machine in other.machines.items():
+            self.add(name, machine)
+        self.unclear.update(other.unclear)
 
 
 def list_instances(google: Google, cluster: str) -> Inventory:
@@ -55,7 +60,7 @@ def list_instances(google: Google, cluster: str) -> Inventory:
         if item.get("name") and zone != EVERYWHERE:
             inventory.add(item["name"], _machine(item, zone, cluster))
         else:
-            inventory.listing.gaps[zone] = "listing an instance without a name or zone"
+            inventory.listing.gaps[zone] = "an instance without a name or zone"
     return inventory
 
 
@@ -74,7 +79,7 @@ def find_instances(google: Google, cluster: str, zones: Mapping[str, Sequence[st
             inventory.add(name, _machine(result | {"name": name}, zone, cluster))
         elif not (isinstance(result, ApiError) and result.fault is Fault.GONE):
             inventory.unclear[name] = f"its VM could not be looked up in {zone}"
-            inventory.listing.gaps[zone] = f"not answering ({result})"
+            inventory.listing.gaps[zone] = str(result)
     return inventory
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from slurmsync.core.model import EVERYWHERE
+from slurmsync.core.steps import group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 
@@ -44,9 +45,11 @@ class Listing:
             self.gaps[location] = str(code)
 
     def problem(self) -> str:
+        """One message for each kind of fault, however many places it struck."""
+        kinds = group(sorted(self.gaps), lambda where: self.gaps[where].partition(":")[0])
         return "; ".join(
-            what if where == EVERYWHERE else f"{where} is {what}"
-            for where, what in sorted(self.gaps.items())
+            self.gaps[places[0]] + ("" if EVERYWHERE in places else f" in {', '.join(places)}")
+            for places in kinds.values()
         )
 
 

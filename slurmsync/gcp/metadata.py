@@ -13,6 +13,7 @@ class Metadata(NamedTuple):
     universe: str = ""
     bucket_path: str = ""
     login_group: str = ""
+    control_dns: str = ""
     bucket_is_mounted: bool = False
 
 
@@ -29,6 +30,7 @@ def read_metadata(transport: Transport, timeout: float = 3) -> Metadata:
         universe=attributes.get("universe_domain", ""),
         bucket_path=attributes.get("slurm_bucket_path", ""),
         login_group=attributes.get("slurm_login_group", ""),
+        control_dns=attributes.get("slurm_control_dns", ""),
         bucket_is_mounted=attributes.get("slurm_bucket_mount", "").lower() == "true",
     )
 

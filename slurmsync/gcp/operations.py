@@ -10,6 +10,7 @@ from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import ApiError, from_operation
 
+_GET_OF_TPU = "tpu.projects.locations.operations.get"
 _FIELDS = "status,httpErrorStatusCode,error/errors(code,message)"
 
 
@@ -20,19 +21,28 @@ class Progress(NamedTuple):
 
 
 def check_operations(google: Google, operations: Mapping[str, Operation]) -> dict[str, Progress]:
-    calls = {name: _get(google, operation) for name, operation in operations.items()}
-    return {name: _progress(result) for name, result in google.batch(calls).items()}
+    # The TPU API names an operation by its whole path, and takes no batches.
+    of_tpus = {name: op for name, op in operations.items() if op.id.startswith("projects/")}
+    calls = {name: _get(google, op) for name, op in operations.items() if name not in of_tpus}
+    results = google.batch(calls)
+    for name, operation in of_tpus.items():
+        try:
+            results[name] = google.call(_GET_OF_TPU, name=operation.id, fields="done,error")
+        except Failure as failure:
+            results[name] = failure
+    return {name: _progress(result) for name, result in results.items()}
 
 
 def _get(google: Google, operation: Operation) -> Call:
-    scope = "region" if operation.action == Action.DELETE_POLICY.value else "zone"
+    scope = "region" if operation.action is Action.DELETE_POLICY else "zone"
     where = {scope: operation.location, "operation": operation.id}
     return google.prepare(f"compute.{scope}Operations.get", fields=_FIELDS, **where)
 
 
 def _progress(result: Json | Failure) -> Progress:
     if not isinstance(result, Failure):
-        return Progress(result.get("status") == "DONE", from_operation(result))
+        done = result.get("status") == "DONE" or result.get("done", False)
+        return Progress(done, from_operation(result))
     # Google forgets finished operations, after as little as an hour.
     if isinstance(result, ApiError) and result.fault is Fault.GONE:
         return Progress(done=True)

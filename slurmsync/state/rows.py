@@ -5,6 +5,7 @@ can add fields without a migration.
 """
 
 import math
+from enum import Enum, EnumMeta
 from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
@@ -16,7 +17,7 @@ def encode(value: Any) -> Any:
         return {name: encode(field) for name, field in value._asdict().items()}
     if isinstance(value, tuple):
         return [encode(item) for item in value]
-    return value
+    return value.name if isinstance(value, Enum) else value
 
 
 def decode(value: Any, shape: Any, now: float) -> Any:
@@ -35,6 +36,8 @@ def decode(value: Any, shape: Any, now: float) -> Any:
             raise ValueError(f"a row lacks {min(missing)}")
         types = shape.__annotations__
         return shape(**{key: decode(value[key], types[key], now) for key in value if key in types})
+    if isinstance(shape, EnumMeta) and isinstance(value, str) and value in shape.__members__:
+        return shape[value]
     if type(value) is shape:
         return value
     raise ValueError(f"unexpected value {value!r:.40}")

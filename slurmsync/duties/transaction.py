@@ -1,0 +1,124 @@
+"""Swaps a set of files and restarts a daemon on them, or leaves everything as it was.
+
+The whole change, with the files that it replaces, is saved before the first of them is touched.
+Whichever pass finds that record carries on from the top, so a kill at any point is harmless.
+"""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from slurmsync.duties import daemons
+from slurmsync.duties.context import Context
+from slurmsync.errors import Failure
+from slurmsync.files import read_if_present
+from slurmsync.slurm.parse import decode
+from slurmsync.state import rows
+
+_MOST_TRIES = 2
+
+
+class Swap(NamedTuple):
+    path: str
+    new: str
+    mode: int
+    old: str | None = None
+    old_mode: int = 0o600
+    link: str = ""  # A link to it that does not exist yet.
+
+
+class Change(NamedTuple):
+    hash: str
+    swaps: tuple[Swap, ...]
+    daemon: str = ""
+    tries: int = 0
+    failure: str = ""  # Set once the change is being undone.
+
+
+def swap_for(path: Path, content: str, mode: int, link: str = "") -> Swap | None:
+    """None if the file is already as wanted."""
+    link_path = path.with_name(link) if link else None
+    link = str(link_path) if link_path and not os.path.lexists(link_path) else ""
+    path = path.resolve()  # A site's own link to a file elsewhere stays a link.
+    if (old := read_if_present(path)) is None:
+        return Swap(str(path), content, mode, link=link)
+    swap = Swap(str(path), content, mode, decode(old), path.stat().st_mode & 0o7777, link)
+    return None if (swap.old, swap.old_mode, link) == (content, mode, "") else swap
+
+
+def interrupted(context: Context) -> Change | None:
+    path = _record(context)
+    if (content := read_if_present(path)) is None:
+        return None
+    try:
+        change: Change = rows.decode(json.loads(content), Change, context.now())
+    except ValueError as error:
+        path.replace(path.with_suffix(".damaged"))
+        raise Failure(f"cannot finish an interrupted reconfigure: {path}: {error}") from None
+    return change
+
+
+def carry_out(context: Context, change: Change) -> None:
+    """Raises Failure if the change was undone."""
+    with context.deadline.suspended():
+        if change.tries >= _MOST_TRIES and not change.failure:
+            change = change._replace(failure="it was interrupted twice")
+        if not change.failure:
+            _save(context, change := change._replace(tries=change.tries + 1))
+            change = _apply(context, change)
+        if change.failure:
+            _undo(context, change)
+        _record(context).unlink()
+
+
+def _apply(context: Context, change: Change) -> Change:
+    try:
+        for swap in change.swaps:
+            _write(context, swap.path, swap.new, swap.mode)
+            if swap.link and not os.path.lexists(swap.link):
+                os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
+                context.files.hand_over(Path(swap.link))
+    except OSError as error:
+        # On the first try no daemon has read the new files, so none needs a restart.
+        return change._replace(failure=str(error), daemon=change.daemon * (change.tries > 1))
+    try:
+        if change.daemon:
+            daemons.restart(context, change.daemon)
+    except Failure as failure:
+        return change._replace(failure=str(failure))
+    context.files.write(context.hash_path, change.hash.encode(), 0o644)
+    return change
+
+
+def _undo(context: Context, change: Change) -> None:
+    with suppress(OSError):  # Without the record, the next pass only tries once more first.
+        _save(context, change)
+    for swap in change.swaps:
+        if swap.link:
+            Path(swap.link).unlink(missing_ok=True)
+        if swap.old is None:
+            Path(swap.path).unlink(missing_ok=True)
+        elif swap_for(Path(swap.path), swap.old, swap.old_mode):
+            _write(context, swap.path, swap.old, swap.old_mode)
+    outcome = "the previous files are back"
+    try:
+        if change.daemon == daemons.CONTROLLER:
+            daemons.restart(context, change.daemon)
+    except Failure as failure:
+        outcome += f", but slurmctld may be down: {failure}"
+    _record(context).unlink()
+    raise Failure(f"{change.failure}; {outcome}")
+
+
+def _write(context: Context, path: str, content: str, mode: int) -> None:
+    context.files.write(Path(path), content.encode(errors="surrogateescape"), mode)
+
+
+def _save(context: Context, change: Change) -> None:
+    context.files.write(_record(context), json.dumps(rows.encode(change)).encode())
+
+
+def _record(context: Context) -> Path:
+    return context.state_dir / "reconfigure.json"

@@ -1,0 +1,91 @@
+"""Cloud TPUs, as machines. One TPU backs as many nodes as it has worker VMs."""
+
+import re
+from collections.abc import Iterable
+from math import prod
+
+from slurmsync.core.cluster import Cluster
+from slurmsync.core.model import Machine, Phase
+from slurmsync.core.steps import Action
+from slurmsync.errors import Failure
+from slurmsync.gcp.client import Google, Json
+from slurmsync.gcp.instances import Inventory
+from slurmsync.gcp.listing import Listing, timestamp
+
+_NODES = "tpu.projects.locations.nodes."
+_FIELDS = (
+    "nodes(id,name,state,createTime,schedulingConfig(preemptible,spot),acceleratorConfig/topology,"
+    "networkEndpoints/port,metadata(slurm_cluster_name,slurm_instance_role,slurm_names)),"
+    "unreachable"
+)
+PHASES = {
+    "CREATING": Phase.STARTING,
+    "STARTING": Phase.STARTING,
+    "UNHIDING": Phase.STARTING,
+    "READY": Phase.RUNNING,
+    "STOPPING": Phase.STOPPING,
+    "DELETING": Phase.STOPPING,
+    "HIDING": Phase.STOPPING,
+    "STOPPED": Phase.STOPPED,
+    "PREEMPTED": Phase.STOPPED,
+    "TERMINATED": Phase.STOPPED,
+    "HIDDEN": Phase.SUSPENDED,
+    "RESTARTING": Phase.REPAIRING,
+    "REIMAGING": Phase.REPAIRING,
+    "REPAIRING": Phase.REPAIRING,
+    "UNKNOWN": Phase.UNKNOWN,
+    "STATE_UNSPECIFIED": Phase.UNKNOWN,
+}
+
+
+def list_tpus(google: Google, cluster: Cluster, zones: Iterable[str]) -> Inventory:
+    inventory = Inventory({}, {}, Listing())
+    for zone in zones:
+        try:
+            for page in google.pages(_NODES + "list", _FIELDS, parent=_location(google, zone)):
+                if page.get("unreachable"):
+                    inventory.listing.gaps[zone] = "UNREACHABLE"
+                for item in page.get("nodes", ()):
+                    machine = _machine(item, zone, cluster)
+                    for worker in machine.workers:
+                        if worker.startswith(cluster.name + "-"):
+                            inventory.add(worker, machine)
+        except Failure as failure:
+            inventory.listing.gaps[zone] = str(failure)
+    return inventory
+
+
+def change(google: Google, action: Action, machine: Machine) -> Json:
+    """Sent once: this API has no requestId, and the next pass sees what came of it."""
+    name = f"{_location(google, machine.zone)}/nodes/{machine.name}"
+    body: Json = {} if action is Action.DELETE else {"body": {}}
+    return google.execute(google.prepare(_NODES + action.value, name=name, fields="name", **body))
+
+
+def _location(google: Google, zone: str) -> str:
+    return f"projects/{google.project}/locations/{zone}"
+
+
+def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
+    name, state = item.get("name", "").rpartition("/")[2], item.get("state", "")
+    metadata, nodeset = item.get("metadata", {}), cluster.locate(name).nodeset
+    workers = re.findall(r"WORKER_[0-9]+:([^;\s]+)", metadata.get("slurm_names", ""))
+    return Machine(
+        name,
+        item.get("id") or item.get("createTime", ""),
+        zone,
+        state,
+        PHASES.get(state, Phase.UNKNOWN),
+        ours=metadata.get("slurm_cluster_name") == cluster.name
+        and metadata.get("slurm_instance_role") == "compute",
+        spot=state == "PREEMPTED"
+        or any(item.get("schedulingConfig", {}).values())
+        or bool(nodeset and nodeset.preemptible),
+        started=timestamp(item.get("createTime")),
+        workers=tuple(dict.fromkeys([name, *(workers or cluster.group_of(name, _size(item)))])),
+    )
+
+
+def _size(item: Json) -> int:
+    factors = re.findall(r"[0-9]{1,4}", item.get("acceleratorConfig", {}).get("topology", ""))
+    return len(item.get("networkEndpoints", ())) or max(1, prod(map(int, factors)) // 4)

@@ -1,0 +1,46 @@
+"""Puts a cluster's config into the emulated bucket, as terraform would."""
+
+import yaml
+
+from tests.support.catalog import stock_catalog
+from tests.support.site import SAMPLES
+
+_FOLDERS = {"partitions": "partition_configs", "nodeset": "nodeset_configs"}
+PROGRAMS = ("resume.py", "suspend.py")
+
+
+def publish(site, config, split=False):
+    site.cloud.attributes["slurm_bucket_path"] = "gs://bucket/files"
+    stock_catalog(site.cloud, config)
+    main = dict(config)
+    for key, folder in _FOLDERS.items() if split else ():
+        for name, part in main.pop(key).items():
+            site.cloud.storage.put(f"files/{folder}/{name}.yaml", yaml.safe_dump(part).encode())
+    site.cloud.storage.put("files/config.yaml", yaml.safe_dump(main).encode())
+
+
+def publish_sample(site, layout):
+    site.cloud.attributes["slurm_bucket_path"] = "gs://bucket/files"
+    root = SAMPLES / "configs" / layout
+    root = root / "bucket/cedar-lab-files" if layout == "split" else root
+    for path in filter(lambda path: path.is_file(), root.rglob("*")):
+        site.cloud.storage.put(f"files/{path.relative_to(root)}", path.read_bytes())
+
+
+def renderable(site, size, slurm_conf="ClusterName={name}\ninclude cloud.conf\n", **more):
+    """The site's config with all that rendering needs, and a nodeset of this size."""
+    for program in PROGRAMS:
+        (site.folder / program).write_text("#!/bin/sh\n")
+        (site.folder / program).chmod(0o755)
+    template = "https://www.googleapis.com/compute/v1/projects/p/global/instanceTemplates/c-n"
+    nodeset = {"nodeset_name": "n", "node_count_dynamic_max": size, "instance_template": template}
+    return site.config | {
+        "nodeset": {"n": site.config["nodeset"]["n"] | nodeset},
+        "partitions": {"p": {"partition_name": "p", "partition_nodeset": ["n"]}},
+        "output_dir": str(site.folder / "etc"),
+        "slurm_control_addr": "127.0.0.1",
+        "slurm_conf_tpl": slurm_conf,
+        "slurmdbd_conf_tpl": "StorageUser={db_user}\nStoragePass={db_pass}\n",
+        "cgroup_conf_tpl": "# none\n",
+        **more,
+    }

@@ -1,0 +1,62 @@
+"""Reconfiguring the real slurmctld, with a job running."""
+
+import pytest
+
+from tests.support.bucket import publish, renderable
+from tests.support.real_slurm import PATH
+from tests.support.site import cluster_config
+
+# There is no systemd here, so this stands in for its unit.
+SYSTEMCTL = """#!/bin/bash
+echo "$@" >>"$0.log"
+pid=$(cat "$0.pid" 2>/dev/null) && kill "$pid" 2>/dev/null
+while grep -qs '^State:.[^Z]' "/proc/${pid:-0}/status"; do sleep 0.05; done
+slurmctld -D >>"$0.out" 2>&1 &
+echo $! >"$0.pid"
+"""
+
+
+@pytest.fixture
+def site(slurm, make_real_site):
+    site = make_real_site(cluster_config(1))
+    site.programs = site.folder / "bin"
+    site.programs.mkdir()
+    for name, text in (("systemctl", SYSTEMCTL), ("wall", '#!/bin/sh\necho "$1" >>"$0.log"\n')):
+        (site.programs / name).write_text(text)
+        (site.programs / name).chmod(0o755)
+    slurm.conf = site.folder / "etc/slurm.conf"
+    slurm.env["SLURM_CONF"] = str(slurm.conf)
+    site.env |= {"PATH": f"{site.programs}:{PATH}", "SLURM_CONF": str(slurm.conf)}
+    site.set(reconfigure_deadline=6)
+    return site
+
+
+def change(site, size, *more):
+    lines = [*site.slurm.settings(), *more, "include cloud.conf", ""]
+    config = renderable(site, size, "\n".join(lines), cloud_parameters={"no_comma_params": True})
+    config["nodeset"]["n"]["node_conf"] = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1}
+    config["partitions"]["p"]["partition_conf"] = {"Default": "YES", "DefMemPerCPU": 1}
+    publish(site, config)
+    return site.sync()
+
+
+def test_nodes_are_added_and_a_fatal_config_is_rolled_back_while_a_job_runs(site, slurm):
+    assert change(site, 1).status == 0
+    slurm.run("scontrol", "update", "nodename=c-n-0", "nodeaddr=127.0.0.1")
+    site.add_vm("c-n-0")
+    slurm.boot("c-n-0")
+    job = slurm.submit("c-n-0")
+
+    grown = change(site, 3)
+    assert (grown.status, grown.err) == (0, "")
+    assert set(slurm.states()) == {"c-n-0", "c-n-1", "c-n-2"}
+    assert (site.programs / "systemctl.log").read_text() == "restart slurmctld.service\n" * 2
+    assert "slurmctld restarted" in (site.programs / "wall.log").read_text()
+
+    good = slurm.conf.read_text()
+    assert "Slurm rejects the rendered files" in change(site, 4, "NoSuchKey=1").err
+    fatal = change(site, 4, "PriorityType=priority/nonexistent")
+    assert (fatal.status, slurm.conf.read_text()) == (1, good)
+    assert fatal.err.rstrip().endswith("the previous files are back")
+    assert (len(slurm.states()), slurm.jobs()[job]) == (3, "RUNNING")
+    assert "Restarts=0" in slurm.run("scontrol", "show", "job", job)

@@ -68,6 +68,16 @@ class Host:
 
         return Network()
 
+    def full_name(self) -> str:
+        return socket.getfqdn()
+
+    def address_of(self, name: str) -> str:
+        """Its IPv4 address, or "" if DNS does not know one."""
+        try:
+            return str(socket.getaddrinfo(name, None, socket.AF_INET)[0][4][0])
+        except (OSError, UnicodeError):
+            return ""
+
     def start(self, work: Callable[[], T]) -> Task[T]:
         return Task(work, self.threaded)
 

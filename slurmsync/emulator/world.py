@@ -118,12 +118,19 @@ def _boot_of(instance: Json) -> str:
 
 
 class WorldHost(Host):
-    """A controller in that world. Only Slurm's commands and the clock are not real."""
+    """A controller in that world. Only Slurm's commands, DNS and the clock are not real."""
 
     def __init__(self, world: World, environ: Mapping[str, str]) -> None:
         super().__init__()
         self.world, self.clock, self.environ = world, world.clock, environ
         self.name = f"{world.name}-controller"
+        self.addresses = {self.name: "10.0.0.2"}
+
+    def full_name(self) -> str:
+        return f"{self.name}.internal"
+
+    def address_of(self, name: str) -> str:
+        return self.addresses.get(name, "")
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
         with self.world.cloud.lock:

@@ -1,0 +1,24 @@
+"""cloud_gres.conf: the device files behind each node's GPUs."""
+
+from collections import defaultdict
+
+from slurmsync.render.blueprint import Blueprint
+from slurmsync.render.facts import Facts
+from slurmsync.render.sizes import Gpus
+from slurmsync.render.syntax import document, line
+
+
+def gres_conf(blueprint: Blueprint, facts: Facts) -> str:
+    hostlists: defaultdict[Gpus, list[str]] = defaultdict(list)
+    for nodes in blueprint.plain:
+        size = facts.sizes[nodes.name]
+        gpus = (size if facts.since_25_05 else size._replace(gpu_model="")).gpus
+        if gpus.number:
+            hostlists[gpus].append(nodes.hostlist)
+    return document(_line(gpus, lists) for gpus, lists in hostlists.items())
+
+
+def _line(gpus: Gpus, hostlists: list[str]) -> str:
+    devices = f"/dev/nvidia[0-{gpus.number - 1}]" if gpus.number > 1 else "/dev/nvidia0"
+    nodes = ",".join(hostlists)
+    return line({"NodeName": nodes, "Name": "gpu", "Type": gpus.model, "File": devices})

@@ -1,0 +1,92 @@
+"""From a machine's hardware to the size that Slurm expects of its node."""
+
+import re
+from typing import NamedTuple
+
+from slurmsync.render.blueprint import Conf
+
+KEYS = (
+    "RealMemory",
+    "Boards",
+    "SocketsPerBoard",
+    "CoresPerSocket",
+    "ThreadsPerCore",
+    "CPUs",
+    "Gres",
+)
+_NO_SMT = {"t2a", "t2d", "h3"}
+_SPLIT_NO_SMT = _NO_SMT | {"c4a", "h4d"}
+# For each family, the vCPU counts above which the number of sockets doubles.
+_SOCKETS = {"h3": [0], "a3": [0], "c2d": [56]}
+_SPLIT_SOCKETS = _SOCKETS | {
+    "h4d": [0],
+    "c2": [30],
+    "c3": [44, 88],
+    "c3d": [180],
+    "c4": [48, 96],
+    "c4d": [192],
+    "n1": [64],
+    "n2": [31],
+    "n2d": [64],
+    "n2d-highmem": [23],
+}
+_GPU_GRES = re.compile(r"(?:^|,)gpu:(?:([\w.-]+):)?([0-9]{1,4})(?:,|$)")
+
+
+class Gpus(NamedTuple):
+    number: int = 0
+    model: str = ""
+
+
+class Hardware(NamedTuple):
+    """An instance template with its machine type. What the template leaves unset is 0."""
+
+    machine_type: str
+    vcpus: int
+    memory_mb: int
+    threads_per_core: int = 0
+    visible_cores: int = 0
+    gpus: Gpus = Gpus()
+
+
+class Size(NamedTuple):
+    """Before node_conf has its say."""
+
+    conf: Conf
+    gpu_model: str = ""
+
+    @property
+    def gpus(self) -> Gpus:
+        """As the node's Gres gives them, so that the GRES file cannot disagree with it."""
+        match = _GPU_GRES.search(self.conf["Gres"])
+        return Gpus(int(match[2]), match[1] or self.gpu_model) if match else Gpus()
+
+
+def size_of(hardware: Hardware, split: bool) -> Size:
+    vcpus, family = hardware.vcpus, hardware.machine_type.partition("-")[0]
+    has_smt = vcpus > 1 and family not in (_SPLIT_NO_SMT if split else _NO_SMT)
+    threads = (hardware.threads_per_core or 2) if has_smt else 1
+    cpus = vcpus // 2 if has_smt and threads == 1 else vcpus
+    if not split:
+        threads = 1  # This layout shows Slurm each hyperthread as a core.
+    elif hardware.visible_cores:
+        cpus = hardware.visible_cores * threads
+    sockets = _sockets(hardware, split)
+    gpus = hardware.gpus if not split or "nvidia" in hardware.gpus.model else Gpus()
+    numbers = {
+        # Less what the kernel takes: slurmd drains a node that has less than is promised.
+        "RealMemory": hardware.memory_mb - 400 - 30 * (hardware.memory_mb // 1024),
+        "Boards": 1,
+        "SocketsPerBoard": sockets,
+        "CoresPerSocket": cpus // threads // sockets,
+        "ThreadsPerCore": threads,
+        "CPUs": cpus,
+    }
+    conf = {key: str(max(1, number)) for key, number in numbers.items()}
+    return Size(conf | {"Gres": f"gpu:{gpus.number}" if gpus.number else ""}, gpus.model)
+
+
+def _sockets(hardware: Hardware, split: bool) -> int:
+    table, words = _SPLIT_SOCKETS if split else _SOCKETS, hardware.machine_type.split("-")
+    steps = table.get("-".join(words[:2])) or table.get(words[0], [])
+    return 1 << sum(hardware.vcpus > step for step in steps)

@@ -1,0 +1,98 @@
+"""Fills in the site's own templates for slurm.conf and slurmdbd.conf."""
+
+import re
+from collections.abc import Mapping
+from string import Formatter
+
+from slurmsync.core.words import printable
+from slurmsync.errors import UsageError
+from slurmsync.render.blueprint import Blueprint, Controllers, Template
+from slurmsync.render.facts import Facts
+
+# A nested placeholder would put its value in an error, and a vast width would use up the memory.
+_UNSAFE_FORMAT = re.compile(r"{|\d{4}")
+
+
+def template(origin: str, text: str) -> Template:
+    """With plain line ends, whichever editor saved it."""
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).strip()
+    return Template(origin, text and text + "\n")
+
+
+def fill(template: Template, values: Mapping[str, str]) -> str:
+    """As str.format, but a placeholder is a bare name: no attribute, index or position."""
+    try:
+        for _, name, spec, _ in Formatter().parse(template.text):
+            if name is not None and name not in values:
+                known = ", ".join(sorted(values))
+                shown = printable(name[:60])
+                raise ValueError(f"unknown placeholder {{{shown}}}, expected one of {known}")
+            if spec and _UNSAFE_FORMAT.search(spec):
+                raise ValueError(f"the format of {{{name}}} is nested or too wide")
+        return template.text.format_map(values)
+    except ValueError as error:
+        raise UsageError(f"{template.origin}: {error} (write a brace as {{{{ or }}}})") from None
+
+
+def slurm_conf(blueprint: Blueprint, facts: Facts) -> str:
+    controllers = blueprint.controllers
+    address = controllers.address or facts.full_name
+    values = _common(blueprint) | {
+        "name": blueprint.name,
+        "control_addr": address,
+        "control_host_port": controllers.port,
+        "scripts": facts.programs.scripts_dir,
+        "mpi_default": "pmi2" if blueprint.open_mpi else "none",
+    }
+    if blueprint.split:
+        values |= {
+            "slurmctld_hosts": _slurmctld_hosts(controllers, facts.addresses),
+            "accounting_storage_host": address if controllers.has_attachment else controllers.host,
+            "accounting_storage_backup_host": _accounting_backup(controllers, facts.addresses),
+        }
+    return fill(blueprint.slurm_conf, values)
+
+
+def slurmdbd_conf(blueprint: Blueprint, facts: Facts) -> str:
+    controllers, database = blueprint.controllers, facts.database
+    values = _common(blueprint) | {
+        "db_name": database.name,
+        "db_user": database.user,
+        "db_pass": database.password or '""',
+        "db_host": database.host,
+        "db_port": database.port,
+    }
+    if blueprint.split:
+        backup = f"\nDbdBackupHost={controllers.backup}" if controllers.backup else ""
+        values["dbd_host_str"] = f"DbdHost={controllers.host}{backup}"
+    return fill(blueprint.slurmdbd_conf, values)
+
+
+def _common(blueprint: Blueprint) -> dict[str, str]:
+    values = {
+        "control_host": blueprint.controllers.host,
+        "slurmlog": "/var/log/slurm",
+        "state_save": "/var/spool/slurm",
+    }
+    if blueprint.split:
+        values["auth_key"] = "slurm" if blueprint.slurm_auth else "munge"
+    return values
+
+
+def _slurmctld_hosts(controllers: Controllers, dns: Mapping[str, str]) -> str:
+    host, backup = controllers.host, controllers.backup
+    addresses = {host: dns.get(host) or controllers.address or host}
+    if backup:
+        addresses[backup] = _backup_address(controllers, dns)
+    return "\n".join(f"SlurmctldHost={name}({address})" for name, address in addresses.items())
+
+
+def _accounting_backup(controllers: Controllers, dns: Mapping[str, str]) -> str:
+    by_address = controllers.has_attachment
+    backup = _backup_address(controllers, dns) if by_address else controllers.backup
+    host = controllers.accounting_backup or backup
+    return host and f"AccountingStorageBackupHost={host}"
+
+
+def _backup_address(controllers: Controllers, dns: Mapping[str, str]) -> str:
+    return controllers.backup_address or dns.get(controllers.backup) or controllers.backup

@@ -1,0 +1,177 @@
+"""Gathers the facts that Slurm's files depend on, and renders them. Nothing is written."""
+
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from slurmsync.config.blueprint import parse_blueprint, parse_plain_nodesets
+from slurmsync.config.section import Section
+from slurmsync.config.yamlfile import read_yaml
+from slurmsync.duties.context import Context
+from slurmsync.errors import Failure, UsageError
+from slurmsync.gcp import catalog
+from slurmsync.log import log
+from slurmsync.render.blueprint import Blueprint, Nodes, Template
+from slurmsync.render.facts import Database, Fabric, Facts, Programs
+from slurmsync.render.files import SlurmFile, slurm_files, topology_file
+from slurmsync.render.installed import keep_sizes
+from slurmsync.render.sizes import Size, size_of
+from slurmsync.render.templates import template
+
+_PASSWORD = re.compile(r"^[ \t]*StoragePass[ \t]*=[ \t]*(\S.*?)\s*$", re.IGNORECASE | re.MULTILINE)
+
+
+class Rendered(NamedTuple):
+    files: list[SlurmFile]
+    secrets: tuple[str, ...]  # To mask wherever the files, or the ones they replace, are shown.
+
+
+def render_files(
+    context: Context, config: Section, split: bool, folder: Path, physical_hosts: Mapping[str, str]
+) -> Rendered:
+    """`config` is the new one; the previous one is still at the context's path."""
+    blueprint = parse_blueprint(config, split)
+    since_25_05 = split and _slurm_version(context) >= (25, 5)
+    controllers = blueprint.controllers
+    names = filter(None, [controllers.host, controllers.backup] if split else [])
+    facts = Facts(
+        since_25_05,
+        programs=_programs(context, blueprint, folder, since_25_05),
+        sizes=_sizes(context, blueprint, folder),
+        fabric=_fabric(context, blueprint, physical_hosts),
+        database=_database(context, blueprint),
+        full_name="" if controllers.address else context.host.full_name(),
+        addresses={name: context.host.address_of(name) for name in names},
+    )
+    files = slurm_files(blueprint, facts)
+    return Rendered(files, _secrets(facts.database, files, folder))
+
+
+def render_topology(
+    context: Context, config: Section, physical_hosts: Mapping[str, str]
+) -> SlurmFile | None:
+    """The split layout's topology file alone."""
+    blueprint = parse_blueprint(config, split=True)
+    if not blueprint.plain:
+        return None
+    fabric = _fabric(context, blueprint, physical_hosts)
+    return topology_file(blueprint, fabric, _slurm_version(context) >= (25, 5))
+
+
+def _slurm_version(context: Context) -> tuple[int, ...]:
+    """Empty, and so older than any, if it cannot be read."""
+    with suppress(Failure):
+        if match := re.search(rb"([0-9]+)\.([0-9]+)", context.slurm.run("scontrol", "--version")):
+            return int(match[1]), int(match[2])
+    return ()
+
+
+def _project(context: Context, blueprint: Blueprint) -> str:
+    return blueprint.project or context.google.project
+
+
+def _sizes(context: Context, blueprint: Blueprint, folder: Path) -> dict[str, Size]:
+    if not blueprint.plain:
+        return {}
+    links = [nodes.instance_template for nodes in blueprint.plain]
+    hardware = catalog.read_hardware(context.google, _project(context, blueprint), links)
+    sizes = {
+        nodes.name: size_of(hardware[nodes.instance_template], blueprint.split)
+        for nodes in blueprint.plain
+    }
+    return keep_sizes(sizes, blueprint.plain, _previous(context), _read(folder / "cloud.conf"))
+
+
+def _previous(context: Context) -> list[Nodes]:
+    path = context.config_path
+    try:
+        return parse_plain_nodesets(Section(read_yaml(path), str(path)))
+    except UsageError:
+        return []
+
+
+def _fabric(context: Context, blueprint: Blueprint, physical_hosts: Mapping[str, str]) -> Fabric:
+    types = {(nodes.zone, nodes.tpu_type) for nodes in blueprint.tpus if not nodes.tpu_topology}
+    found = {
+        key: catalog.read_tpu_topology(context.google, _project(context, blueprint), *key)
+        for key in sorted(types)
+    }
+    topologies = {n.name: n.tpu_topology or found[n.zone, n.tpu_type] for n in blueprint.tpus}
+    return Fabric(physical_hosts, topologies)
+
+
+def _database(context: Context, blueprint: Blueprint) -> Database:
+    if not blueprint.cloud_sql:
+        return Database()
+    return catalog.read_database(context.google, _project(context, blueprint), blueprint.name)
+
+
+def _secrets(database: Database, files: list[SlurmFile], folder: Path) -> tuple[str, ...]:
+    """Longest first, so that masking one leaves no part of another."""
+    texts = [file.content for file in files if file.name == "slurmdbd.conf"]
+    with suppress(Failure):  # Whoever cannot read it cannot show it either.
+        texts.append(_read(folder / "slurmdbd.conf"))
+    passwords = {database.password, *_PASSWORD.findall("\n".join(texts))} - {"", '""'}
+    return tuple(sorted(passwords, key=lambda password: (-len(password), password)))
+
+
+def _programs(context: Context, blueprint: Blueprint, folder: Path, since_25_05: bool) -> Programs:
+    scripts = Path(blueprint.install_dir or context.config_path.parent)
+    job_submit = _job_submit(scripts) if since_25_05 and blueprint.uses_tpus else None
+    lua = folder / "job_submit.lua"
+    return Programs(
+        scripts_dir=str(scripts),
+        resume=_power_program(blueprint, scripts, "resume"),
+        suspend=_power_program(blueprint, scripts, "suspend"),
+        hooks=_hooks(blueprint, Path(context.settings.custom_scripts_dir)),
+        job_submit=job_submit,
+        has_job_submit=blueprint.uses_tpus and bool(job_submit or _if_there(lua)),
+    )
+
+
+def _power_program(blueprint: Blueprint, scripts: Path, verb: str) -> str:
+    # The wrappers came partway through the life of the split layout.
+    names = [f"{verb}_wrapper.sh", f"{verb}.py"]
+    for name in names if blueprint.split else reversed(names):
+        if os.path.isfile(scripts / name):
+            return str(scripts / name)
+    problem = f"{scripts} has neither {' nor '.join(names)}, so Slurm could not {verb} a node"
+    raise UsageError(f"{blueprint.source}: install_dir: {problem}")
+
+
+def _hooks(blueprint: Blueprint, custom_scripts: Path) -> dict[str, str]:
+    hooks = {}
+    for hook in ("prolog", "epilog"):
+        if hook in blueprint.hooks:
+            hooks[hook.title()] = f"{custom_scripts}/{hook}.d/*"
+        if blueprint.split and f"task_{hook}" in blueprint.hooks:
+            # Slurm takes no pattern here, so the cluster's setup installs one that runs the rest.
+            runner = custom_scripts / f"task_{hook}.d" / f"task-{hook}"
+            hooks[f"Task{hook.title()}"] = _if_there(runner)
+    return hooks
+
+
+def _job_submit(scripts: Path) -> Template | None:
+    path = scripts / "job_submit.lua.tpl"
+    found = template(str(path), _read(path))
+    return found if found.text else None
+
+
+def _if_there(program: Path) -> str:
+    if os.path.isfile(program):
+        return str(program)
+    log.warning("%s does not exist, so cloud.conf does without it", program)
+    return ""
+
+
+def _read(path: Path) -> str:
+    """Empty if there is no such file."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except FileNotFoundError:
+        return ""
+    except OSError as error:
+        raise Failure(f"cannot read {path}: {error.strerror}") from None

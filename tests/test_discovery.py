@@ -8,6 +8,7 @@ from googleapiclient.discovery_cache import get_static_doc
 
 from slurmsync.emulator.protocol import parse_mask
 from slurmsync.gcp import routes
+from tests.support.bucket import publish, renderable
 from tests.support.site import cluster_config
 
 VERSIONS = {"compute": "v1", "storage": "v1", "tpu": "v2", "secretmanager": "v1"}
@@ -70,14 +71,27 @@ def test_route(site, method):
 
 
 def exercise_every_route(make_site):
-    site = make_site(cluster_config())
+    tpu = {"node_count_dynamic_max": 3, "zone": "us-central1-a", "node_type": "v2-8"}
+    tpu |= {"preserve_tpu": True, "preemptible": True}
+    site = make_site(cluster_config(nodeset_tpu={"t": tpu}))
     yield site
     site.up(0, spot=True, status="TERMINATED")
     site.stray("c-n-1")
     site.compute.add_policy("c-n-7-0")
     site.compute.start_errors["c-n-0"] = "QUOTA_EXCEEDED"
     site.compute.unreachable = {"europe-west4-a"}
+    site.cloud.tpus.add(["c-t-0"], "c")
+    site.cloud.tpus.add(["c-t-1"], "c", "STOPPED")
+    site.cloud.tpus.out_of_capacity = True
+    site.force("c-t-1", "IDLE")
     site.minutes(2)
+
+    config = renderable(site, 8, cloudsql_secret="set")
+    regional = "projects/p/regions/us-central1/instanceTemplates/r"
+    config["nodeset"]["r"] = {"node_count_dynamic_max": 1, "instance_template": regional}
+    publish(site, config)
+    site.cloud.catalog.secrets["c-slurm-secret-cloudsql"] = b"{}"
+    site.run("--dry-run")
 
 
 def test_masks_bodies_and_the_emulators_whole_replies(make_site):

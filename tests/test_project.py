@@ -25,9 +25,14 @@ def imports(folder):
                 yield node.id
 
 
-def test_core_imports_no_io_and_no_clock():
-    outside = {name for name in imports("core") if not name.startswith("slurmsync.core")}
-    assert {name.partition(".")[0] for name in outside} - PURE == set()
+@pytest.mark.parametrize(
+    ("folder", "more"),
+    [("core", set()), ("render", {"slurmsync.errors", "base64", "hashlib", "math", "yaml"})],
+)
+def test_pure_code_imports_no_io_and_no_clock(folder, more):
+    inside = ("slurmsync.core", f"slurmsync.{folder}")
+    outside = {name for name in imports(folder) if not name.startswith(inside)}
+    assert {name.partition(".")[0] for name in outside - more} - PURE == set()
 
 
 def test_the_emulator_shares_no_parsing_or_rules():

@@ -18,17 +18,17 @@ class Files:
         with suppress(KeyError):
             owners.append(pwd.getpwnam("slurm")[2:4])
         others = (owner for owner in owners if owner[0] != 0)
-        self._owner = next(others, None) if os.geteuid() == 0 else None
+        self.owner = next(others, None) if os.geteuid() == 0 else None
 
     def hand_over(self, target: int | Path) -> None:
-        if self._owner is None:
+        if self.owner is None:
             return
         # NFS may refuse root, and then the file is still better than none.
         with suppress(PermissionError):
             if isinstance(target, int):
-                os.fchown(target, *self._owner)
+                os.fchown(target, *self.owner)
             else:
-                os.lchown(target, *self._owner)
+                os.lchown(target, *self.owner)
 
     def make_folder(self, path: Path) -> None:
         if path.is_dir():
@@ -76,7 +76,7 @@ class Files:
 def read_if_present(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 

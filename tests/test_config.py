@@ -84,7 +84,7 @@ def test_a_missing_file_exits_2(site):
     [
         ({"orfan_grace": 1}, "orfan_grace: no such setting; did you mean orphan_grace?"),
         ({"orphan_grace": "soon"}, "orphan_grace: expected a duration such as 90s"),
-        ({"pass_deadline": 0}, "pass_deadline: expected a duration above zero"),
+        ({"pass_deadline": 0}, "pass_deadline: expected a value above zero"),
         ({"brake_percent": 101}, "brake_percent: expected a whole number from 0 to 100"),
         ({"slurm_drain_reasons": "x"}, "slurm_drain_reasons: expected a list"),
     ],

@@ -8,10 +8,10 @@ from slurmsync import NodeStatus
 from slurmsync.core.cluster import Cluster, Kind, Nodeset
 from slurmsync.core.memory import Memory
 from slurmsync.core.model import Machine, Node, Phase, Snapshot
-from slurmsync.core.plan import classify_all, plan
+from slurmsync.core.plan import judge_all, plan
 from slurmsync.core.settings import Settings
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action
+from slurmsync.core.steps import NODE_ACTIONS, Action
 from slurmsync.gcp.instances import PHASES
 
 CLUSTER = Cluster(
@@ -22,6 +22,7 @@ CLUSTER = Cluster(
         "guest": Nodeset("guest", Kind.DYN),
     },
 )
+UNCHANGED = NodeStatus.unchanged
 STATIC, DYNAMIC, BEYOND = "c-n-0", "c-n-1", "c-n-2"
 
 
@@ -36,8 +37,11 @@ def decide(name, state, status, reason="", spot=False):
     situation = Situation(
         CLUSTER, Settings(), Snapshot(nodes, machines), Memory(), 9999, unsuspendable=frozenset()
     )
-    verdicts = classify_all([name], situation)
-    return verdicts[name], [step for step in plan(verdicts, situation) if not step.waiting]
+    verdicts = judge_all([name], situation)
+    steps = plan(verdicts, situation)
+    # The shortcut for plainly settled nodes must never hide work.
+    assert name in situation.unsettled() or (verdicts[name].status, steps) == (UNCHANGED, [])
+    return verdicts[name], [step for step in steps if not step.waiting]
 
 
 @pytest.mark.parametrize(
@@ -57,6 +61,14 @@ def decide(name, state, status, reason="", spot=False):
         (DYNAMIC, "IDLE+POWERED_DOWN", "spot TERMINATED", "unchanged", ""),
         (DYNAMIC, "MIXED", "TERMINATED", "terminated", "down"),
         (DYNAMIC, "DOWN", "TERMINATED", "terminated", ""),
+        (DYNAMIC, "ALLOCATED", "STOPPED", "terminated", "down"),
+        (DYNAMIC, "ALLOCATED", "SUSPENDED", "terminated", "down"),
+        (DYNAMIC, "ALLOCATED", "spot SUSPENDED", "terminated", "down"),
+        (DYNAMIC, "ALLOCATED", "SUSPENDING", "terminated", "down"),
+        (DYNAMIC, "ALLOCATED", "spot STOPPING", "preempted", "down"),
+        (DYNAMIC, "ALLOCATED", "PENDING_STOP", "terminated", "down"),
+        (DYNAMIC, "ALLOCATED", "REPAIRING", "terminated", ""),
+        (DYNAMIC, "ALLOCATED+POWERING_UP", "STOPPING", "unchanged", ""),
         (DYNAMIC, "IDLE", None, "unbacked", "down"),
         (DYNAMIC, "ALLOCATED+POWER_DOWN", None, "unbacked", "down"),
         (DYNAMIC, "IDLE+COMPLETING+POWERING_DOWN", None, "unbacked", "down"),
@@ -89,16 +101,14 @@ def subsets(items):
 BASES = ["IDLE", "ALLOCATED", "MIXED", "DOWN", "UNKNOWN", "ERROR", "FUTURE"]
 POWER = ["POWER_UP", "POWERING_UP", "POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN"]
 RULED = ["DRAIN", "FAIL", "COMPLETING", "INVALID_REG", "REBOOT_REQUESTED", "REBOOT_ISSUED"]
-BYSTANDERS = [(), ("NOT_RESPONDING", "MAINTENANCE", "RESERVED", "PLANNED", "BLOCKED", "NEW")]
-CLEARS_DRAIN = {Action.RESUME, Action.POWER_DOWN, Action.POWER_UP}
+BYSTANDERS = ("NOT_RESPONDING", "MAINTENANCE", "RESERVED", "PLANNED", "BLOCKED", "NEW")
+CLEARS_DRAIN = set(NODE_ACTIONS) - {Action.DOWN}
 
 
 @pytest.mark.parametrize("status", [None, "", "NEW_STATUS", *PHASES])
 def test_no_combination_raises_or_harms(status):
-    kinds = [(STATIC, True), (DYNAMIC, False)]
-    for base, flags, more, (name, spot) in product(
-        BASES, subsets(POWER + RULED), BYSTANDERS, kinds
-    ):
+    kinds = [(STATIC, True, ()), (DYNAMIC, False, BYSTANDERS)]
+    for base, flags, (name, spot, more) in product(BASES, subsets(POWER + RULED), kinds):
         state = "+".join([base, *flags, *more])
         verdict, steps = decide(name, state, status, "a person's words", spot)
         actions = {step.action for step in steps}

@@ -18,7 +18,8 @@ def main(argv: Sequence[str] | None = None, host: Host | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
-        command = import_module(f"slurmsync.cli.{arguments.command}")
+        module = "hold" if arguments.command == "release" else arguments.command
+        command = import_module(f"slurmsync.cli.{module}")
         return int(command.run(arguments, host or Host()))
     except (UsageError, Failure, OSError) as error:
         if not isinstance(error, BrokenPipeError):

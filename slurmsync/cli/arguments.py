@@ -1,10 +1,13 @@
 """The commands and their flags."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from typing import Any
 
 from slurmsync import __version__
+from slurmsync.core.words import parse_duration
 
+_TEN_YEARS = 3650 * 86400
 _EPILOG = """Exit status: 0 done, or another pass holds the lock; 1 something failed, could not be
 read, or met the brake; 2 wrong usage or configuration."""
 
@@ -28,6 +31,31 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, parents=[common])
 
+    nodes: dict[str, Any] = {
+        "metavar": "NODES",
+        "help": "a hostlist such as c-gpu-[0-3], or a nodeset",
+    }
+    command("status", "the nodesets, the last successful pass, and what needs a person")
+    add = command("explain", "one node: both states, the rule, what happens next").add_argument
+    add("node", metavar="NODE")
+    add = command("jobs", "the jobs that lost a node, and what became of them").add_argument
+    add("--since", **_length("7d", "how far back"))
+    add = command("history", "every action, with its evidence and outcome").add_argument
+    add("nodes", nargs="*", **nodes)
+    add("--since", **_length("1d", "how far back"))
+    for name, summary in (("hold", "hands off these nodes"), ("release", "end a hold")):
+        add = command(name, summary).add_argument
+        add("nodes", nargs="*", **nodes)
+        add("--all", action="store_true", help="every node")
+        if name == "hold":
+            add("--for", dest="length", **_length("1h", "how long"))
+            add("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
+    add = command("wait", "wait until nodes are up, or their machines are gone").add_argument
+    add("nodes", nargs="+", **nodes)
+    add("--until", choices=("up", "gone"), default="up", help="what to wait for (default: up)")
+    add("--timeout", **_length("10m", "when to give up"))
+    command("watch", "stay running: a pass every minute, and one at once after a preemption")
+    command("doctor", "check the installation, and say how to cure what is wrong")
     command("demo", "repair a made-up cluster; needs no cloud account, Slurm or root")
 
     defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
@@ -36,6 +64,20 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         parser.error(f"--dry-run, --force and --release-brake do not go with {arguments.command}")
     arguments.command = arguments.command or "sync"
     return arguments
+
+
+def _length(default: str, meaning: str) -> dict[str, Any]:
+    def duration(text: str) -> float:
+        try:
+            seconds = parse_duration(text)
+        except ValueError as error:
+            raise ArgumentTypeError(f"expected {error}, found {text!r}") from None
+        if not 0 < seconds <= _TEN_YEARS:
+            raise ArgumentTypeError("expected a duration above zero, and of at most ten years")
+        return seconds
+
+    summary = f"{meaning} (default: {default})"
+    return {"type": duration, "default": default, "metavar": "DURATION", "help": summary}
 
 
 def _common() -> ArgumentParser:

@@ -7,7 +7,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from slurmsync.cli.terminal import OUTCOME_STYLES, say, styled, table
+from slurmsync.cli import main
+from slurmsync.cli.terminal import OUTCOME_STYLES, heading, say, styled, table
 from slurmsync.core import hostlists
 from slurmsync.duties.context import Context, Options
 from slurmsync.emulator import showcase
@@ -32,16 +33,23 @@ def run(arguments: Namespace, host: Host) -> int:
         before = _cluster(world)
         passes = _converge(world, controller, Options(str(config)), arguments)
         after = _cluster(world)
+        if not arguments.json:
+            _show(before, passes, after)
+            for command in (["jobs"], ["status"], ["explain", "demo-spot-1"]):
+                heading(f"$ slurmsync {' '.join(command)}")
+                main(["--config", str(config), *command], controller)
     if arguments.json:
         print(json.dumps({"before": before, "passes": passes, "after": after}))
-        return 0
+    return 0
+
+
+def _show(before: dict[str, Any], passes: list[dict[str, Any]], after: dict[str, Any]) -> None:
     say("A made-up cluster: Google is emulated on loopback, Slurm is a model, the pass is real.")
     _show_cluster("Before", before)
     _show_passes(passes)
     _show_cluster("After", after)
     say()
     say(f"Converged: the last {_QUIET_PASSES} of {len(passes)} passes changed nothing.", "green")
-    return 0
 
 
 def _converge(
@@ -89,20 +97,15 @@ def _cluster(world: World) -> dict[str, Any]:
     }
 
 
-def _heading(text: str) -> None:
-    say()
-    say(text, "bold")
-
-
 def _show_cluster(title: str, cluster: dict[str, Any]) -> None:
-    _heading(title)
+    heading(title)
     rows = ([str(value or "-") for value in node.values()] for node in cluster["nodes"])
     table(["Node", "Slurm", "VM", "Job", "Reason"], rows)
     say("Placement policies: " + ", ".join(cluster["policies"]))
 
 
 def _show_passes(passes: list[dict[str, Any]]) -> None:
-    _heading("Actions, one pass a minute")
+    heading("Actions, one pass a minute")
     table(
         ["Pass", "Status", "Action", "On", "Outcome", "Why"],
         (

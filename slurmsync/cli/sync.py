@@ -40,10 +40,9 @@ def run(arguments: Namespace, host: Host) -> int:
 
 def one_pass(context: Context, arguments: Namespace) -> bool:
     """Return False if another pass holds the lock."""
-    beside, settings = context.config_path.parent, context.settings
+    settings, pid_file = context.settings, context.pid_path
     with ExitStack() as stack:
         if not (context.dry_run or arguments.force):
-            pid_file = beside / settings.pid_file
             # An operator's order must not be lost to a scheduled pass.
             patience = settings.pass_deadline + _LAST_WORD if arguments.release_brake else 0
             if not stack.enter_context(pid_lock(pid_file, context.files, patience)):
@@ -59,7 +58,7 @@ def one_pass(context: Context, arguments: Namespace) -> bool:
         cluster = context.cluster
         if not arguments.dry_run:
             log_file = to_file(
-                beside / (settings.log_file or f"{cluster.log_dir}/slurmsync.log"),
+                context.log_path,
                 context.files,
                 debug=arguments.debug or cluster.debug,
                 traces=arguments.trace_api or cluster.trace_api,

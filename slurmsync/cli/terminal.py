@@ -1,6 +1,8 @@
 """Tables and colour for people. Cells are never read as markup, since reasons are free text."""
 
+import json
 import sys
+import time
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -8,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from slurmsync.core.words import printable
+from slurmsync.core.words import duration, printable
 
 Cell = str | Text
 OUTCOME_STYLES = {"done": "green", "failed": "red", "waiting": "yellow", "skipped": "yellow"}
@@ -38,3 +40,26 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
 def _console() -> Console:
     # A pipe has no width, and wrapped cells would defeat grep.
     return Console(highlight=False, width=None if sys.stdout.isatty() else 200)
+
+
+def heading(text: str) -> None:
+    say()
+    say(text, "bold")
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> None:
+    """A label and a value on each line."""
+    for label, value in pairs:
+        _console().print(styled(f"{label:<9} ", "bold") + styled(value), soft_wrap=True)
+
+
+def clock_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def relative(moment: float, now: float) -> str:
+    return f"in {duration(moment - now)}" if moment > now else f"{duration(now - moment)} ago"
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document))

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.settings import Seconds, Settings
+from slurmsync.core.settings import NodesetSettings, Seconds, Settings
 
 _ABOVE_ZERO = (
     "pass_deadline",
@@ -14,6 +14,9 @@ _ABOVE_ZERO = (
     "command_timeout",
     "request_timeout",
     "operation_deadline",
+    "journal_megabytes",
+    "watch_interval",
+    "pass_interval",
 )
 
 
@@ -24,10 +27,14 @@ def read_settings(path: Path, required: bool) -> Settings:
     settings = Settings(**_fields(section, Settings))
     for key in _ABOVE_ZERO:
         if not getattr(settings, key):
-            raise section.wrong(key, "a duration above zero")
+            raise section.wrong(key, "a value above zero")
     if settings.brake_percent > 100:
         raise section.wrong("brake_percent", "a whole number from 0 to 100")
-    return settings
+    nodesets = {
+        name: settings.of(name)._replace(**_fields(entry, NodesetSettings))
+        for name, entry in section.sections("nodesets")
+    }
+    return settings._replace(nodesets=nodesets)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -45,7 +52,7 @@ def _fields(section: Section, shape: Any) -> dict[str, Any]:
     return {
         key: _field(section, key, types[key])
         for key, value in section.values.items()
-        if key in section or value == []  # An empty list is a choice.
+        if key != "nodesets" and (key in section or value == [])  # An empty list is a choice.
     }
 
 

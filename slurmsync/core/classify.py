@@ -1,23 +1,15 @@
 """The decision table: from a node and its machine to a status, and why. First match wins."""
 
-from typing import NamedTuple
-
-from slurmsync.core.cluster import Kind, Place
-from slurmsync.core.hostlists import is_safe_name
-from slurmsync.core.model import Machine, Node, NodeStatus, Phase
+from slurmsync.core import causes
+from slurmsync.core.boots import refusal_of
+from slurmsync.core.cluster import Place
+from slurmsync.core.leaks import Trouble, in_trouble_since
+from slurmsync.core.model import Cause, Machine, Node, NodeStatus, Phase
 from slurmsync.core.recovery import is_preserved
 from slurmsync.core.situation import Situation
+from slurmsync.core.verdict import Verdict, leave
 
 _KNOWN_BASES = frozenset({"IDLE", "ALLOCATED", "MIXED", "DOWN"})
-
-
-class Verdict(NamedTuple):
-    status: NodeStatus
-    why: str
-
-
-def _leave(why: str) -> Verdict:
-    return Verdict(NodeStatus.unchanged, why)
 
 
 def classify(name: str, situation: Situation) -> Verdict:
@@ -25,7 +17,7 @@ def classify(name: str, situation: Situation) -> Verdict:
     if verdict.status is NodeStatus.orphan:
         for worker in situation.snapshot.machines[name].workers:
             if _classify_alone(worker, situation).status is not NodeStatus.orphan:
-                return _leave("its TPU also backs a node that is in use")
+                return leave("its TPU also backs a node that is in use")
     return verdict
 
 
@@ -33,39 +25,25 @@ def _classify_alone(name: str, situation: Situation) -> Verdict:
     snapshot = situation.snapshot
     node, machine = snapshot.nodes.get(name), snapshot.machines.get(name)
     place = situation.cluster.locate(name)
-    if verdict := _not_ours(name, node, machine, place, situation):
-        return verdict
+    if why := situation.why_not_managed(name):
+        return leave(why)
+    if machine and not machine.ours:
+        why = f"the {machine.noun} of that name is not labelled as this cluster's compute node"
+        return Verdict(NodeStatus.unknown if place.defined else NodeStatus.unchanged, why)
     if name in snapshot.unclear:
         return Verdict(NodeStatus.unknown, snapshot.unclear[name])
     if node is None:
         return _without_node(machine, place)
-    if node.base not in _KNOWN_BASES or not is_safe_name(node.name):
+    if node.base not in _KNOWN_BASES:
         return _unknown(node, machine)
     if machine is None:
         if not situation.sees_all_of(place.nodeset):
-            return _leave("its VM was not listed, but part of the cloud could not be read")
+            return leave("its VM was not listed, but part of the cloud could not be read")
         if place.nodeset is None and node.has_jobs:
             # It may run on a TPU, or in a region, that only its nodeset would have led us to.
             return Verdict(NodeStatus.unknown, "it has jobs, but no nodeset and no VM that we see")
-        return _without_machine(node, place, situation)
-    return _with_both(node, machine, situation)
-
-
-def _not_ours(
-    name: str, node: Node | None, machine: Machine | None, place: Place, situation: Situation
-) -> Verdict | None:
-    if not name.startswith(situation.cluster.name + "-"):
-        return _leave("its name lacks this cluster's prefix")
-    if place.nodeset and place.nodeset.kind in (Kind.GKE, Kind.DYN):
-        return _leave(f"{place.nodeset.kind.value} nodes are left to whatever makes them")
-    if node and not node.has("CLOUD", "DYNAMIC_NORM"):
-        return _leave("it is not a cloud node")
-    if node and "CLOUD" not in node.flags and place.nodeset is None:
-        return _leave("it registered itself and is in no nodeset, as login nodes do")
-    if machine and not machine.ours:
-        why = f"the {machine.noun} of that name is not labelled as this cluster's compute node"
-        return Verdict(NodeStatus.unknown if place.defined else NodeStatus.unchanged, why)
-    return None
+        return _without_machine(name, node, situation)
+    return _with_both(name, node, machine, situation)
 
 
 def _unknown(node: Node | None, machine: Machine | None) -> Verdict:
@@ -77,90 +55,102 @@ def _unknown(node: Node | None, machine: Machine | None) -> Verdict:
 def _without_node(machine: Machine | None, place: Place) -> Verdict:
     # A node that Slurm hides looks just like one that does not exist.
     if place.defined:
-        return _leave("the config defines it but Slurm does not list it, so nothing is concluded")
+        return leave("the config defines it but Slurm does not list it, so nothing is concluded")
     if machine is None or machine.phase is Phase.STOPPING:
-        return _leave("it is in neither Slurm nor the config")
+        return leave("it is in neither Slurm nor the config")
     if machine.phase is Phase.RUNNING:
         why = f"its {machine.noun} runs, but it is in neither Slurm nor the config"
         return Verdict(NodeStatus.orphan, why)
     return _unknown(None, machine)
 
 
-def _without_machine(node: Node, place: Place, situation: Situation) -> Verdict:
+def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     if node.is_booting:
-        return _leave("it is powering up, and its VM is the resume program's to create")
+        failed = refusal_of(node) or (node.is_down_by_us and "the loss of its VM")
+        if failed and not node.has("POWER_DOWN", "POWERED_DOWN") and not node.is_rebooting:
+            # Slurm would keep the node from every job until ResumeTimeout.
+            return Verdict(NodeStatus.power_down, f"its boot has failed, after {failed}")
+        return leave("it is powering up, and its VM is the resume program's to create")
     if node.is_up:
         if "POWER_DOWN" in node.flags and not node.has_jobs:
-            return _leave("Slurm is about to power it down")
+            return leave("Slurm is about to power it down")
+        if causes.cause_of(name, situation) is Cause.PREEMPTION:
+            return _lost(node, Verdict(NodeStatus.unbacked, "preemption deleted its Spot VM"))
         return _lost(node, Verdict(NodeStatus.unbacked, "it is up in Slurm but has no VM"))
     if "COMPLETING" in node.flags and not node.is_down:
         return _lost(node, Verdict(NodeStatus.unbacked, "jobs are completing but it has no VM"))
 
     # Each remaining action clears or overrides a drain, and cancels a reboot.
     if situation.drained_by_person(node):
-        return _leave("a person drained it")
+        return leave("a person drained it")
     if node.is_rebooting:
-        return _leave("a reboot is under way")
+        return leave("a reboot is under way")
     if "POWERING_DOWN" in node.flags:
         return Verdict(NodeStatus.restore, "it is powering down and its VM is already gone")
     if "POWER_DOWN" in node.flags:
-        return _leave("Slurm is about to power it down")
+        return leave("Slurm is about to power it down")
     if "POWERED_DOWN" not in node.flags:
-        return _power_down(node, situation, "it is DOWN and has no VM")
+        return Verdict(NodeStatus.power_down, "it is DOWN and has no VM")
     if node.has_jobs and not node.is_down:
-        return _leave("a job was just placed on it, and Slurm is about to power it up")
+        return leave("a job was just placed on it, and Slurm is about to power it up")
     if "INVALID_REG" in node.flags:
         # Slurm refuses `resume` here, but accepts it while the node is powering down.
-        return _power_down(node, situation, "its registration was invalid and its VM is gone")
+        return Verdict(NodeStatus.power_down, "its registration was invalid and its VM is gone")
     if node.is_down:
         return Verdict(NodeStatus.restore, "it is DOWN and powered down, with no VM")
-    if node.is_drained:
+    if node.is_drained and not node.is_closed_by_us:
         return Verdict(NodeStatus.restore, "Slurm drained it for a fault of a VM that is gone")
-    if place.static:
+    if situation.cluster.locate(name).static:
         return Verdict(NodeStatus.resume, "it is a static node and is powered down")
-    return _leave("it is powered down and has no VM")
-
-
-def _power_down(node: Node, situation: Situation, why: str) -> Verdict:
-    # Slurm applies SuspendExcStates to its idle timer only, not to an explicit power_down.
-    if excluded := (situation.unsuspendable or frozenset()) & {node.base, *node.flags}:
-        return _leave(f"{why}, but SuspendExcStates lists {min(excluded)}")
-    return Verdict(NodeStatus.power_down, why)
+    return leave("it is powered down and has no VM")
 
 
 def _lost(node: Node, verdict: Verdict) -> Verdict:
     if node.is_rebooting and not node.has_jobs:
-        return _leave("a reboot is under way")
+        return leave("a reboot is under way")
     return verdict
 
 
-def _with_both(node: Node, machine: Machine, situation: Situation) -> Verdict:
+def _with_both(name: str, node: Node, machine: Machine, situation: Situation) -> Verdict:
     its = f"its {machine.noun}"
     if machine.phase is Phase.UNKNOWN:
         return _unknown(node, machine)
     if machine.phase is Phase.RUNNING:
-        idle = not (node.is_booting or node.has_jobs or node.is_rebooting)
-        if "POWERED_DOWN" in node.flags and idle:
-            return Verdict(NodeStatus.orphan, f"{its} runs, but the node is powered down")
-        return _leave(f"{its} is running")
+        return _running(node, machine)
     if machine.status == "STOPPED" and is_preserved(machine, situation):
         if node.is_booting or node.is_off:
-            return _without_preserved_tpu(node, machine, situation)
+            return _without_preserved_tpu(name, node, situation)
     elif node.has("POWERED_DOWN", "POWERING_DOWN"):
-        return _leave(f"it is powered down, or about to be, and {its} is {machine.phase.value}")
-    if machine.phase is not Phase.STOPPED:
-        return _leave(f"{its} is {machine.phase.value}")
-    if machine.spot:
-        why = f"its Spot {machine.noun} was preempted in {machine.zone}"
-        return _lost(node, Verdict(NodeStatus.preempted, why))
-    return _lost(node, Verdict(NodeStatus.terminated, f"{its} stopped in {machine.zone}"))
+        return leave(f"it is powered down, or about to be, and {its} is {machine.phase.value}")
+    # Beside a booting node, a machine that is going away is the previous one of that name.
+    if machine.phase is Phase.STARTING or (node.is_booting and machine.phase is not Phase.STOPPED):
+        return leave(f"{its} is {machine.phase.value}")
+    if machine.phase is Phase.REPAIRING:
+        since = in_trouble_since(name, Trouble.REPAIRING, situation)
+        why, grace = f"{its} is under repair in {machine.zone}", situation.settings.repair_grace
+        return _lost(node, Verdict(NodeStatus.terminated, why, since + grace))
+    preempted = causes.cause_of(name, situation) is Cause.PREEMPTION
+    status = NodeStatus.preempted if preempted else NodeStatus.terminated
+    return _lost(node, Verdict(status, causes.story(name, situation)))
 
 
-def _without_preserved_tpu(node: Node, machine: Machine, situation: Situation) -> Verdict:
+def _running(node: Node, machine: Machine) -> Verdict:
+    its = f"its {machine.noun}"
+    if not (node.is_booting or node.has_jobs or node.is_rebooting):
+        if "POWERED_DOWN" in node.flags:
+            return Verdict(NodeStatus.orphan, f"{its} runs, but the node is powered down")
+        # Only with ReturnToService=2 does Slurm take such a node back by itself.
+        answers = not node.has("NOT_RESPONDING", "INVALID_REG", "POWER_DOWN", "POWERING_DOWN")
+        if node.is_down_by_us and node.has_joined(machine) and answers:
+            return Verdict(NodeStatus.restore, f"{its} is back, and only our DOWN keeps it out")
+    return leave(f"{its} is running")
+
+
+def _without_preserved_tpu(name: str, node: Node, situation: Situation) -> Verdict:
     """Stopped is how a preserved TPU is absent: the resume program starts it."""
-    verdict = _without_machine(node, situation.cluster.locate(machine.name), situation)
+    verdict = _without_machine(name, node, situation)
     if verdict.status is NodeStatus.resume:
         return verdict
     if verdict.status is NodeStatus.restore and "POWERED_DOWN" in node.flags:
         return Verdict(NodeStatus.restore, "it is out of service, with its preserved TPU stopped")
-    return _leave("its preserved TPU is stopped until the resume program starts it")
+    return leave("its preserved TPU is stopped until the resume program starts it")

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from slurmsync.core.causes import loss_of
 from slurmsync.core.cluster import Kind
-from slurmsync.core.model import Phase
-from slurmsync.core.plan import classify_all, plan
+from slurmsync.core.model import Cause, Phase
+from slurmsync.core.plan import judge_all, plan
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import MACHINE_ACTIONS, Action, Step, group
+from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Step, group
 
-_HARMFUL = (Action.DOWN, Action.POWER_DOWN, Action.STOP, Action.DELETE)
+_HARMFUL = (Action.DOWN, *POWER_DOWNS, Action.STOP, Action.DELETE)
 
 
 class Questions(NamedTuple):
@@ -22,7 +23,8 @@ class Questions(NamedTuple):
 def questions(steps: Sequence[Step], situation: Situation) -> Questions:
     ask = Questions({}, {})
     for step in steps:
-        if step.action not in _HARMFUL or _is_sure(step):
+        invites_jobs = step.action is Action.RESUME and step.machine is not None
+        if not (step.action in _HARMFUL or invites_jobs) or _is_sure(step, situation):
             continue
         nodeset, machine = situation.cluster.locate(step.name).nodeset, step.machine
         if machine and machine.is_tpu:
@@ -34,22 +36,23 @@ def questions(steps: Sequence[Step], situation: Situation) -> Questions:
     return ask
 
 
-def _is_sure(step: Step) -> bool:
+def _is_sure(step: Step, situation: Situation) -> bool:
     """A VM that stopped after its slurmd last started took that slurmd with it.
 
     No lag in the listing can make that untrue, so a mass preemption costs no extra reads.
     """
     node, machine = step.node, step.machine
-    if step.action is not Action.DOWN or node is None or machine is None or node.is_booting:
+    if step.action is not Action.DOWN or node is None or node.is_booting:
         return False
-    if machine.phase is not Phase.STOPPED or not (node.slurmd_started and machine.stopped):
-        return False
-    return node.slurmd_started < machine.stopped
+    ended = machine.stopped if machine and machine.phase is Phase.STOPPED else None
+    if (loss := loss_of(step.name, situation)) and loss.cause is Cause.PREEMPTION:
+        ended = loss.happened
+    return bool(node.slurmd_started and ended and node.slurmd_started < ended)
 
 
 def still_wanted(steps: Sequence[Step], fresh: Situation) -> list[Step]:
     """The steps that a fresh plan has too, as it has them: a reason may have changed."""
-    verdicts = classify_all([name for step in steps for name in _nodes_of(step)], fresh)
+    verdicts = judge_all([name for step in steps for name in _nodes_of(step)], fresh)
     plans = group((step for step in plan(verdicts, fresh) if not step.waiting), lambda s: s.name)
     not_down_yet = {name for name in plans if plans[name][0].action is Action.DOWN}
     return [

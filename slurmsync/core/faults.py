@@ -10,6 +10,7 @@ class Fault(Enum):
     GONE = "a resource that is gone"
     IN_USE = "a resource in use"
     BUSY = "a resource that is busy"
+    BOOT = "a failed boot"
     IMPOSSIBLE = "something that this machine cannot do"
     NEEDS_PERSON = "a fault that needs a person"
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple, NewType
 
 from slurmsync.core.faults import Fault
+from slurmsync.core.model import Cause
 from slurmsync.core.steps import Action, Risk
 
 # A moment by this host's clock. Timers are such a moment plus a length, and loading pulls a
@@ -21,6 +22,8 @@ class Operation(NamedTuple):
     sent: Past
     topic: str = ""
     why: str = ""
+    finished: bool = False  # By the cloud's account; the result is still to be seen.
+    last_start: float | None = None  # The machine's, when the request was sent.
 
 
 class Retry(NamedTuple):
@@ -49,12 +52,12 @@ class Sighting(NamedTuple):
 
     what: str
     since: Past
-    last: Past
+    last: Past | None = None
 
 
 def sighted(earlier: Sighting | None, what: str, now: float) -> Sighting:
     # Nothing has "stood" while no pass was looking.
-    if earlier and earlier.what == what and now - earlier.last < _LONGEST_GAP:
+    if earlier and earlier.what == what and now - (earlier.last or earlier.since) < _LONGEST_GAP:
         return earlier._replace(last=Past(now))
     return Sighting(what, Past(now), Past(now))
 
@@ -67,6 +70,63 @@ class Notice(NamedTuple):
     since: Past
 
 
+class Loss(NamedTuple):
+    """Why one run of a machine ended."""
+
+    run: str
+    noticed: Past
+    cause: Cause = Cause.UNKNOWN
+    happened: float | None = None
+    user: str = ""
+
+
+class Boot(NamedTuple):
+    booting: bool
+    failed: float | None = None  # The time on the reason that was counted as its failure.
+
+
+class Tally(NamedTuple):
+    """The boots of one nodeset that ended between two passes."""
+
+    at: Past
+    worked: int
+    failed: int
+    cause: str = ""
+
+
+class Rest(NamedTuple):
+    since: Past
+    rounds: int
+    cause: str
+    probe: str = ""  # The one node that is open again.
+    probing: Past | None = None
+    reopened: Past | None = None
+
+
+class Incident(NamedTuple):
+    job: str
+    user: str
+    began: Past
+    lost: Past  # The last time.
+    state: str = ""
+    cause: str = ""
+    nodes: str = ""
+    lost_nodes: str = ""
+    run_started: float = 0
+    recoveries: int = 0
+    seconds_to_run_again: float = 0  # Over all its recoveries.
+    node_hours_lost: float = 0
+    slurm_state: str = ""
+    ended: float | None = None
+    ended_without_running: bool = False
+
+
+class Heartbeat(NamedTuple):
+    attempted: Past
+    succeeded: Past | None
+    problems: tuple[str, ...] = ()
+
+
 class Memory:
     """Tables of frozen rows. Two runs that change different rows never conflict."""
 
@@ -77,6 +137,15 @@ class Memory:
     spent: dict[str, Spent]
     braked: dict[str, Sighting]  # By node.
     notices: dict[str, Notice]  # By their text.
+    losses: dict[str, Loss]  # By node, like the next three.
+    troubles: dict[str, Sighting]
+    boots: dict[str, Boot]
+    comebacks: dict[str, tuple[Past, ...]]
+    tallies: dict[str, tuple[Tally, ...]]  # By nodeset, like the next.
+    rests: dict[str, Rest]
+    incidents: dict[str, Incident]  # By job, until it ends.
+    heartbeat: dict[str, Heartbeat]  # One row, "last".
+    totals: dict[str, float]  # The metrics' counters.
 
     def __init__(self) -> None:
         for table in Memory.__annotations__:

@@ -5,6 +5,9 @@ from enum import Enum
 from typing import NamedTuple
 
 OUR_REASON = "slurmsync: "
+HELD = OUR_REASON + "held"
+RESTING = OUR_REASON + "resting"
+_OUR_DRAINS = (HELD, RESTING)
 EVERYWHERE = "*"
 
 
@@ -28,6 +31,7 @@ class Node(NamedTuple):
     flags: frozenset[str] = frozenset()
     reason: str = ""
     slurmd_started: float | None = None
+    reason_time: float = 0
 
     @property
     def state(self) -> str:
@@ -43,6 +47,23 @@ class Node(NamedTuple):
     @property
     def is_drained(self) -> bool:
         return self.has("DRAIN", "FAIL")
+
+    # A reason alone proves nothing: some versions leave it on a node that is back in service.
+    @property
+    def is_closed_by_us(self) -> bool:
+        return "DRAIN" in self.flags and self.reason.startswith(_OUR_DRAINS)
+
+    @property
+    def is_down_by_us(self) -> bool:
+        return self.is_down and not self.is_drained and self.reason.startswith(OUR_REASON)
+
+    @property
+    def has_timed_out(self) -> bool:
+        return self.is_down and self.reason.startswith("ResumeTimeout")
+
+    def has_joined(self, machine: "Machine") -> bool:
+        """Whether a slurmd has registered since the machine last started."""
+        return (self.slurmd_started or 0) >= int(machine.started or 1)
 
     @property
     def is_rebooting(self) -> bool:
@@ -80,6 +101,16 @@ class Phase(Enum):
     SUSPENDED = "suspended"
     REPAIRING = "under repair"
     UNKNOWN = "in an unknown state"
+
+
+class Cause(Enum):
+    """Why a machine stopped."""
+
+    PREEMPTION = "preemption"
+    HOST = "host error"
+    GUEST = "shutdown from inside"
+    PERSON = "a person"
+    UNKNOWN = "unknown"
 
 
 class Machine(NamedTuple):

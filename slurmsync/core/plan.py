@@ -1,13 +1,15 @@
 """From verdicts to steps, including the steps that have to wait."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 
-from slurmsync.core import recovery
-from slurmsync.core.classify import Verdict, classify
-from slurmsync.core.model import OUR_REASON, Node, NodeStatus
+from slurmsync.core import causes, recovery
+from slurmsync.core.classify import classify
+from slurmsync.core.closures import with_closures
+from slurmsync.core.leaks import with_leaks
+from slurmsync.core.model import OUR_REASON, Cause, Machine, Node, NodeStatus
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import MACHINE_ACTIONS, Action, Risk, Step
+from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Risk, Step
+from slurmsync.core.verdict import Verdict, leave
 from slurmsync.core.words import duration
 
 _NODE_ACTIONS = {
@@ -18,83 +20,105 @@ _NODE_ACTIONS = {
     NodeStatus.restore: Action.RESUME,
     NodeStatus.resume: Action.POWER_UP,
 }
-_RISKS = {NodeStatus.orphan: Risk.DELETE, NodeStatus.unbacked: Risk.ABSENCE}
+_PATIENCE_WITHOUT_CAUSE = 600
 
 
-def classify_all(names: Iterable[str], situation: Situation) -> dict[str, Verdict]:
-    return {name: classify(name, situation) for name in names}
+def judge(name: str, situation: Situation) -> Verdict:
+    """The decision table's verdict, unless a hold, a rest or a leak has a say."""
+    verdict = classify(name, situation)
+    if not situation.is_managed(name) or name in situation.snapshot.unclear:
+        return verdict
+    verdict = with_closures(name, with_leaks(name, verdict, situation), situation)
+    node = situation.snapshot.nodes.get(name)
+    # Slurm applies SuspendExcStates to its idle timer only, not to an explicit power_down.
+    if node and (verdict.action or _NODE_ACTIONS.get(verdict.status)) in POWER_DOWNS:
+        excluded = (situation.unsuspendable or frozenset()) & {node.base, *node.flags}
+        if excluded:
+            return leave(f"{verdict.why}, but SuspendExcStates lists {min(excluded)}")
+    return verdict
+
+
+def judge_all(names: Iterable[str], situation: Situation) -> dict[str, Verdict]:
+    return {name: judge(name, situation) for name in names}
 
 
 def plan(verdicts: Mapping[str, Verdict], situation: Situation) -> list[Step]:
     steps, machines_taken = [], set()
-    for name in sorted(
-        name for name in verdicts if verdicts[name].status is not NodeStatus.unchanged
-    ):
+    for name in sorted(verdicts):
         for step in _steps(name, verdicts[name], situation):
             if step.action in MACHINE_ACTIONS and step.machine:
                 if step.machine.name in machines_taken:  # One TPU may back many nodes.
                     continue
                 machines_taken.add(step.machine.name)
-            steps.append(_put_off(step, situation))
+                step = _put_off(step, step.machine, situation)
+            steps.append(step)
     return steps
 
 
 def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
     node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
-    status, why = verdict
-    step = partial(
-        Step,
-        name=name,
-        topic=status.value,
-        why=why,
-        node=node,
-        machine=machine,
-        risk=_RISKS.get(status),
-    )
-    if node and (action := _NODE_ACTIONS.get(status)):
-        if action is not Action.DOWN:
-            yield step(action)
-        elif not node.is_down:
-            yield step(action, reason=_down_reason(node, why))
-    if machine and status is NodeStatus.orphan:
-        yield step(recovery.how_to_remove(machine, situation))
-    # DOWN sets off a pending power-down or reboot, and then the machine is Slurm's to handle.
-    if (
-        machine
-        and node
-        and status is NodeStatus.preempted
-        and not node.has("POWER_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED")
-    ):
-        yield step(recovery.how_to_recover(machine, situation))
+    topic = verdict.topic or verdict.status.value
+    for action in _actions(name, verdict, situation):
+        reason = _down_reason(node, verdict) if node and action is Action.DOWN else verdict.reason
+        risk = _risk(name, verdict, action, situation)
+        step = Step(action, name, topic, verdict.why, node, machine, reason, risk)
+        if situation.now < verdict.not_before:
+            step = step.wait("it has a grace", verdict.not_before)
+        if action in POWER_DOWNS and situation.unsuspendable is None:
+            step = step.wait("SuspendExcStates could not be read")
+        yield step
 
 
-def _down_reason(node: Node, why: str) -> str:
+def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Action]:
+    node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
+    action = verdict.action or _NODE_ACTIONS.get(verdict.status)
+    if action and not (action is Action.DOWN and node and node.is_down):
+        yield action
+    if machine and verdict.status is NodeStatus.orphan:
+        yield recovery.how_to_remove(machine, situation)
+    stopped = verdict.status in (NodeStatus.preempted, NodeStatus.terminated)
+    if machine and node and stopped and (cure := recovery.how_to_recover(name, situation)):
+        yield cure
+
+
+def _risk(name: str, verdict: Verdict, action: Action, situation: Situation) -> Risk | None:
+    if verdict.status is NodeStatus.unbacked:
+        seen_to_go = causes.cause_of(name, situation) is Cause.PREEMPTION
+        return None if seen_to_go else Risk.ABSENCE
+    return Risk.DELETE if verdict.status is NodeStatus.orphan or verdict.topic == "leak" else None
+
+
+def _down_reason(node: Node, verdict: Verdict) -> str:
     # `down` overwrites the reason, and a drain that then looked like ours would be cleared.
     if node.is_drained or node.is_rebooting:
         return node.reason or "no reason given"
-    return OUR_REASON + why
+    return OUR_REASON + verdict.why
 
 
-def _put_off(step: Step, situation: Situation) -> Step:
-    machine = step.machine
-    if step.action is Action.POWER_DOWN and situation.unsuspendable is None:
-        return step.wait("SuspendExcStates could not be read")
-    if step.action not in MACHINE_ACTIONS or machine is None:
-        return step
+def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
+    now, its = situation.now, f"the {machine.noun}"
     earlier = situation.memory.operations.get(machine.name)
     if earlier and earlier.target_id == machine.id:
         return step.wait(f"an earlier {earlier.action.value} is still in progress")
-    retry = recovery.retry_of(machine, situation)
-    if retry and retry.action is step.action and situation.now < recovery.retry_at(retry):
-        return step.wait(f"the last try met {retry.fault.value}", recovery.retry_at(retry))
     if not machine.id:
-        return step.wait(f"the {machine.noun} was listed without an id")
-    if step.topic == NodeStatus.orphan.value:
+        return step.wait(f"{its} was listed without an id")
+    if any(situation.hold_on(worker) for worker in machine.workers):
+        return step.wait("another node of its TPU is held")
+    retry = recovery.retry_of(machine, situation)
+    if retry and retry.action is step.action and now < recovery.retry_at(retry):
+        return step.wait(f"the last try met {retry.fault.value}", recovery.retry_at(retry))
+    if step.topic == "orphan":
         grace = situation.settings.orphan_grace
         if machine.started is None:
-            return step.wait(f"the {machine.noun}'s age is unknown")
-        if situation.now < machine.started + grace:
-            return step.wait(
-                f"the {machine.noun} is under {duration(grace)} old", machine.started + grace
-            )
+            return step.wait(f"{its}'s age is unknown")
+        if now < machine.started + grace:
+            return step.wait(f"{its} is under {duration(grace)} old", machine.started + grace)
+    elif step.topic != "preempted":
+        if now < (until := recovery.left_alone_until(step.name, situation)):
+            return step.wait(recovery.FLAPPING, until)
+    elif not causes.is_explained(step.name, situation):
+        # A person may have stopped it. But operations that stay unreadable must not strand it.
+        until = (machine.stopped or 0) + _PATIENCE_WITHOUT_CAUSE
+        if now < until:
+            return step.wait("why it stopped could not be read", until)
     return step

@@ -1,8 +1,16 @@
 """What an operator can set, with the defaults. docs/settings.md explains each."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, NewType
 
 Seconds = NewType("Seconds", float)
+
+
+Recovery = Literal["restart", "recreate", "leave"]
+
+
+class NodesetSettings(NamedTuple):
+    recovery: Recovery = "restart"
 
 
 class Settings(NamedTuple):
@@ -21,6 +29,19 @@ class Settings(NamedTuple):
     brake_minimum: int = 20
     brake_percent: int = 25
     brake_window: Seconds = Seconds(600)
+    recovery: Recovery = "restart"
+    nodesets: Mapping[str, NodesetSettings] = {}
+    repair_grace: Seconds = Seconds(300)
+    rest_after: int = 3
+    rest_for: Seconds = Seconds(300)
+    stuck_after: Seconds = Seconds(900)
+    clean_up: bool = False
+    clean_up_grace: Seconds = Seconds(1800)
+    stale_after: Seconds = Seconds(300)
+    journal_megabytes: int = 20
+    metrics_file: str = ""
+    watch_interval: Seconds = Seconds(8)
+    pass_interval: Seconds = Seconds(60)
     slurm_drain_reasons: tuple[str, ...] = (
         "Low RealMemory",
         "Low socket*core*thread count",
@@ -32,3 +53,6 @@ class Settings(NamedTuple):
         "Kill task failed",
         "POWER_DOWN_ASAP",
     )
+
+    def of(self, nodeset: str) -> NodesetSettings:
+        return self.nodesets.get(nodeset) or NodesetSettings(self.recovery)

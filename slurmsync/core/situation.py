@@ -1,12 +1,19 @@
 """Everything that a decision about a node may rest on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from slurmsync.core.cluster import Cluster, Kind, Nodeset
+from slurmsync.core.holds import ALL, Hold
+from slurmsync.core.hostlists import is_safe_name
 from slurmsync.core.memory import Memory
-from slurmsync.core.model import EVERYWHERE, Node, Snapshot, region_of
+from slurmsync.core.model import EVERYWHERE, Node, Phase, Snapshot, region_of
 from slurmsync.core.settings import Settings
+
+_IN_SERVICE = ("IDLE", "MIXED", "ALLOCATED")
+_HARMLESS = frozenset({"CLOUD", "DYNAMIC_NORM", "PLANNED", "RESERVED", "MAINTENANCE"})
+_PLAINLY_OFF = ({"POWERED_DOWN"}, {"POWERED_DOWN", "NOT_RESPONDING"})
 
 
 class Situation(NamedTuple):
@@ -17,11 +24,66 @@ class Situation(NamedTuple):
     now: float
     # SuspendExcStates as Slurm's flags; None if it has not been read.
     unsuspendable: frozenset[str] | None = None
+    holds: Mapping[str, Hold] = {}
 
-    def names(self) -> list[str]:
+    def names(self) -> set[str]:
         """Every name that either side knows."""
         snapshot = self.snapshot
-        return list({**snapshot.nodes, **snapshot.machines, **snapshot.unclear})
+        return {*snapshot.nodes, *snapshot.machines, *snapshot.unclear}
+
+    def unsettled(self) -> list[str]:
+        """The names worth a closer look: all but those plainly in service, or plainly off."""
+        nodes, machines = self.snapshot.nodes, self.snapshot.machines
+        static = {
+            name
+            for nodeset in self.cluster.nodesets.values()
+            for name in islice(self.cluster.node_names(nodeset), nodeset.static)
+        }
+        names = {*self.snapshot.unclear, *(machines.keys() - nodes.keys())}
+        for name, node in nodes.items():
+            if machine := machines.get(name):
+                settled = node.base in _IN_SERVICE and node.flags <= _HARMLESS
+                settled = settled and machine.phase is Phase.RUNNING and machine.ours
+            else:
+                settled = node.base == "IDLE" and node.flags - _HARMLESS in _PLAINLY_OFF
+                settled = settled and name not in static
+            if not settled:
+                names.add(name)
+        return sorted(names)
+
+    def closed_names(self) -> set[str]:
+        """The names that a hold or a rest may apply to."""
+        if ALL in self.holds:
+            return self.names()
+        names = set(self.holds)
+        for nodeset in self.cluster.nodesets.values():
+            if (rest := self.memory.rests.get(nodeset.name)) and rest.reopened is None:
+                names.update(self.cluster.node_names(nodeset))
+        return names & self.names() if names else names
+
+    def hold_on(self, name: str) -> Hold | None:
+        return self.holds.get(name) or self.holds.get(ALL)
+
+    def why_not_managed(self, name: str) -> str:
+        node, nodeset = self.snapshot.nodes.get(name), self.cluster.locate(name).nodeset
+        if not name.startswith(self.cluster.name + "-"):
+            return "its name lacks this cluster's prefix"
+        if nodeset and nodeset.kind in (Kind.GKE, Kind.DYN):
+            return f"{nodeset.kind.value} nodes are left to whatever makes them"
+        if node and not node.has("CLOUD", "DYNAMIC_NORM"):
+            return "it is not a cloud node"
+        if node and "CLOUD" not in node.flags and nodeset is None:
+            return "it registered itself and is in no nodeset, as login nodes do"
+        if node and not is_safe_name(node.name):
+            return "Slurm would not read its name as one node"
+        return ""
+
+    def is_managed(self, name: str) -> bool:
+        return not self.why_not_managed(name)
+
+    def is_managed_vm(self, name: str) -> bool:
+        nodeset = self.cluster.locate(name).nodeset
+        return self.is_managed(name) and (nodeset is None or nodeset.kind is Kind.VM)
 
     def unlisted(self) -> Iterator[str]:
         """Nodes that the config defines and Slurm does not show."""
@@ -51,6 +113,7 @@ class Situation(NamedTuple):
         return sorted(named | near)
 
     def drained_by_person(self, node: Node) -> bool:
-        return node.is_drained and not (
-            "FAIL" not in node.flags and node.reason.startswith(self.settings.slurm_drain_reasons)
-        )
+        if "FAIL" in node.flags:
+            return True
+        by_slurm = node.reason.startswith(self.settings.slurm_drain_reasons)
+        return "DRAIN" in node.flags and not (by_slurm or node.is_closed_by_us)

@@ -15,6 +15,9 @@ class Action(Enum):
 
     DOWN = "down"
     POWER_DOWN = "power_down"
+    POWER_DOWN_FORCE = "power_down_force"
+    DRAIN = "drain"
+    UNDRAIN = "undrain"
     RESUME = "resume"
     POWER_UP = "power_up"
     START = "start"
@@ -25,7 +28,15 @@ class Action(Enum):
     RESTART = "restart"
 
 
-NODE_ACTIONS = (Action.DOWN, Action.POWER_DOWN, Action.RESUME, Action.POWER_UP)
+POWER_DOWNS = (Action.POWER_DOWN, Action.POWER_DOWN_FORCE)
+NODE_ACTIONS = (
+    Action.DOWN,
+    *POWER_DOWNS,
+    Action.DRAIN,
+    Action.UNDRAIN,
+    Action.RESUME,
+    Action.POWER_UP,
+)
 MACHINE_ACTIONS = (Action.START, Action.STOP, Action.DELETE)
 
 
@@ -43,6 +54,7 @@ class Outcome(Enum):
     REQUESTED = "requested"
     DONE = "done"
     FAILED = "failed"
+    REFUSED_AGAIN = "refused_again"
 
 
 class Step(NamedTuple):

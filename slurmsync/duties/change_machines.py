@@ -31,6 +31,7 @@ def change_machines(context: Context, look: SecondLook, steps: Sequence[Step]) -
                 context.now(),
                 step.topic,
                 step.why,
+                last_start=machine.started,
             )
         elif fault_of(result) is Fault.GONE and step.action is Action.DELETE:
             gone.append(step)

@@ -8,12 +8,15 @@ from slurmsync.clock import Deadline
 from slurmsync.config.cluster import read_cluster
 from slurmsync.config.settings import read_settings
 from slurmsync.core.cluster import Cluster
+from slurmsync.core.holds import Hold, by_name
 from slurmsync.core.memory import Memory, Past
 from slurmsync.duties.report import Report
 from slurmsync.errors import Failure, UsageError
 from slurmsync.files import Files
 from slurmsync.host import Host
 from slurmsync.slurm.commands import Slurm
+from slurmsync.state.holds import HoldsFile
+from slurmsync.state.journal import Journal
 from slurmsync.state.store import Store
 
 if TYPE_CHECKING:
@@ -45,18 +48,34 @@ class Context:
             raise UsageError(f"{self.config_path}: cannot read it: {error.strerror}") from None
         self.settings = read_settings(Path(named or beside / "slurmsync.yaml"), bool(named))
         self.dry_run = options.dry_run or self.settings.shadow
+        self.pid_path = beside / self.settings.pid_file
         self.hash_path = beside / ".config.hash"
         self.state_dir = beside / self.settings.state_dir
         self.store = Store(self.state_dir, self.files)
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
-        self.report = Report()
+        self.began = self.now()
+        self.report = Report(host.clock)
+        self.holds_file = HoldsFile(self.state_dir, self.files)
+        most_bytes = self.settings.journal_megabytes * 2**20
+        self.journal = Journal(self.state_dir / "journal.jsonl", self.files, most_bytes)
+        self.ended_incidents = Journal(self.state_dir / "jobs.jsonl", self.files, most_bytes // 4)
 
     def now(self) -> Past:
         return Past(self.host.clock.now())
 
+    def holds(self) -> dict[str, Hold]:
+        """Read each time, since an operator may add one in the middle of a pass."""
+        stored, _ = self.holds_file.read()
+        return by_name(hold for hold in stored.holds if hold.until > self.now())
+
     @cached_property
     def cluster(self) -> Cluster:
         return read_cluster(self.config_path)
+
+    @property
+    def log_path(self) -> Path:
+        default = f"{self.cluster.log_dir}/slurmsync.log"
+        return self.config_path.parent / (self.settings.log_file or default)
 
     def adopt(self, cluster: Cluster) -> None:
         """Let the rest of the pass use a new config."""

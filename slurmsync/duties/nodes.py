@@ -1,50 +1,75 @@
 """The main duty: bring Slurm's nodes and the cloud's machines into agreement."""
 
-from slurmsync.core import brake, hostlists
-from slurmsync.core.classify import Verdict
+from typing import NamedTuple
+
+from slurmsync.core import brake, hostlists, leaks, recovery
 from slurmsync.core.model import NodeStatus
-from slurmsync.core.plan import classify_all, plan
+from slurmsync.core.plan import judge_all, plan
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Step
+from slurmsync.core.steps import POWER_DOWNS, Step
+from slurmsync.core.verdict import Verdict
 from slurmsync.core.words import duration
 from slurmsync.duties.change_machines import change_machines
+from slurmsync.duties.consoles import save_consoles
 from slurmsync.duties.context import Context
-from slurmsync.duties.follow import follow_operations
+from slurmsync.duties.jobs import jobs_at_risk, record_losses
 from slurmsync.duties.observe import observe, with_suspend_exclusions
+from slurmsync.duties.remember import remember
 from slurmsync.duties.second_look import SecondLook
 from slurmsync.duties.update_nodes import update_nodes
 from slurmsync.errors import Failure
 
 
+class Decision(NamedTuple):
+    situation: Situation
+    verdicts: dict[str, Verdict]  # Only of the names that are not plainly fine.
+    steps: list[Step]
+
+
 def sync_nodes(context: Context) -> None:
     try:
-        situation = observe(context)
+        situation, _, steps = decide(context)
     except Failure as failure:
         context.memory.braked = {}  # No verdict stands while it cannot be checked.
         raise Failure(f"nothing was changed, because {failure}") from None
-    follow_operations(context, situation)
-    situation, verdicts, steps = decide(context, situation)
-    context.report.statuses.update(verdict.status for verdict in verdicts.values())
-    for name, verdict in verdicts.items():
-        if verdict.status is NodeStatus.unknown:
-            context.report.notice(f"unknown: {verdict.why}", [name])
-
+    taken = []
     if ready := context.report.sift(steps, context.dry_run):
+        ready = save_consoles(context, ready)
+        jobs = jobs_at_risk(context, ready)
         look = SecondLook(context, situation, ready)
-        taken = update_nodes(context, look, ready) + change_machines(context, look, ready)
-        context.memory.spent = brake.spend(taken, situation)
-    else:
-        context.memory.spent = brake.recent(situation)
+        taken = update_nodes(context, look, ready)
+        record_losses(context, jobs, taken)
+        taken += change_machines(context, look, ready)
+    context.memory.spent = brake.spend(taken, situation)
 
 
-def decide(
-    context: Context, situation: Situation
-) -> tuple[Situation, dict[str, Verdict], list[Step]]:
-    verdicts = classify_all(situation.names(), situation)
-    if to_power_down := [n for n, v in verdicts.items() if v.status is NodeStatus.power_down]:
+def decide(context: Context) -> Decision:
+    """Everything short of acting, which is where `status` and `explain` stop too."""
+    situation = observe(context)
+    names = situation.unsettled()
+    remember(context, situation, names)
+    verdicts = judge_all({*names, *situation.closed_names()}, situation)
+    if any(step.action in POWER_DOWNS for step in plan(verdicts, situation)):
         situation = with_suspend_exclusions(context, situation)
-        verdicts |= classify_all(to_power_down, situation)
-    return situation, verdicts, _brake(context, situation, plan(verdicts, situation))
+        verdicts = judge_all(verdicts, situation)
+    steps = _brake(context, situation, plan(verdicts, situation))
+    _report(context, situation, verdicts, steps)
+    return Decision(situation, verdicts, steps)
+
+
+def _report(
+    context: Context, situation: Situation, verdicts: dict[str, Verdict], steps: list[Step]
+) -> None:
+    report = context.report
+    report.statuses[NodeStatus.unchanged] = len(situation.names()) - len(verdicts)
+    report.statuses.update(verdict.status for verdict in verdicts.values())
+    for name, verdict in sorted(verdicts.items()):
+        if verdict.status is NodeStatus.unknown:
+            report.notice(f"unknown: {verdict.why}", [name])
+        elif leak := leaks.leak_of(name, situation):
+            report.notice(f"leak: {leak.value}", [name])
+    if flapping := [step.name for step in steps if step.waiting == recovery.FLAPPING]:
+        report.notice(f"left alone for an hour, because {recovery.FLAPPING}", flapping)
 
 
 def _brake(context: Context, situation: Situation, steps: list[Step]) -> list[Step]:

@@ -1,12 +1,16 @@
 """Reads both sides, at the same time, into one situation."""
 
+from collections.abc import Sequence
+
 from slurmsync.core import hostlists
+from slurmsync.core.boot_stage import boot_began_after
 from slurmsync.core.cluster import Kind
-from slurmsync.core.model import Snapshot
+from slurmsync.core.model import EVERYWHERE, Snapshot
 from slurmsync.core.situation import Situation
 from slurmsync.core.words import count
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
+from slurmsync.gcp.events import list_creations
 from slurmsync.gcp.instances import list_instances
 from slurmsync.gcp.tpus import list_tpus
 from slurmsync.slurm.parse import unsuspendable_states
@@ -38,9 +42,7 @@ def observe(context: Context) -> Situation:
         frozenset(tpus.listing.gaps),
         inventory.unclear | unclear,
     )
-    situation = Situation(
-        context.cluster, context.settings, snapshot, context.memory, context.now()
-    )
+    situation = _situation(context, snapshot)
     if unclear:
         name = min(unclear)
         context.report.error(f"cannot read {hostlists.abridge(unclear, 500)}: {unclear[name]}")
@@ -51,6 +53,38 @@ def observe(context: Context) -> Situation:
             "likely cure is PrivateData=cloud in slurm.conf; otherwise reconfigure Slurm"
         )
     return situation
+
+
+def observe_slurm_alone(context: Context) -> Situation:
+    """A situation in which nothing is concluded about any machine."""
+    nodes, unclear = context.slurm.nodes()
+    zones = frozenset(zone for each in context.cluster.nodesets.values() for zone in each.zones)
+    snapshot = Snapshot(nodes, {}, frozenset(), frozenset({EVERYWHERE}), zones, unclear)
+    return _situation(context, snapshot)
+
+
+def _situation(context: Context, snapshot: Snapshot) -> Situation:
+    memory, now = context.memory, context.now()
+    return Situation(
+        context.cluster, context.settings, snapshot, memory, now, holds=context.holds()
+    )
+
+
+def recent_requests(
+    context: Context, names: Sequence[str], situation: Situation, since: float
+) -> dict[str, str] | None:
+    """Which VMs were asked for, each with Google's error or "". None if that is not known."""
+    absent = [name for name in names if name not in situation.snapshot.machines]
+    if not all(situation.sees_all_of(situation.cluster.locate(name).nodeset) for name in absent):
+        return None
+    if not absent:
+        return {}
+    starts = {name: boot_began_after(name, situation, since) for name in absent}
+    requests, listing = list_creations(context.google, min(starts.values()))
+    if listing.gaps:
+        context.report.error(f"cannot list the requests for VMs: {listing.problem()}")
+        return None
+    return {name: code for at, name, code in requests if name in starts and at >= starts[name]}
 
 
 def with_suspend_exclusions(context: Context, situation: Situation) -> Situation:

@@ -34,7 +34,7 @@ def render_files(
 ) -> Rendered:
     """`config` is the new one; the previous one is still at the context's path."""
     blueprint = parse_blueprint(config, split)
-    since_25_05 = split and _slurm_version(context) >= (25, 5)
+    since_25_05 = split and context.slurm.version() >= (25, 5)
     controllers = blueprint.controllers
     names = filter(None, [controllers.host, controllers.backup] if split else [])
     facts = Facts(
@@ -58,15 +58,7 @@ def render_topology(
     if not blueprint.plain:
         return None
     fabric = _fabric(context, blueprint, physical_hosts)
-    return topology_file(blueprint, fabric, _slurm_version(context) >= (25, 5))
-
-
-def _slurm_version(context: Context) -> tuple[int, ...]:
-    """Empty, and so older than any, if it cannot be read."""
-    with suppress(Failure):
-        if match := re.search(rb"([0-9]+)\.([0-9]+)", context.slurm.run("scontrol", "--version")):
-            return int(match[1]), int(match[2])
-    return ()
+    return topology_file(blueprint, fabric, context.slurm.version() >= (25, 5))
 
 
 def _project(context: Context, blueprint: Blueprint) -> str:
@@ -126,7 +118,7 @@ def _programs(context: Context, blueprint: Blueprint, folder: Path, since_25_05:
         scripts_dir=str(scripts),
         resume=_power_program(blueprint, scripts, "resume"),
         suspend=_power_program(blueprint, scripts, "suspend"),
-        hooks=_hooks(blueprint, Path(context.settings.custom_scripts_dir)),
+        hooks=_hooks(blueprint, context.config_path.parent / context.settings.custom_scripts_dir),
         job_submit=job_submit,
         has_job_submit=blueprint.uses_tpus and bool(job_submit or _if_there(lua)),
     )

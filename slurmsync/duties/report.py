@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from slurmsync.clock import Clock
 from slurmsync.core import hostlists
 from slurmsync.core.model import NodeStatus
 from slurmsync.core.steps import Outcome, Step, group
@@ -48,7 +49,11 @@ class Entry(NamedTuple):
 
 
 class Report:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._records: list[dict[str, Any]] = []
+        self.node_recoveries: list[float] = []  # In seconds, like the next.
+        self.job_recoveries: list[float] = []
         self.role = ""
         self.statuses: Counter[NodeStatus] = Counter()
         self.entries: list[Entry] = []
@@ -67,12 +72,30 @@ class Report:
             entry = Entry(alike, outcome, detail or alike[0].waiting, code)
             self.entries.append(entry)
             log.log(_LEVELS.get(outcome, logging.INFO), "%s", entry)
+            if outcome not in (Outcome.PLANNED, Outcome.WAITING):
+                for step in alike:
+                    ended = {"outcome": outcome.value, "detail": entry.detail, "code": code}
+                    more = {**ended, "evidence": _evidence(step)}
+                    self.note(step.topic, step.action.value, [step.name], step.why, **more)
 
-    def add_failures(self, failures: Sequence[tuple[Step, Failure]]) -> None:
+    def note(self, topic: str, action: str, names: Iterable[str], why: str, **more: Any) -> None:
+        """Add to the journal, one line per name."""
+        time = round(self._clock.now(), 3)
+        common = {"topic": topic, "action": action, "why": why, "outcome": Outcome.DONE.value}
+        common |= {key: value for key, value in more.items() if value}
+        self._records += ({"time": time, "name": name, **common} for name in names)
+
+    def take_records(self) -> list[dict[str, Any]]:
+        records, self._records = self._records, []
+        return records
+
+    def add_failures(
+        self, failures: Sequence[tuple[Step, Failure]], outcome: Outcome = Outcome.FAILED
+    ) -> None:
         # By code, since each message names its own resource.
         for alike in group(failures, lambda pair: pair[1].code or str(pair[1])).values():
             first = alike[0][1]
-            self.add([step for step, _ in alike], Outcome.FAILED, str(first), first.code)
+            self.add([step for step, _ in alike], outcome, str(first), first.code)
 
     def sift(self, steps: Sequence[Step], dry_run: bool) -> list[Step]:
         """Report the steps that will not be taken now, and return the rest."""
@@ -100,3 +123,12 @@ class Report:
             "errors": self.errors,
             "diffs": {path: "\n".join(lines) for path, lines in self.diffs.items()},
         }
+
+
+def _evidence(step: Step) -> dict[str, str]:
+    evidence = {"slurm": step.node.state} if step.node else {}
+    if step.node and step.node.reason:
+        evidence["reason"] = step.node.reason[:200]
+    if machine := step.machine:
+        evidence |= {"machine": machine.status, "id": machine.id, "zone": machine.zone}
+    return evidence

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from slurmsync.core import hostlists
-from slurmsync.core.memory import Notice
+from slurmsync.duties import record
 from slurmsync.duties.context import Context
 from slurmsync.duties.reconfigure import finish_interrupted_reconfigure, reconfigure
 from slurmsync.duties.role import is_standing_by
@@ -23,7 +22,7 @@ def run_pass(context: Context) -> None:
     except Failure as failure:
         context.report.error(str(failure))
         context.memory.braked = {}  # No verdict stands while it cannot be checked.
-        _save(context)
+    record.finish(context)
 
 
 def _duties(context: Context) -> Iterator[tuple[str, Duty]]:
@@ -39,16 +38,20 @@ def _duties(context: Context) -> Iterator[tuple[str, Duty]]:
     yield "reconfigure", reconfigure
     if is_controller:
         # Imported here because the thousands of other hosts have no use for them.
+        from slurmsync.duties.holds import keep_holds
+        from slurmsync.duties.jobs import follow_jobs
         from slurmsync.duties.nodes import sync_nodes
         from slurmsync.duties.placement import delete_ended_policies
 
         yield "nodes", sync_nodes
+        yield "holds", keep_holds
+        yield "jobs", follow_jobs
         yield "placement", delete_ended_policies
 
 
 def _run_duty(context: Context, name: str, duty: Duty) -> None:
     report = context.report
-    earlier, errors = set(report.notices), len(report.errors)
+    earlier, errors, entries = set(report.notices), len(report.errors), len(report.entries)
     try:
         duty(context)
     except UsageError:
@@ -59,28 +62,6 @@ def _run_duty(context: Context, name: str, duty: Duty) -> None:
         log.debug("%s raised:", name, exc_info=True)
         report.error(f"{name}: a bug in slurmsync, {error!r}; --debug shows where")
     raised = {text: names for text, names in report.notices.items() if text not in earlier}
-    _tell_once(context, name, raised, complete=len(report.errors) == errors)
-    _save(context)
-
-
-def _save(context: Context) -> None:
-    try:
-        if not context.dry_run:
-            context.store.save(context.memory)
-    except (Failure, OSError) as failure:
-        context.report.error(f"cannot save the state: {failure}")
-
-
-def _tell_once(context: Context, duty: str, raised: dict[str, list[str]], complete: bool) -> None:
-    """Cron mails every warning, so one that still stands is not repeated each minute."""
-    known = context.memory.notices
-    for text, names in raised.items():
-        before = known.get(text)
-        is_new = before is None or not set(names) <= set(before.names)
-        # A dry run remembers nothing, and a shadow under cron would mail every minute.
-        tell = log.info if context.dry_run else log.warning if is_new else log.debug
-        tell("%s%s", text, f": {hostlists.abridge(names, 2000)}" if names else "")
-        known[text] = Notice(duty, tuple(names), before.since if before else context.now())
-    if complete:
-        for text in [text for text in known if known[text].duty == duty and text not in raised]:
-            del known[text]
+    record.tell_once(context, name, raised, complete=len(report.errors) == errors)
+    if len(report.entries) > entries:  # So that a kill in a later duty forgets nothing done.
+        record.save(context)

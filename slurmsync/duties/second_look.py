@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from slurmsync.core import confirm
-from slurmsync.core.classify import classify
 from slurmsync.core.model import Node, NodeStatus
+from slurmsync.core.plan import judge
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Outcome, Step, group
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
 from slurmsync.gcp.instances import Inventory, find_instances
+from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.tpus import list_tpus
 
 # Slurm has no conditional update, so this bounds how long a change can go unnoticed.
@@ -24,8 +25,10 @@ class SecondLook:
         self._read_at: float | None = None
         self._slurm_failure: Failure | None = None
         ask = confirm.questions(steps, situation)
-        with context.deadline.share(0.5):
-            found = _find_machines(context, ask)
+        found = Inventory({}, {}, Listing())
+        if any(ask):
+            with context.deadline.share(0.5):
+                found = _find_machines(context, ask)
         self._cloud_unclear = found.unclear
         snapshot, asked = situation.snapshot, ask.vms.keys() | ask.tpus.keys()
         machines = {name: vm for name, vm in snapshot.machines.items() if name not in asked}
@@ -59,10 +62,11 @@ class SecondLook:
             report.error(f"cannot look twice at Slurm: {failure}")
             report.add(steps, Outcome.SKIPPED, "there was no second look")
             return []
+        self._situation = self._situation._replace(holds=self._context.holds())
         kept = confirm.still_wanted(steps, self._situation)
         names = {step.name for step in kept}
         dropped = (step for step in steps if step.name not in names)
-        for now, alike in group(dropped, lambda step: classify(step.name, self._situation)).items():
+        for now, alike in group(dropped, lambda step: judge(step.name, self._situation)).items():
             same = now.status.value == alike[0].topic
             found = "its node or machine is not as planned" if same else now.why
             report.add(alike, Outcome.SKIPPED, f"at a second look, {found}")

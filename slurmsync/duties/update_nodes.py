@@ -12,6 +12,9 @@ from slurmsync.errors import Failure
 _TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {
     Action.DOWN: lambda node: node.is_down,
     Action.POWER_DOWN: lambda node: node.has("POWER_DOWN", "POWERING_DOWN"),
+    Action.POWER_DOWN_FORCE: lambda node: node.has("POWER_DOWN", "POWERING_DOWN"),
+    Action.DRAIN: lambda node: node.is_closed_by_us,
+    Action.UNDRAIN: lambda node: not node.is_drained,
     Action.RESUME: lambda node: not (node.is_down or node.has("DRAIN", "POWERING_DOWN")),
     Action.POWER_UP: lambda node: node.is_booting,
 }

@@ -59,6 +59,12 @@ class Compute:
             "compute.instances.get": Route("GET", instance, self.get_instance),
             "compute.instances.start": Route("POST", instance + "/start", self.start_instance),
             "compute.instances.delete": Route("DELETE", instance, self.delete_instance),
+            "compute.instances.getSerialPortOutput": Route(
+                "GET", instance + "/serialPort", self.read_console
+            ),
+            "compute.globalOperations.aggregatedList": Route(
+                "GET", project + "/aggregated/operations", self.list_operations
+            ),
             "compute.zoneOperations.get": Route(
                 "GET", zone + "/operations/{operation}", self.get_operation
             ),
@@ -127,6 +133,17 @@ class Compute:
             instance[field] = stamp(self.clock.now())
         instance["status"] = status
 
+    def halt(
+        self,
+        instance: Json,
+        cause: str = "compute.instances.preempted",
+        status: str = "TERMINATED",
+        user: str = "system",
+    ) -> None:
+        """Stop a VM as Google or a person would, leaving the operation that says so."""
+        self.record(cause, self.key(instance), instance["id"], user)
+        self.set_status(instance, status)
+
     def finish_operations(self) -> None:
         now = self.clock.now()
         while self._pending and self._pending[0].due <= now:
@@ -174,6 +191,12 @@ class Compute:
 
     def list_policies(self, request: Request) -> Json:
         return self.aggregate(request, "resourcePolicies", self.policies, ["regions/us-central1"])
+
+    def list_operations(self, request: Request) -> Json:
+        return self.aggregate(request, "operations", self.operations, [f"zones/{z}" for z in ZONES])
+
+    def read_console(self, request: Request) -> Json:
+        return {"contents": f"{self.get_instance(request)['name']} login:\n"}
 
     def aggregate(
         self, request: Request, collection: str, items: Mapping[str, Json], scopes: list[str]

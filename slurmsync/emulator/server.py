@@ -64,5 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     do_POST = do_DELETE = do_GET
 
+    def date_time_string(self, timestamp: float | None = None) -> str:
+        return super().date_time_string(self.server.cloud.clock.now())
+
     def log_message(self, format: str, *args: object) -> None:
         pass

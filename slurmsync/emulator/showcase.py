@@ -17,7 +17,7 @@ CONFIG: dict[str, Any] = {
 
 
 def stage(now: float) -> World:
-    world = World(CONFIG, SimulatedClock(now))
+    world = World(CONFIG, SimulatedClock(now - 1200))
     slurm, compute = world.slurm, world.compute
     compute.operation_seconds = 20
     world.spot = {"demo-spot-0", "demo-spot-1"}
@@ -34,8 +34,9 @@ def stage(now: float) -> World:
     for job in (healthy, ended):
         compute.add_policy(f"demo-slurmgcp-managed-cpu-{job.id}-0")
 
-    compute.set_status(vm("spot-1"), "TERMINATED")
-    compute.set_status(vm("cpu-1"), "TERMINATED")
+    world.clock.sleep(1200)
+    compute.halt(vm("spot-1"))
+    compute.halt(vm("cpu-1"), "stop", user="admin@example.com")
     compute.remove(vm("cpu-2"))
     compute.remove(vm("cpu-3"))
     slurm.update("demo-cpu-3", "down", "Not responding")

@@ -23,6 +23,7 @@ class Node:
     flags: set[str] = field(default_factory=lambda: {"CLOUD", "POWERED_DOWN"})
     reason: str = ""
     slurmd_started: float | None = None
+    reason_time: float = 0
     changed: float = 0  # When it last began to power up or down, or to be idle.
     heard: float = 0  # When its slurmd last answered.
 
@@ -88,7 +89,8 @@ class Controller:
                 flags.discard("POWERING_UP")
             flags -= {"POWERED_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
             flags.add("POWER_DOWN")
-        node.reason = reason or node.reason
+        if reason:
+            node.reason, node.reason_time = reason, self.clock.now()
 
     def _resume(self, node: Node) -> None:
         cleared = {"DRAIN", "FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
@@ -147,8 +149,11 @@ class Controller:
         """One round of the scheduler and of power saving."""
         for job in self.jobs.values():
             self._schedule(job)
+        off = [node for node in self.nodes.values() if "POWERED_DOWN" in node.flags]
         for node in self.nodes.values():
             self._save_power(node, self.clock.now())
+        for node in [node for node in off if "POWERING_UP" in node.flags]:
+            self.resume_program(node.name)
 
     def _schedule(self, job: Job) -> None:
         if job.state not in ("PENDING", "CONFIGURING") or self.clock.now() < job.not_before:
@@ -171,7 +176,6 @@ class Controller:
                 flags -= {"POWERED_DOWN", "POWER_UP"}
                 flags |= {"POWERING_UP", "NOT_RESPONDING"}
                 node.changed = now
-                self.resume_program(node.name)
         elif "POWERING_DOWN" in flags:
             if waited >= self.suspend_timeout:
                 flags ^= {"POWERING_DOWN", "POWERED_DOWN"}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import hostlist
 
-from slurmsync.emulator.slurm import Controller, InvalidState, Node
+from slurmsync.emulator.slurm import Controller, InvalidState, Job, Node
 from slurmsync.host import Finished
 
 
@@ -13,7 +13,13 @@ class Commands:
     def __init__(self, controller: Controller) -> None:
         self.controller = controller
         self.is_up = True
-        self.config = {"SuspendExcStates": "(null)", "SuspendTime": "300 sec"}
+        self.config = {
+            "SuspendExcStates": "(null)",
+            "SuspendTime": "300 sec",
+            "ReturnToService": "2",
+            "PrivateData": "cloud",
+        }
+        self.original_runs = False
         self.version = "24.11.5"
         self.hosts = {"controller": True}  # The primary first, and whether each answers.
         self.reload: Callable[[], bool] = lambda: True  # Whether slurmctld comes back.
@@ -32,6 +38,8 @@ class Commands:
                 return Finished(0)
             case ["scontrol", "ping"]:
                 return self._ping()
+            case ["systemctl", "is-active", *_]:
+                return Finished(0 if self.original_runs else 3)
             case [*_, "systemctl", "restart", _]:
                 self.is_up = self.reload()
                 return Finished(0)
@@ -42,14 +50,23 @@ class Commands:
                 nodes = self.controller.nodes.values()
                 return _output("".join(map(_record, nodes)) or "No nodes in the system\n")
             case ["scontrol", "show", "config"]:
-                return _output("".join(f"{k:<23} = {v}\n" for k, v in self.config.items()))
+                spared = hostlist.collect_hostlist(self.controller.never_suspended) or "(null)"
+                config = {"SuspendExcNodes": spared, **self.config}
+                return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
             case ["scontrol", "reconfigure"]:
+                return Finished(0)
+            case ["scontrol", "update", change] if change.startswith("SuspendExcNodes"):
+                key, _, names = change.partition("=")
+                edit = set.update if key.endswith("+") else set.difference_update
+                edit(self.controller.never_suspended, hostlist.expand_hostlist(names))
                 return Finished(0)
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
             case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
                 jobs = self.controller.jobs.values()
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))
+            case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N"]:
+                return _output("".join(map(_job_line, self.controller.jobs.values())))
         return _error(f"the model does not know {words}")
 
     def _ping(self) -> Finished:
@@ -77,7 +94,7 @@ class Commands:
 def _record(node: Node) -> str:
     started = "None" if node.slurmd_started is None else int(node.slurmd_started)
     first, *rest = node.reason.split("\n")
-    reason = ("\n" + " " * 10).join([f"   Reason={first} [root@{int(node.changed)}]", *rest])
+    reason = ("\n" + " " * 10).join([f"   Reason={first} [root@{int(node.reason_time)}]", *rest])
     return (
         f"NodeName={node.name} CoresPerSocket=1 \n"
         f"   State={'+'.join([node.base, *sorted(node.flags)])} ThreadsPerCore=1 Weight=1\n"
@@ -85,6 +102,12 @@ def _record(node: Node) -> str:
         + (reason + "\n" if node.reason else "")
         + "\n"
     )
+
+
+def _job_line(job: Job) -> str:
+    started = int(job.started) if job.started else "N/A"
+    nodes = hostlist.collect_hostlist(job.nodes) if job.started else ""
+    return f"{job.id}|{job.state}|{started}|user|{nodes}\n"
 
 
 def _output(text: str) -> Finished:

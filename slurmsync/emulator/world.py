@@ -102,11 +102,14 @@ class World:
             self.slurm.register(name)
 
     def _resume(self, name: str) -> None:
-        errors = self.compute.start_errors
-        if code := errors.get(name) or errors.get(ZONES[0]):
+        compute = self.compute
+        if code := compute.start_errors.get(name) or compute.start_errors.get(ZONES[0]):
+            refused = compute.record("insert", f"zones/{ZONES[0]}/{name}", "0")
+            refused["error"] = {"errors": [{"code": code, "message": "No VM was made."}]}
             self.slurm.update(name, "down", f"GCP Error: {code}")
-        elif self.compute.find(name) is None:
-            self.add_vm(name, age=0)
+        elif compute.find(name) is None:
+            instance = self.add_vm(name, age=0)
+            compute.record("insert", compute.key(instance), instance["id"])
 
     def _suspend(self, name: str) -> None:
         if instance := self.compute.find(name):

@@ -51,14 +51,14 @@ class _Http:
 class Google:
     def __init__(self, transport: Transport, credentials: Credentials, project: str) -> None:
         self.transport = transport
-        self._credentials = credentials
-        self._http = _Http(transport, self._credentials)
+        self.credentials = credentials
+        self._http = _Http(transport, credentials)
         self._project = project
         self._resources: dict[str, Any] = {}
 
     @cached_property
     def project(self) -> str:
-        return self._project or self._credentials.project()
+        return self._project or self.credentials.project()
 
     def prepare(self, method: str, **parameters: Any) -> Call:
         route = routes.ROUTES[method]
@@ -116,7 +116,7 @@ class Google:
     def _resource(self, method: str) -> Any:
         if method not in self._resources:
             api = method.partition(".")[0]
-            root = routes.root_url(api, self._credentials.universe, self.transport.host.environ)
+            root = routes.root_url(api, self.credentials.universe, self.transport.host.environ)
             document = routes.document(method, root)
             self._resources[method] = build_from_document(document, http=self._http)
         return self._resources[method]

@@ -29,6 +29,7 @@ class Credentials:
         self._transport = transport
         self._lock = threading.Lock()
         self._failure: Failure | None = None
+        self._failed_in: object = None
         self._project = ""
         if key_file:
             self._source = _from_key_file(key_file)
@@ -54,14 +55,15 @@ class Credentials:
 
     def authorize(self, headers: dict[str, str]) -> None:
         with self._lock:  # Threads would each fetch a token.
-            if self._failure:
-                raise self._failure
+            if self._failure and self._failed_in is self._transport.deadline:
+                raise self._failure  # Once per pass is enough to wait for that.
             if not self._source.valid:
                 try:
                     self._source.refresh(self._request)
                 except (GoogleAuthError, ApiError) as error:
                     said = str(error.args[0] if error.args else error)[:200]
                     self._failure = Failure(f"no usable Google credentials ({said}); {_CURE}")
+                    self._failed_in = self._transport.deadline
                     raise self._failure from None
             self._source.apply(headers)
 

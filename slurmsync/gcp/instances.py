@@ -90,6 +90,13 @@ def change(google: Google, action: Action, machine: Machine) -> Call:
     )
 
 
+def read_console(google: Google, machine: Machine) -> Call:
+    # A negative start counts from the end.
+    where = {"zone": machine.zone, "instance": machine.id}
+    method = "compute.instances.getSerialPortOutput"
+    return google.prepare(method, start=-65536, fields="contents", **where)
+
+
 def _machine(item: Json, zone: str, cluster: str) -> Machine:
     labels, scheduling = item.get("labels", {}), item.get("scheduling", {})
     status = item.get("status", "")

@@ -44,6 +44,10 @@ class Listing:
         if "warning" in content and (code := content["warning"].get("code")) != _HARMLESS:
             self.gaps[location] = str(code)
 
+    def covers(self, location: str | None) -> bool:
+        """Whether nothing is missing there, or anywhere if no place is given."""
+        return self.gaps.keys().isdisjoint([location, EVERYWHERE]) if location else not self.gaps
+
     def problem(self) -> str:
         """One message for each kind of fault, however many places it struck."""
         kinds = group(sorted(self.gaps), lambda where: self.gaps[where].partition(":")[0])

@@ -38,6 +38,12 @@ ROUTES = {
         "POST", _INSTANCE + "/start", "compute.instances.start", _CHANGE
     ),
     "compute.instances.delete": Route("DELETE", _INSTANCE, "compute.instances.delete", _CHANGE),
+    "compute.instances.getSerialPortOutput": Route(
+        "GET", _INSTANCE + "/serialPort", "compute.instances.getSerialPortOutput", ("start",)
+    ),
+    "compute.globalOperations.aggregatedList": Route(
+        "GET", _PROJECT + "/aggregated/operations", "compute.globalOperations.list", _LIST
+    ),
     "compute.zoneOperations.get": Route(
         "GET", _ZONE + "/operations/{operation}", "compute.zoneOperations.get"
     ),

@@ -20,7 +20,8 @@ class Transport:
     def __init__(self, host: Host, deadline: Deadline, timeout: float) -> None:
         self.host = host
         self.requests: Counter[int] = Counter()  # By HTTP status; 0 if no reply came.
-        self._network, self._deadline, self._timeout = host.network, deadline, timeout
+        self.server_date = ""  # Of the last reply.
+        self._network, self.deadline, self._timeout = host.network, deadline, timeout
 
     def send(
         self,
@@ -30,7 +31,7 @@ class Transport:
         headers: Mapping[str, str],
         timeout: float | None = None,
     ) -> Reply:
-        timeout = self._deadline.timeout(timeout or self._timeout)
+        timeout = self.deadline.timeout(timeout or self._timeout)
         content = body.encode() if isinstance(body, str) else body
         began = self.host.clock.monotonic()
         # Headers and bodies hold tokens and secrets, so traces show neither.
@@ -42,6 +43,7 @@ class Transport:
             trace.debug("%s: %s", shown, error)
             raise no_reply(f"{urlsplit(url).netloc}: {error}") from None
         self.requests[reply.status] += 1
+        self.server_date = reply.headers.get("Date", "")
         took = (self.host.clock.monotonic() - began) * 1000
         trace.debug("%s: %d, %d bytes, %.0f ms", shown, reply.status, len(reply.data), took)
         return reply
@@ -49,7 +51,7 @@ class Transport:
     def back_off(self, tries: int) -> bool:
         """Sleep before another try, unless there is no time for one or there were enough."""
         pause = 0.25 * 2**tries * self.host.random.uniform(0.5, 1)
-        if tries >= _TRIES or pause >= self._deadline.remaining():
+        if tries >= _TRIES or pause >= self.deadline.remaining():
             return False
         self.host.clock.sleep(pause)
         return True

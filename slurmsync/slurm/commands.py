@@ -1,11 +1,14 @@
 """Slurm's commands, run without a shell, in a clean environment, within the deadline."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from slurmsync.clock import Deadline
 from slurmsync.core import hostlists
 from slurmsync.core.cluster import Cluster
+from slurmsync.core.incidents import Job
 from slurmsync.errors import Failure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
@@ -40,12 +43,23 @@ class Slurm:
             raise Failure(f"{_title(program, arguments)} failed: {said or f'exit status {status}'}")
         return stdout
 
+    def version(self) -> tuple[int, ...]:
+        """Empty, and so older than any, if it cannot be read."""
+        with suppress(Failure):
+            if match := re.search(rb"([0-9]+)\.([0-9]+)", self.run("scontrol", "--version")):
+                return int(match[1]), int(match[2])
+        return ()
+
     def nodes(self) -> parse.NodeListing:
         output = self.run("scontrol", "-a", "show", "nodes")
         return parse.parse_nodes(output, f"{self._cluster.name}-")
 
     def job_states(self) -> dict[str, str]:
         return parse.parse_job_states(self.run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"))
+
+    def jobs(self) -> dict[str, Job]:
+        # No job name: any user can put a line break in one.
+        return parse.parse_jobs(self.run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N"))
 
     def config(self) -> dict[str, str]:
         return parse.parse_config(self.run("scontrol", "show", "config"))

@@ -1,9 +1,11 @@
 """Slurm's text output, 22.05 to 26.05. What cannot be understood is a failure, never "empty"."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from slurmsync.core.incidents import Job
 from slurmsync.core.model import Node
 from slurmsync.errors import Failure
 
@@ -13,7 +15,8 @@ _NAME = re.compile(rb"\S*")
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
 _STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
-_SIGNATURE = re.compile(r" \[[^\[\]]*@[^\[\]]*\]$")
+_SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
+_JOB_IN_FULL = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|(\S*)")
 _JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
 
@@ -69,8 +72,9 @@ def _node(name: str, output: bytes, start: int, end: int) -> Node | None:
     started = _STARTED.search(output, state.end(), end)
     text = _FREE_TEXT.search(output, state.end(), end)
     base, flags = _state(state[1])
-    reason = _reason(text[1]) if text and text[1] else ""
-    return Node(name, base, flags, reason, int(started[1]) if started and started[1] else None)
+    reason, reason_time = _reason(text[1]) if text and text[1] else ("", 0)
+    slurmd_started = int(started[1]) if started and started[1] else None
+    return Node(name, base, flags, reason, slurmd_started, reason_time)
 
 
 @lru_cache(maxsize=1024)
@@ -79,20 +83,34 @@ def _state(text: bytes) -> tuple[str, frozenset[str]]:
     return base, frozenset(flags)
 
 
-def _reason(raw: bytes) -> str:
+def _reason(raw: bytes) -> tuple[str, int]:
     first, *rest = decode(raw).split("\n" + " " * 10)
-    return "\n".join([_SIGNATURE.sub("", first), *rest])
+    signed = _SIGNATURE.fullmatch(first)
+    text, moment = signed.groups() if signed else (first, None)
+    return "\n".join([text, *rest]), int(moment or 0)
 
 
 def parse_job_states(output: bytes) -> dict[str, str]:
     """Read `squeue -o %A|%T`."""
-    states = {}
-    for line in decode(output).splitlines(keepends=True):
-        job = _JOB.fullmatch(line[:-1])
-        if job is None or line[-1] != "\n":
+    return {job[1]: job[2] for job in _job_lines(output, _JOB)}
+
+
+def parse_jobs(output: bytes) -> dict[str, Job]:
+    """Read `squeue -o %A|%T|%S|%u|%N`."""
+    return {
+        job[1]: Job(job[1], job[2], int(job[3]) if job[3] else None, job[4], job[5])
+        for job in _job_lines(output, _JOB_IN_FULL)
+    }
+
+
+def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]:
+    *lines, unfinished = decode(output).split("\n")
+    if unfinished:
+        raise Failure("the output of squeue was cut short")
+    for line in lines:
+        if (job := shape.fullmatch(line)) is None:
             raise unreadable("squeue", line.encode(errors="replace"))
-        states[job[1]] = job[2]
-    return states
+        yield job
 
 
 def parse_config(output: bytes) -> dict[str, str]:

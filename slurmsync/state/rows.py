@@ -36,8 +36,12 @@ def decode(value: Any, shape: Any, now: float) -> Any:
             raise ValueError(f"a row lacks {min(missing)}")
         types = shape.__annotations__
         return shape(**{key: decode(value[key], types[key], now) for key in value if key in types})
-    if isinstance(shape, EnumMeta) and isinstance(value, str) and value in shape.__members__:
-        return shape[value]
+    if (
+        isinstance(shape, EnumMeta)
+        and isinstance(value, str)
+        and value.upper() in shape.__members__
+    ):
+        return shape[value.upper()]
     if type(value) is shape:
         return value
     raise ValueError(f"unexpected value {value!r:.40}")

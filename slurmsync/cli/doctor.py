@@ -1,0 +1,32 @@
+"""`slurmsync doctor`: checks the installation, and gives each finding its cure."""
+
+from argparse import Namespace
+
+from slurmsync.cli.checkup import Finding, check_all
+from slurmsync.cli.session import session
+from slurmsync.cli.terminal import print_json, styled, table
+from slurmsync.errors import UsageError
+from slurmsync.host import Host
+
+_STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+def run(arguments: Namespace, host: Host) -> int:
+    status = 0
+    try:
+        with session(arguments, host) as context:
+            findings = list(check_all(context))
+    except UsageError as error:
+        cure = "Correct it, or name another file with --config or --settings."
+        findings, status = [Finding("config", "problem", str(error), cure)], 2
+    if arguments.json:
+        print_json({"findings": [finding._asdict() for finding in findings]})
+    else:
+        table(
+            ["Check", "Result", "Finding"],
+            (
+                [check, styled(result, _STYLES[result]), f"{text}. {cure}" if cure else text]
+                for check, result, text, cure in findings
+            ),
+        )
+    return status or int(any(finding.result == "problem" for finding in findings))

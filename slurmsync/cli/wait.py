@@ -1,0 +1,103 @@
+"""`slurmsync wait`: until nodes are up or their machines gone, saying where a boot died."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+
+from slurmsync.cli.session import names_in, require_known, session
+from slurmsync.cli.terminal import print_json, say
+from slurmsync.core import hostlists
+from slurmsync.core.boot_stage import Progress, Stage, progress_of
+from slurmsync.core.steps import group
+from slurmsync.core.words import duration, printable
+from slurmsync.duties.context import Context
+from slurmsync.duties.observe import observe, recent_requests
+from slurmsync.errors import Failure
+from slurmsync.host import Host
+
+_POLL = 5
+
+
+def run(arguments: Namespace, host: Host) -> int:
+    with session(arguments, host) as first:
+        names = names_in(first, arguments.nodes)
+        began, told = host.clock.monotonic(), ""
+        waiting: dict[str, Progress] = {}
+        while True:
+            elapsed, unread = host.clock.monotonic() - began, ""
+            try:
+                look = _not_up if arguments.until == "up" else _not_gone
+                waiting = look(Context(host, first.options), names, waiting, first.began)
+            except Failure as failure:
+                unread = str(failure)
+            line = unread or _progress_line(names, waiting, arguments.until)
+            if line != told:
+                print(printable(f"[{duration(elapsed)}] {(told := line)}"), file=sys.stderr)
+            # Slurm gives a refused boot up, so that is an answer too.
+            settled = not unread and all(p.stage is Stage.REFUSED for p in waiting.values())
+            if settled or elapsed >= arguments.timeout:
+                return _conclude(arguments, names, waiting, unread)
+            host.clock.sleep(min(_POLL, arguments.timeout - elapsed))
+
+
+def _not_up(
+    context: Context, names: Sequence[str], before: dict[str, Progress], began: float
+) -> dict[str, Progress]:
+    situation = observe(context)
+    require_known(names, situation)
+    requests = recent_requests(context, names, situation, began)
+    if requests is None:
+        raise Failure(context.report.errors[-1])
+    waiting = {}
+    for name in names:
+        progress, earlier = progress_of(name, situation, requests), before.get(name)
+        # At ResumeTimeout the VM is deleted, and with it the sign of how far it had got.
+        if (
+            earlier
+            and name not in situation.snapshot.machines
+            and progress.stage is not Stage.REFUSED
+        ):
+            progress = max(progress, earlier, key=lambda each: each.stage.value)
+        if progress.stage is not Stage.UP:
+            waiting[name] = progress
+    return waiting
+
+
+def _not_gone(
+    context: Context, names: Sequence[str], before: dict[str, Progress], began: float
+) -> dict[str, Progress]:
+    situation = observe(context)
+    machines = situation.snapshot.machines
+    if not all(situation.sees_all_of(situation.cluster.locate(name).nodeset) for name in names):
+        raise Failure(context.report.errors[0])
+    return {
+        name: Progress(Stage.UP, f"its {machines[name].noun} is {machines[name].status}")
+        for name in names
+        if name in machines
+    }
+
+
+def _progress_line(names: Sequence[str], waiting: dict[str, Progress], until: str) -> str:
+    causes = group(waiting, lambda name: waiting[name].why)
+    details = "".join(f"; {hostlists.abridge(alike, 80)}: {why}" for why, alike in causes.items())
+    return f"{len(names) - len(waiting):,} of {len(names):,} {until}{details}"
+
+
+def _conclude(
+    arguments: Namespace, names: Sequence[str], waiting: dict[str, Progress], unread: str
+) -> int:
+    def words(progress: Progress) -> str:
+        return progress.stage.words if arguments.until == "up" else "still there"
+
+    if arguments.json:
+        left = {name: {"stage": words(each), "why": each.why} for name, each in waiting.items()}
+        print_json({"ok": not (waiting or unread), "waiting": left, "unread": unread})
+    elif unread:
+        say(f"Cannot tell: {unread}", "red")
+    elif not waiting:
+        say(f"{hostlists.abridge(names, 200)}: {arguments.until}", "green")
+    else:
+        for progress, alike in group(waiting, lambda name: waiting[name]).items():
+            say(f"{hostlists.abridge(alike, 200)}: {words(progress)}: {progress.why}", "red")
+    # With several ends, that of the boot which died earliest.
+    return 1 if unread else min((each.stage.value or 1 for each in waiting.values()), default=0)

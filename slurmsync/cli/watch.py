@@ -1,0 +1,91 @@
+"""`slurmsync watch`: a pass every minute, and one at once after a preemption."""
+
+import gc
+import signal
+import sys
+from argparse import Namespace
+from collections import Counter
+
+from slurmsync.cli.sync import one_pass
+from slurmsync.cli.terminal import print_json
+from slurmsync.clock import Deadline
+from slurmsync.core.causes import Event
+from slurmsync.duties.context import Context, Options
+from slurmsync.errors import Failure, UsageError
+from slurmsync.gcp.events import PREEMPTED, list_stops
+from slurmsync.host import Host
+from slurmsync.log import log, to_console
+
+_LOOK_BACK = 120
+_PASSES_PER_EVENT = 4  # The event can come before the VM's status changes.
+
+
+def run(arguments: Namespace, host: Host) -> int:
+    watch = Watch(arguments, host)
+    handlers = {sig: signal.signal(sig, watch.stop) for sig in (signal.SIGTERM, signal.SIGINT)}
+    debug, traces = arguments.debug, arguments.trace_api
+    try:
+        with to_console(actions=True, debug=debug, traces=traces, keep_stdout=arguments.json):
+            watch.run()
+    finally:
+        for sig, handler in handlers.items():
+            signal.signal(sig, handler)
+    return 0
+
+
+class Watch:
+    def __init__(self, arguments: Namespace, host: Host) -> None:
+        self._arguments, self._host = arguments, host
+        self._options = Options(arguments.config, arguments.settings)
+        self._context = Context(host, self._options)
+        self._stopping = self._checks = False
+        self._passes: Counter[Event] = Counter()  # Of each recent preemption.
+
+    def stop(self, *_: object) -> None:
+        """A pass that has begun is finished first."""
+        self._stopping = True
+
+    def run(self) -> None:
+        clock = self._host.clock
+        next_pass = next_check = clock.monotonic()
+        while not self._stopping:
+            now, settings = clock.monotonic(), self._context.settings
+            if now >= next_pass:
+                next_pass = now + settings.pass_interval
+                self._pass()
+            elif self._checks and now >= next_check:
+                next_check = now + settings.watch_interval
+                if self._preemption_is_unhandled():
+                    next_pass = now
+            else:
+                wake = min(next_pass, next_check) if self._checks else next_pass
+                clock.sleep(min(wake - now, 0.2))
+
+    def _pass(self) -> None:
+        try:
+            context = Context(self._host, self._options)
+            ran = one_pass(context, self._arguments)
+        except (Failure, UsageError, OSError) as error:
+            log.error("%s", error)  # The file may be mended before the next pass.
+            return
+        if self._arguments.json:
+            print_json({"ran": ran, "dry_run": context.dry_run, **context.report.as_json()})
+        sys.stdout.flush()
+        if ran:
+            self._context, self._checks = context, bool(context.report.statuses)
+            losses = context.memory.losses
+            for event in self._passes:
+                if event.name in losses and losses[event.name].happened == event.at:
+                    self._passes[event] = _PASSES_PER_EVENT
+        gc.collect()
+
+    def _preemption_is_unhandled(self) -> bool:
+        """One request, with the last pass's client and token."""
+        context = self._context
+        context.transport.deadline = Deadline(self._host.clock, context.settings.watch_interval)
+        events, listing = list_stops(context.google, context.now() - _LOOK_BACK, [PREEMPTED])
+        if listing.gaps:
+            log.info("cannot check for preemptions: %s", listing.problem())
+        ours = [event for event in events if event.name.startswith(f"{context.cluster.name}-")]
+        self._passes = Counter({event: self._passes[event] + 1 for event in ours})
+        return any(passes <= _PASSES_PER_EVENT for passes in self._passes.values())

@@ -1,0 +1,62 @@
+"""How far a boot has got, and so where it died if it goes no further."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from slurmsync.core.boots import refusal_of
+from slurmsync.core.leaks import Trouble, in_trouble_since
+from slurmsync.core.model import Phase
+from slurmsync.core.situation import Situation
+
+
+class Stage(Enum):
+    """The values are the exit statuses of `slurmsync wait`."""
+
+    NEVER_REQUESTED = 3
+    REFUSED = 4
+    NEVER_RUNNING = 5
+    NEVER_REGISTERED = 6
+    OUT_OF_SERVICE = 7
+    UP = 0
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+class Progress(NamedTuple):
+    stage: Stage
+    why: str
+
+
+def boot_began_after(name: str, situation: Situation, otherwise: float) -> float:
+    """Slurm does not say when a boot began, so this is the earliest that it can have."""
+    node = situation.snapshot.nodes.get(name)
+    if node is None or not node.is_booting:
+        return otherwise
+    noticed = in_trouble_since(name, Trouble.BOOTING, situation)
+    margin = 300 if noticed < situation.now else 3600
+    return max(noticed - margin, node.slurmd_started or 0)
+
+
+def progress_of(name: str, situation: Situation, requests: Mapping[str, str]) -> Progress:
+    """`requests` has each VM that was recently asked for, with Google's error or ""."""
+    node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
+    if machine and machine.phase is not Phase.RUNNING:
+        return Progress(Stage.NEVER_RUNNING, f"its {machine.noun} is {machine.status}")
+    if machine and node and node.is_up and not (node.is_drained or node.has("NOT_RESPONDING")):
+        return Progress(Stage.UP, "it is in service")
+    if machine and node and node.has_joined(machine) and not (node.is_off or node.is_booting):
+        return Progress(Stage.OUT_OF_SERVICE, f"its slurmd registered, but it is {node.state}")
+    if machine:
+        return Progress(
+            Stage.NEVER_REGISTERED, f"its {machine.noun} runs, but no slurmd registered"
+        )
+    if node and refusal_of(node):
+        return Progress(Stage.REFUSED, f"Google refused its VM: {node.reason}")
+    if name not in requests:
+        return Progress(Stage.NEVER_REQUESTED, "no VM was ever requested for it")
+    if requests[name]:
+        return Progress(Stage.REFUSED, f"Google refused its VM: {requests[name]}")
+    return Progress(Stage.NEVER_RUNNING, "its VM was requested, but is not there")

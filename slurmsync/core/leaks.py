@@ -1,0 +1,126 @@
+"""Machines that cost money, or nodes that block jobs, while nothing is going to change."""
+
+from enum import Enum
+
+from slurmsync.core import causes
+from slurmsync.core.memory import Sighting, sighted
+from slurmsync.core.model import OUR_REASON, Cause, Machine, Node, NodeStatus, Phase
+from slurmsync.core.recovery import is_preserved
+from slurmsync.core.situation import Situation
+from slurmsync.core.steps import Action
+from slurmsync.core.verdict import Verdict, leave
+
+_SLURMS_OWN_DOWNS = ("Not responding", "ResumeTimeout", "Node unexpectedly rebooted")
+
+
+class Trouble(Enum):
+    STOPPED = "its VM is stopped behind a node that is powered down or gone"
+    DEAD = "it is stuck: its machine runs, but its slurmd is dead"
+    BOOTING = "it is stuck booting"
+    UNSCHEDULABLE = "it is stuck: its machine runs, but it can take no jobs"
+    REPAIRING = "its machine is under repair"
+
+
+def trouble_with(name: str, situation: Situation) -> Trouble | None:
+    node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
+    if not situation.is_managed(name) or name in situation.snapshot.unclear:
+        return None
+    if node and "POWERING_UP" in node.flags:
+        queued = machine is not None and machine.status == "PENDING"
+        return None if queued else Trouble.BOOTING
+    if machine is None or not machine.ours:
+        return None
+    if node is None or node.is_off:
+        gone = "POWERED_DOWN" in node.flags if node else not situation.cluster.locate(name).defined
+        halted = machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
+        return Trouble.STOPPED if gone and halted and not is_preserved(machine, situation) else None
+    if machine.phase is Phase.REPAIRING:
+        return Trouble.REPAIRING
+    if machine.phase is not Phase.RUNNING or node.is_rebooting or node.is_closed_by_us:
+        return None
+    if "NOT_RESPONDING" in node.flags or (node.is_down and not node.has_joined(machine)):
+        return Trouble.DEAD
+    return (
+        Trouble.UNSCHEDULABLE if (node.is_down or node.is_drained) and not node.has_jobs else None
+    )
+
+
+def watch(names: list[str], situation: Situation) -> dict[str, Sighting]:
+    """Since when each of these has been in trouble."""
+    return {
+        name: sighted(
+            situation.memory.troubles.get(name), _key(name, trouble, situation), situation.now
+        )
+        for name in names
+        if (trouble := trouble_with(name, situation))
+    }
+
+
+def in_trouble_since(name: str, trouble: Trouble, situation: Situation) -> float:
+    sighting = situation.memory.troubles.get(name)
+    same = sighting and sighting.what == _key(name, trouble, situation)
+    return sighting.since if sighting and same else situation.now
+
+
+def leak_of(name: str, situation: Situation) -> Trouble | None:
+    """Trouble that has lasted long enough to tell a person."""
+    trouble = trouble_with(name, situation)
+    if trouble is None or trouble is Trouble.REPAIRING or situation.hold_on(name):
+        return None
+    since = in_trouble_since(name, trouble, situation)
+    node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
+    # Where the timestamps show that it is old news, there is no need to watch it first.
+    if machine and trouble is Trouble.STOPPED:
+        since = min(since, machine.stopped or since)
+    elif machine and node and node.is_down and trouble is Trouble.DEAD:
+        since = min(since, machine.started or since)
+    return trouble if situation.now >= since + situation.settings.stuck_after else None
+
+
+def with_leaks(name: str, verdict: Verdict, situation: Situation) -> Verdict:
+    if verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
+        return verdict
+    if (leak := leak_of(name, situation)) is None:
+        return verdict
+    if not (situation.settings.clean_up and _may_clean_up(name, leak, situation)):
+        return verdict if verdict.status is NodeStatus.unknown else leave(leak.value)
+    action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
+    grace_ends = in_trouble_since(name, leak, situation) + situation.settings.clean_up_grace
+    return Verdict(NodeStatus.unchanged, leak.value, grace_ends, action, "leak")
+
+
+def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
+    machine = situation.snapshot.machines.get(name)
+    names = machine.workers if machine and machine.is_tpu else (name,)
+    nodes = [situation.snapshot.nodes[each] for each in names if each in situation.snapshot.nodes]
+    if any(situation.drained_by_person(node) or node.is_rebooting for node in nodes):
+        return False
+    if leak is Trouble.BOOTING:
+        return machine is not None or situation.sees_all_of(situation.cluster.locate(name).nodeset)
+    if machine is None or any(node.has_jobs for node in nodes):
+        return False
+    if leak is Trouble.STOPPED:
+        by_person = causes.cause_of(name, situation) is Cause.PERSON
+        return causes.is_explained(name, situation) and not by_person and _was_stopped(machine)
+    return all(map(_is_out_by_itself, nodes))
+
+
+def _was_stopped(machine: Machine) -> bool:
+    return machine.phase is Phase.STOPPED  # Only people suspend VMs.
+
+
+def _is_out_by_itself(node: Node) -> bool:
+    if node.is_drained:
+        return True
+    return node.is_down and (
+        not node.reason or node.reason.startswith((OUR_REASON, *_SLURMS_OWN_DOWNS))
+    )
+
+
+def _key(name: str, trouble: Trouble, situation: Situation) -> str:
+    machine = situation.snapshot.machines.get(name)
+    # A boot goes on while its VM is created; other trouble starts anew with each run of a VM.
+    with_run = machine and trouble is not Trouble.BOOTING
+    return (
+        f"{trouble.name} {machine.id} {machine.started}" if machine and with_run else trouble.name
+    )

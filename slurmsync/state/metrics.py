@@ -1,0 +1,39 @@
+"""A textfile for the Prometheus node exporter."""
+
+from collections.abc import Iterable, Mapping
+
+from slurmsync.core.steps import group
+
+# The type and the help of each metric. A sample is named with its labels: `nodes{status="x"}`.
+METRICS = {
+    "nodes": ("gauge", "Nodes by status, in the last pass."),
+    "actions_total": ("counter", "Steps by action and outcome."),
+    "api_requests_total": ("counter", "HTTP requests by status code; 0 if no reply came."),
+    "pass_duration_seconds": ("gauge", "How long the last pass took."),
+    "last_attempt_timestamp_seconds": ("gauge", "When the last pass ended."),
+    "last_success_timestamp_seconds": ("gauge", "When a pass last ended with nothing failed."),
+    "brake_held_nodes": ("gauge", "Nodes whose step the brake holds."),
+    "resting_nodesets": ("gauge", "Nodesets that rest after failed boots."),
+    "needs_person": ("gauge", "Findings that `slurmsync status` lists for a person."),
+    "node_recovery_seconds": ("summary", "From noticing a stopped VM to its node's return."),
+    "job_recovery_seconds": ("summary", "From losing a job's node to the job's next start."),
+}
+
+
+def textfile(samples: Mapping[str, float]) -> str:
+    lines = []
+    for metric, names in group(sorted(samples), _metric_of).items():
+        if metric in METRICS:
+            kind, summary = METRICS[metric]
+            lines += [f"# HELP slurmsync_{metric} {summary}", f"# TYPE slurmsync_{metric} {kind}"]
+            lines += [f"slurmsync_{name} {round(samples[name], 3)}" for name in names]
+    return "\n".join([*lines, ""])
+
+
+def summary(metric: str, seconds: Iterable[float]) -> dict[str, float]:
+    values = list(seconds)
+    return {f"{metric}_sum": sum(values), f"{metric}_count": len(values)}
+
+
+def _metric_of(sample: str) -> str:
+    return sample.partition("{")[0].removesuffix("_sum").removesuffix("_count")

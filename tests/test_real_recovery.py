@@ -1,0 +1,55 @@
+"""A preemption from start to finish, and holds, on the real controller."""
+
+import signal
+import time
+
+from tests.support.isolation import wait_for
+from tests.support.site import cluster_config
+
+
+def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
+    slurm, make_real_site
+):
+    site = make_real_site(cluster_config(1))
+    slurm.start("c-n-0", ReturnToService=0, AuthInfo="cred_expire=5")  # Else requeues wait 2 min.
+    slurm.boot("c-n-0")
+    vm = site.add_vm("c-n-0", spot=True)
+    job = slurm.submit("c-n-0")
+    watch = site.start("watch")
+    wait_for(lambda: site.calls("Operations.aggregatedList"), "the first check")
+
+    time.sleep(1)
+    slurm.kill_slurmd("c-n-0")
+    site.compute.halt(vm)
+    began = time.monotonic()
+    slurm.wait_until("c-n-0", "DOWN")
+    assert time.monotonic() - began < 10
+    wait_for(lambda: site.calls("start"), "the restart")
+    watch.send_signal(signal.SIGTERM)
+    out, err = watch.communicate(timeout=10)
+    assert (watch.returncode, err) == (0, "")
+    assert "1 preempted: down c-n-0: done" in out
+    assert site.run("jobs", "--json").json["jobs"][0]["state"] == "recovering"
+
+    site.cloud.finish_operations()
+    slurm.start_slurmd("c-n-0")
+    wait_for(lambda: "resume c-n-0" in site.sync().steps(), "the node to be resumed")
+    slurm.wait_for_job(job, "RUNNING")
+    assert site.run("wait", "c-n-0", "--timeout", "20s").status == 0
+    assert site.sync().steps() == {"start c-n-0"}
+    (incident,) = site.run("jobs", "--json").json["jobs"]
+    assert (incident["job"], incident["state"], incident["recoveries"]) == (job, "recovered", 1)
+    assert incident["cause"] == "its Spot VM was preempted in us-central1-a"
+
+
+def test_a_hold_outlasts_suspend_time(slurm, make_real_site):
+    site = make_real_site(cluster_config(1))
+    slurm.start("c-n-0", SuspendTime=4)
+    slurm.boot("c-n-0")
+    assert site.run("hold", "c-n-0", "--why", "looking").status == 0
+    slurm.wait_until("c-n-0", "IDLE", "POWERING_DOWN")
+    assert site.sync().steps() == {"drain c-n-0"}
+    assert slurm.reason("c-n-0").endswith(": looking")
+    assert site.run("release", "c-n-0").status == 0
+    assert "DRAIN" not in slurm.states()["c-n-0"]
+    assert "lists every node of the config" in site.run("doctor").out

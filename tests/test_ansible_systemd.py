@@ -1,0 +1,102 @@
+"""The playbook's other sources and schedulers, and how it takes over from the original's timer.
+
+The tests share one host, since an install is slow.
+"""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.sandbox import CRON_FILE, LOG, sandbox
+
+SETTINGS = "/slurm/scripts/slurmsync.yaml"
+UNITS = "/etc/systemd/system"
+
+
+@pytest.fixture(scope="module")
+def host(offline_pip, checkout):
+    with sandbox(offline_pip, checkout) as host:
+        host.pretend_systemd_runs()
+        host.write("/etc/logrotate.d/cluster", "/var/log/cluster/*.log {\n  size 5M\n}\n")
+        yield host
+
+
+@pytest.fixture(scope="module")
+def wheel(host, offline_pip):
+    source = shutil.copytree(host.checkout, host.shared / "build")
+    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", host.shared, source]
+    subprocess.run(build, env=offline_pip, check=True)
+    return str(next(host.shared.glob("*.whl")))
+
+
+@pytest.fixture
+def shadowed(host, wheel):
+    """slurmsync from the wheel in shadow mode, beside the original's running timer."""
+    if not host.exists(CRON_FILE) or "shadow: true" not in host.read(SETTINGS):
+        host.play(source=wheel, shadow=True)
+    host.run("systemctl", "start", "slurmcmd.timer")
+
+
+def active(host):
+    return {unit for unit in host.run("ls", "/run/systemd/active").split() if "slurm" in unit}
+
+
+def verify(host, *units):
+    assert host.run("systemd-analyze", "verify", "--man=no", *units) == ""
+
+
+def test_the_timer_takes_over_for_good_and_shadow_hands_back(host, wheel):
+    host.play(source=wheel, scheduler="timer", environment={"https_proxy": "http://a%20b@proxy"})
+
+    assert active(host) == {"slurmsync.timer"}
+    assert host.run("systemctl", "is-enabled", "slurmsync.timer") == "enabled\n"
+    verify(host, "slurmsync.timer", "slurmsync.service", "slurmcmd.timer", "slurmcmd.service")
+    assert {
+        "User=slurm",
+        "TimeoutStartSec=infinity",
+        'Environment="https_proxy=http://a%%20b@proxy"',
+    } <= set(host.read(f"{UNITS}/slurmsync.service").splitlines())
+    rotation = host.run("logrotate", "--debug", "/etc/logrotate.conf")
+    assert (rotation.count(f"considering log {LOG}"), "duplicate" in rotation) == (1, False)
+    host.run("systemctl", "start", "slurmcmd.timer")  # As the cluster's setup does at boot.
+    assert active(host) == {"slurmsync.timer"}
+
+    host.play(source=wheel, shadow=True)
+
+    assert active(host) == {"slurmcmd.timer"}
+    assert host.attempt("systemctl", "is-active", "cron.service").returncode == 0
+    assert host.run("find", UNITS, "-name", "slurmsync*") == ""
+    assert "shadow: true" in host.read(SETTINGS)
+
+
+def test_a_failed_install_leaves_the_working_one_and_the_original(host, wheel, shadowed):
+    before = host.changes()
+    broken = shutil.copytree(host.checkout, host.shared / "broken")
+    (broken / "slurmsync/gcp/client.py").write_text("import a_missing_dependency\n")
+
+    assert "No module named 'a_missing_dependency'" in host.try_play(source=str(broken)).out
+    mistyped = host.try_play(source=wheel, settings={"orphan_grase": "5m"})
+
+    assert (mistyped.status, "did you mean orphan_grace?" in mistyped.out) == (2, True)
+    assert (host.changed_since(before), active(host)) == (set(), {"slurmcmd.timer"})
+    assert host.run("runuser", "-u", "slurm", "--", "slurmsync", "--version")
+
+
+def test_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowed):
+    host.run("systemctl", "stop", "slurmcmd.timer")
+    repository = shutil.copytree(host.checkout, host.shared / "repository")
+    (repository / "slurmsync/__init__.py").write_text('__version__ = "0.1+git"\n')
+    git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["switch", "-c", "a/branch"], ["commit", "-am", "Mark"], ["switch", "-"]):
+        host.run(*git, *words)
+
+    host.play(source=f"git+file://{repository}@a/branch", scheduler="timer")
+
+    assert host.run("slurmsync", "--version") == "slurmsync 0.1+git\n"
+    assert (active(host), host.exists(CRON_FILE)) == ({"slurmsync.timer"}, False)
+
+    host.play(state="absent")
+
+    assert (active(host), host.run("find", UNITS, "-name", "slurmsync*")) == (set(), "")

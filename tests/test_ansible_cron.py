@@ -1,4 +1,4 @@
-"""The playbook with its defaults, on a host where cron runs and systemd does not."""
+"""The playbook from a checkout, on a host where cron runs and systemd does not."""
 
 import pytest
 
@@ -41,10 +41,11 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server):
     environment = server.environ | host.guard
     before = host.changes()
 
-    host.play(shadow=True, environment=environment)
+    host.play(shadow=True, scheduler="timer", environment=environment)
     assert host.run("runuser", "-u", "slurm", "slurmsync") == ""
     assert "delete c-n-0" in host.read(LOG)
-    assert (orphan.mutations(), host.exists(CRON_FILE), host.exists(DROP_IN)) == ([], True, False)
+    assert (orphan.mutations(), host.exists(DROP_IN)) == ([], False)
+    assert host.run("systemctl", "is-enabled", "slurmsync.timer") == "enabled\n"
     version = host.run("slurmsync", "--version")
 
     module = host.checkout / "slurmsync/cli/arguments.py"
@@ -52,6 +53,7 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server):
     host.play(environment=environment)
     assert "Upgraded" in host.run("slurmsync", "--help")
     assert (host.run("slurmsync", "--version"), host.exists(DROP_IN)) == (version, True)
+    assert host.run("find", "/etc/systemd", "-name", "slurmsync.[st]*") == ""
     assert not orphan.mutations()
     assert f"considering log {LOG}" in host.run("logrotate", "--debug", "/etc/logrotate.conf")
 

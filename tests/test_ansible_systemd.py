@@ -11,8 +11,10 @@ import pytest
 
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
 
+JOURNAL = "/run/systemd/journal.txt"
 SETTINGS = "/slurm/scripts/slurmsync.yaml"
 UNITS = "/etc/systemd/system"
+WATCH = "slurmsync-watch.service"
 
 
 @pytest.fixture(scope="module")
@@ -84,18 +86,32 @@ def test_a_failed_install_leaves_the_working_one_and_the_original(host, wheel, s
     assert host.run("runuser", "-u", "slurm", "--", "slurmsync", "--version")
 
 
-def test_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowed):
+def test_watch_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowed):
     host.run("systemctl", "stop", "slurmcmd.timer")
     repository = shutil.copytree(host.checkout, host.shared / "repository")
     (repository / "slurmsync/__init__.py").write_text('__version__ = "0.1+git"\n')
     git = ["git", "-C", repository, "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for words in (["switch", "-c", "a/branch"], ["commit", "-am", "Mark"], ["switch", "-"]):
         host.run(*git, *words)
+    watch = {"source": f"git+file://{repository}@a/branch", "scheduler": "watch"}
 
-    host.play(source=f"git+file://{repository}@a/branch", scheduler="timer")
+    host.play(**watch)
 
     assert host.run("slurmsync", "--version") == "slurmsync 0.1+git\n"
-    assert (active(host), host.exists(CRON_FILE)) == ({"slurmsync.timer"}, False)
+    assert (active(host), host.exists(CRON_FILE)) == ({WATCH}, False)
+    assert host.run("systemctl", "is-enabled", WATCH) == "enabled\n"
+    verify(host, WATCH)
+    assert {
+        "ExecStart=/usr/local/bin/slurmsync watch",
+        "User=slurm",
+        "Restart=always",
+        "KillMode=mixed",
+        "TimeoutStopSec=10min",
+    } <= set(host.read(f"{UNITS}/{WATCH}").splitlines())
+
+    host.write(JOURNAL, "")
+    assert host.play(**watch, settings={"brake_percent": 10}).changed == 2
+    assert host.read(JOURNAL) == f"restart {WATCH}\n"
 
     host.play(state="absent")
 

@@ -15,7 +15,7 @@ argument_specs:
       slurmsync_scheduler:
         description: What starts the passes.
         type: str
-        choices: [cron, timer]
+        choices: [cron, timer, watch]
         default: cron
       slurmsync_settings:
         description: The keys of slurmsync.yaml, except C(shadow).

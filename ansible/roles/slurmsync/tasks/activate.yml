@@ -6,6 +6,7 @@
     state: link
     follow: false
     force: "{{ ansible_check_mode }}"
+  notify: Restart slurmsync watch
 
 - name: Link the program
   ansible.builtin.file:

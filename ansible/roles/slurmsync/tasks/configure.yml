@@ -6,6 +6,7 @@
     owner: "{{ slurmsync_user }}"
     group: "{{ slurmsync_host.account.group }}"
     mode: "0644"
+  notify: Restart slurmsync watch
 
 # Only an installed release can say where these are, and --check installs none.
 - name: Prepare the log and the state

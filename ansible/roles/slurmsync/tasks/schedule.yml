@@ -7,6 +7,10 @@
     group: root
     mode: "0644"
   loop: "{{ slurmsync_scheduler_files[slurmsync_scheduler] | dict2items }}"
+  notify: Restart slurmsync watch
+
+- name: Apply the changes before the original is stopped
+  ansible.builtin.meta: flush_handlers
 
 - name: Start the scheduler, now and at boot
   ansible.builtin.systemd:

@@ -1,5 +1,5 @@
 ---
-# Stopping a timer leaves its service alone, so a running pass ends by itself.
+# A running pass ends by itself: a timer's service is left alone, and watch finishes it first.
 - name: Stop the unit of {{ slurmsync_unwanted }}
   ansible.builtin.systemd:
     name: "{{ slurmsync_scheduler_units[slurmsync_unwanted] }}"

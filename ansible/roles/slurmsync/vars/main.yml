@@ -17,8 +17,11 @@ slurmsync_scheduler_files:
   timer:
     /etc/systemd/system/slurmsync.service: slurmsync.service.j2
     /etc/systemd/system/slurmsync.timer: slurmsync.timer.j2
+  watch:
+    /etc/systemd/system/slurmsync-watch.service: slurmsync-watch.service.j2
 slurmsync_scheduler_units:
   timer: slurmsync.timer
+  watch: slurmsync-watch.service
 
 slurmsync_all_settings: "{{ slurmsync_settings | combine({'shadow': slurmsync_shadow | bool}) }}"
 slurmsync_base_environment:

@@ -9,6 +9,7 @@ import pytest
 from slurmsync import NodeStatus
 from slurmsync.core.settings import Settings
 from slurmsync.gcp.routes import ROUTES
+from slurmsync.state.metrics import METRICS
 from tests.support.site import ROOT
 
 PURE = {"collections", "enum", "functools", "hostlist", "itertools", "re", "string", "typing"}
@@ -46,6 +47,7 @@ def test_the_emulator_shares_no_parsing_or_rules():
     [
         ("settings.md", Settings._fields),
         ("decisions.md", [status.value for status in NodeStatus]),
+        ("runbook.md", METRICS),
         ("iam.md", [route.permission for route in ROUTES.values()]),
     ],
 )

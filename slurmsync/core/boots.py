@@ -48,7 +48,9 @@ def follow_boots(
         failure = refusal_of(node) or "boots that timed out" * node.has_timed_out
         if failure and (booting or node.is_off):
             # A refused boot that then times out is still one boot.
-            same = boot and (boot.failed == node.reason_time or (boot.booting and boot.failed is not None))
+            same = boot and (
+                boot.failed == node.reason_time or (boot.booting and boot.failed is not None)
+            )
             if not same and causes.cause_of(name, situation) is not Cause.PREEMPTION:
                 endings.append(Ending(name, failure))
             boots[name] = Boot(booting, node.reason_time)
@@ -106,6 +108,8 @@ def _next(
         if 0 < situation.settings.rest_after <= failed and 2 * failed >= worked:
             return Rest(now, rounds + 1, [row.cause for row in recent if row.failed][-1])
         return rest
+    if not situation.settings.rest_after:
+        return rest._replace(reopened=now, probe="")
     if rest.probing is None:
         if now < rest_ends(rest, situation):
             return rest

@@ -9,8 +9,9 @@ from googleapiclient.discovery_cache import get_static_doc
 from slurmsync.emulator.protocol import parse_mask
 from slurmsync.gcp import routes
 from tests.support.bucket import publish, renderable
-from tests.support.site import cluster_config
+from tests.support.site import cluster_config, nodeset
 
+FUTURE = "projects/p/zones/us-central1-a/futureReservations/r"
 VERSIONS = {"compute": "v1", "storage": "v1", "tpu": "v2", "secretmanager": "v1"}
 
 
@@ -88,6 +89,19 @@ def exercise_every_route(make_site):
     site.stray("c-n-2")
     site.force("c-n-2", "DOWN+NOT_RESPONDING")
     site.minutes(2)
+
+    flex = nodeset(0, 2, dws_flex={"enabled": True}, future_reservation=FUTURE)
+    flex["enable_maintenance_reservation"] = True
+    plain = site.config["nodeset"]
+    site.configure(login_groups={}, nodeset=plain | {"f": flex})
+    site.world.define_nodes(site.config)
+    site.cloud.capacity.windows["r"] = (1e9, 2e9)
+    site.cloud.capacity.join_group(site.stray("c-f-0"), "g")
+    site.cloud.capacity.join_group(site.stray("c-f-1"), "g", "zones/us-central1-a")
+    site.cloud.capacity.announce(site.up(3)[0], 2e9)
+    site.slurm.update("c-n-3", "drain", "XID")
+    site.minutes(1)
+    site.configure(nodeset=plain)
 
     config = renderable(site, 8, cloudsql_secret="set")
     regional = "projects/p/regions/us-central1/instanceTemplates/r"

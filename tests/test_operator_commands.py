@@ -183,6 +183,28 @@ class TestHolds:
         assert [node.reason for node in nodes] == ["", "mine", "mine too"]
         assert site.slurm.never_suspended == {"c-n-0"}
 
+    def test_a_node_that_slurm_set_down_is_drained_too(self, site):
+        site.up(0)
+        site.force("c-n-0", "DOWN", "Not responding")
+        site.run("hold", "c-n-0")
+        site.slurm.register("c-n-0")
+        assert site.state("c-n-0") == "IDLE+DRAIN"
+
+    def test_a_short_hold_does_not_end_somebody_elses_long_one(self, site):
+        for owner, words in (("one", ["c-n-0", "--for", "8h"]), ("two", ["n", "--for", "1m"])):
+            site.host.environ["SUDO_USER"] = owner
+            site.run("hold", *words)
+        assert site.minutes(2)[1].steps() == {"undrain c-n-[1-7]"}
+
+    @pytest.mark.parametrize(
+        ("reason", "ends"), [("", True), ("GCP Error: x", True), ("bad DIMM", False)]
+    )
+    def test_our_drain_ends_unless_a_person_took_it_over(self, site, reason, ends):
+        site.run("hold", "c-n-0")
+        site.slurm.nodes["c-n-0"].reason = reason
+        assert ("drain stays" not in site.run("release", "c-n-0").out) == ends
+        assert ("DRAIN" not in site.state("c-n-0")) == ends
+
     def test_all_covers_vms_that_slurm_does_not_know(self, site):
         site.stray("c-old-0")
         site.run("hold", "--all")
@@ -240,6 +262,12 @@ class TestWait:
         result = site.run("wait", "c-n-0", "--timeout", "6m")
         assert (result.status, words in result.out) == (status, True)
         assert "[0s] 0 of 1 up" in result.err
+
+    def test_it_explains_a_boot_that_died_before_the_wait(self, site):
+        site.world.never_registers.add("c-n-0")
+        site.slurm.update("c-n-0", "power_up")
+        site.world.advance(400)
+        assert site.run("wait", "c-n-0", "--timeout", "1").status == 6
 
     def test_gone_is_not_concluded_from_a_failed_read(self, site):
         (vm,) = site.up(0)

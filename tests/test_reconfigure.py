@@ -141,6 +141,26 @@ def test_a_bad_config_replaces_nothing_and_nodes_still_sync(site, spoil, cause):
     assert files(site) == before
 
 
+@pytest.mark.parametrize(("size", "partition"), [(7, "p"), (8, "renamed")])
+def test_a_config_that_would_kill_a_job_waits_for_it(site, size, partition):
+    site.up(7)
+    job = site.slurm.submit(["c-n-7"])
+    publish(site, renderable(site, size, partitions={partition: {"partition_nodeset": ["n"]}}))
+    assert "the new config waits" in site.run().err
+    assert restarts(site) == []
+    site.slurm.end(job)
+    assert (site.run().status, len(restarts(site))) == (0, 1)
+
+
+def test_a_current_config_beside_a_stale_hash_is_still_rendered(site):
+    stale = {name: (site.folder / name).read_bytes() for name in (".config.hash", "etc/cloud.conf")}
+    publish(site, renderable(site, 9))
+    site.run()
+    for name, content in stale.items():
+        (site.folder / name).write_bytes(content)
+    assert "write cloud.conf" in site.sync().steps()
+
+
 def test_a_reload_that_fails_once_is_not_recorded_and_is_retried(site):
     before = files(site)
     publish(site, renderable(site, 9))

@@ -44,6 +44,21 @@ def test_the_cause_is_in_the_reason_and_decides_the_restart(site, events, spot, 
     assert not site.calls("Operations.aggregatedList")
 
 
+def test_a_persons_stop_that_is_listed_late_is_not_undone(site):
+    (vm,) = site.up(0, spot=True, status="STOPPING")
+    site.minutes(1)
+    site.compute.halt(vm, "stop")
+    site.minutes(2)
+    assert not site.calls("start")
+
+
+def test_old_timeouts_rest_nothing(site):
+    for index in range(3):
+        site.slurm.update(f"c-n-{index}", "down", "ResumeTimeout reached")
+    site.world.advance(3600)
+    assert site.sync().steps() == {"resume c-n-[0-2]"}
+
+
 def test_a_stop_before_the_last_start_is_not_the_cause(site):
     (vm,) = site.up(0, spot=True)
     site.compute.halt(vm, "stop")
@@ -238,6 +253,12 @@ class TestLeaks:
         site.world.never_registers.clear()
         site.minutes(5)
         assert site.state("c-n-0") == "IDLE"
+
+    def test_clean_up_spares_an_unknown_stop_and_what_slurm_may_not_suspend(self, site):
+        site.set(clean_up=True)
+        site.commands.config["SuspendExcStates"] = "down,drain"
+        site.stray("c-n-7", status="TERMINATED")
+        assert site.minutes(31)[-1].steps() == {"delete c-n-1", "power_down_force c-n-3"}
 
     def test_clean_up_meets_the_brake(self, site):
         site.set(clean_up=True, brake_minimum=1, brake_percent=0)

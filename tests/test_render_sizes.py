@@ -175,6 +175,7 @@ def test_the_size_is_worked_out_again_after_a_change_to(split, change):
 def test_without_the_previous_config_no_size_is_known_to_be_unchanged(split, damage):
     split.add("etc/cloud.conf", ONE_LINE)
     context = split.context()
+    assert context.cluster  # A pass has one by now, if only the bucket's.
     damage(split.site.config_path)
     files = {file.name: file.content for file in split.render(context=context).files}
     assert OLD_SIZE not in files["cloud.conf"]

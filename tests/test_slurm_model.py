@@ -27,9 +27,7 @@ ACTIONS = ["down", "drain", "undrain", "resume", "power_up", "power_down", "powe
 
 
 def test_every_update_that_slurmsync_sends_has_the_same_result(slurm):
-    # slurmsync forces only nodes that are still booting, and on a busy one 22.05's result varies.
-    pairs = [pair for pair in product(RECIPES, ACTIONS) if pair != ("boot job", "power_down_force")]
-    cases = {f"n{index}": pair for index, pair in enumerate(pairs)}
+    cases = {f"n{index}": pair for index, pair in enumerate(product(RECIPES, ACTIONS))}
     slurm.start(",".join(cases), ReturnToService=0)
     model = Controller(SimulatedClock())
     model.nodes = {name: Node(name) for name in cases}

@@ -60,6 +60,15 @@ def test_a_preserved_tpu_is_started_and_deleted_only_if_it_cannot_be(site):
     assert (second.steps("failed"), second.steps()) == ({"start c-one-0"}, {"delete c-one-0"})
 
 
+def test_a_started_tpu_is_not_back_until_its_slurmd_is(site):
+    tpu = in_use(site, ["c-one-0"], "STOPPED", zone="us-central1-b")
+    site.world.never_registers.add("c-one-0")
+    site.world.advance(10)
+    assert not any(result.steps() for result in site.minutes(3)[1:])
+    tpu["state"] = "PREEMPTED"
+    assert site.sync().steps() == {"delete c-one-0"}
+
+
 @pytest.mark.parametrize("state", ["IDLE+POWERED_DOWN", "ALLOCATED+POWERING_UP"])
 def test_a_preserved_tpu_is_left_stopped_while_its_node_is_off_or_booting(site, state):
     site.tpus.add(["c-one-0"], "c", "STOPPED", zone="us-central1-b")

@@ -15,9 +15,10 @@ from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Step
 from slurmsync.core.words import count, duration
 from slurmsync.duties.context import Context
+from slurmsync.duties.extras import extra_duties
 from slurmsync.duties.nodes import decide
 from slurmsync.duties.observe import recent_requests
-from slurmsync.errors import UsageError
+from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 
 _RECENT = 10
@@ -30,12 +31,24 @@ def run(arguments: Namespace, host: Host) -> int:
             raise UsageError(f"explain takes one node, and {arguments.node} is {len(others) + 1}")
         situation, _, steps = decide(context)
         require_known([name], situation)
+        steps = [*steps, *_other_steps(context)]
         explanation = _gather(context, name, situation, steps)
     if arguments.json:
         print_json(explanation)
     else:
         _show(explanation)
     return 0
+
+
+def _other_steps(context: Context) -> Iterator[Step]:
+    """What the other duties would do, from a dry run of each."""
+    seen = len(context.report.entries)
+    for name, duty in extra_duties(context):
+        try:
+            duty(context)
+        except (Failure, OSError) as failure:
+            context.report.error(f"{name}: {failure}")
+    return (step for entry in context.report.entries[seen:] for step in entry.steps)
 
 
 def _gather(
@@ -52,7 +65,10 @@ def _gather(
         "status": verdict.status.value,
         "why": verdict.why,
         "boot": _boot(context, name, situation),
-        "steps": [{"action": s.action.value, "waiting": s.waiting, "until": s.until} for s in mine],
+        "steps": [
+            {"action": s.action.value, "why": s.why, "waiting": s.waiting, "until": s.until}
+            for s in mine
+        ],
         "next": [*_next(name, situation, mine)] or ["nothing"],
         "history": history.records_of(context, {name}, 0)[-_RECENT:],
         "console": _console_link(context.google.project, machine),
@@ -79,7 +95,7 @@ def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[st
     machine, nodeset = situation.snapshot.machines.get(name), situation.cluster.locate(name).nodeset
     for step in steps:
         if not step.waiting:
-            yield f"{step.action.value}, on the next pass"
+            yield f"{step.action.value}, on the next pass: {step.why}"
         elif step.until:
             yield f"{step.action.value} {relative(step.until, now)}, since {step.waiting}"
     if operation := memory.operations.get(machine.name if machine else name):

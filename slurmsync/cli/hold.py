@@ -22,6 +22,7 @@ from slurmsync.duties.update_nodes import update_nodes
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 from slurmsync.state import rows
+from slurmsync.state.holds import Holds
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -33,7 +34,7 @@ def run(arguments: Namespace, host: Host) -> int:
         names = [ALL] if arguments.all else names_in(context, arguments.nodes)
         change = _hold if arguments.command == "hold" else _release
         changed = change(context, names, arguments)
-        caveat = _tell_slurm(context, names)
+        caveat = _tell_slurm(context, names, holding=change is _hold)
         record.save(context)
     report = context.report
     failed = [str(entry) for entry in report.entries if entry.outcome is Outcome.FAILED]
@@ -43,11 +44,15 @@ def run(arguments: Namespace, host: Host) -> int:
         return 0 if report.ok else 1
     for hold in changed:
         held = f"Holding {hold.subject} until {clock_time(hold.until)}."
-        say(held if change is _hold else f"Released {hold.subject}, held for: {hold.why}")
+        say(
+            held
+            if change is _hold
+            else f"Released {hold.subject}, held by {hold.owner}: {hold.why}"
+        )
     if not changed:
         say("None of these was held.")
-    if caveat and change is _hold:
-        say(f"An idle node may still be powered down: {caveat}.", "yellow")
+    if caveat:
+        say(caveat, "yellow")
     for error in [*report.errors, *failed]:
         say(error, "red")
     return 0 if report.ok else 1
@@ -61,9 +66,14 @@ def _hold(context: Context, names: list[str], arguments: Namespace) -> list[Hold
         require_known(names, observe(context))
     now, why = context.now(), printable(arguments.why.strip())[:200] or "no reason given"
     hold = Hold(hostlists.compress(names), _user(context), why, now, now + arguments.length)
-    context.holds_file.change(
-        lambda was: was._replace(holds=(*holds.without(was.holds, names), hold))
-    )
+
+    def add(was: Holds) -> Holds:
+        """One's own earlier hold on these nodes is replaced, and other people's stay."""
+        own = holds.without([each for each in was.holds if each.owner == hold.owner], names)
+        others = [each for each in was.holds if each.owner != hold.owner]
+        return was._replace(holds=(*others, *own, hold))
+
+    context.holds_file.change(add)
     context.report.note("hold", "hold", names, f"{hold.owner}: {why}", until=hold.until)
     return [hold]
 
@@ -80,17 +90,26 @@ def _release(context: Context, names: list[str], arguments: Namespace) -> list[H
     return list(released)
 
 
-def _tell_slurm(context: Context, names: Sequence[str]) -> str:
-    """The next pass would do the same, but a job could land in that minute."""
+def _tell_slurm(context: Context, names: Sequence[str], holding: bool) -> str:
+    """A pass would do this too, but a job could land before then. Return any caveat."""
     try:
         situation = observe_slurm_alone(context)
         verdicts = judge_all(situation.names() if ALL in names else names, situation)
         steps = [s for s in plan(verdicts, situation) if s.action in (Action.DRAIN, Action.UNDRAIN)]
         update_nodes(context, SecondLook(context, situation, steps), steps)
-        return spare_held_nodes(context)
+        unspared = spare_held_nodes(context)
     except Failure as failure:
         context.report.error(f"The change is saved, and a later pass will tell Slurm: {failure}")
         return ""
+    nodes = {n: node for n, node in situation.snapshot.nodes.items() if n in verdicts}
+    if not holding:
+        drained = [name for name in nodes if situation.drained_by_person(nodes[name])]
+        return f"Somebody else's drain stays on {hostlists.abridge(drained, 200)}." * bool(drained)
+    caveats = [f"An idle node may still be powered down: {unspared}."] * bool(unspared)
+    if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
+        which = hostlists.abridge(down, 200)
+        caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")
+    return " ".join(caveats)
 
 
 def _user(context: Context) -> str:

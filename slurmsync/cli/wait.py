@@ -33,8 +33,7 @@ def run(arguments: Namespace, host: Host) -> int:
             line = unread or _progress_line(names, waiting, arguments.until)
             if line != told:
                 print(printable(f"[{duration(elapsed)}] {(told := line)}"), file=sys.stderr)
-            # Slurm gives a refused boot up, so that is an answer too.
-            settled = not unread and all(p.stage is Stage.REFUSED for p in waiting.values())
+            settled = not unread and all(progress.final for progress in waiting.values())
             if settled or elapsed >= arguments.timeout:
                 return _conclude(arguments, names, waiting, unread)
             host.clock.sleep(min(_POLL, arguments.timeout - elapsed))
@@ -58,6 +57,10 @@ def _not_up(
             and progress.stage is not Stage.REFUSED
         ):
             progress = max(progress, earlier, key=lambda each: each.stage.value)
+        # A refusal from before the wait says nothing about the boot that may yet come.
+        if earlier and progress.stage is Stage.REFUSED:
+            is_new = earlier.final or earlier.stage is not Stage.REFUSED
+            progress = progress._replace(final=progress.final or is_new)
         if progress.stage is not Stage.UP:
             waiting[name] = progress
     return waiting

@@ -11,6 +11,8 @@ from slurmsync.core.model import region_of
 _NAME = r"[a-z][a-z0-9-]{0,39}"
 _NAME_WORDS = "a name of lower-case letters, digits and hyphens"
 _ZONE = r"[a-z0-9]+(-[a-z0-9]+)+"
+_FUTURE_RESERVATION = r"(.*/)?projects/[^/]+/zones/[^/]+/futureReservations/[^/]+"
+_SPLIT_ONLY = {"login_groups", "enable_slurm_auth", "task_prolog_scripts"}
 _MAPS = {"nodeset": Kind.VM, "nodeset_tpu": Kind.TPU, "nodeset_dyn": Kind.DYN}
 
 
@@ -23,8 +25,13 @@ def parse_cluster(config: Section) -> Cluster:
     return Cluster(
         name=config.matching("slurm_cluster_name", _NAME, _NAME_WORDS),
         nodesets=_nodesets(config),
+        partitions=frozenset(
+            entry.text("partition_name", key) for key, entry in config.sections("partitions")
+        ),
         project=config.matching("project", r"[a-z0-9][a-z0-9.:-]*", "a project id", default=""),
         hybrid=config.flag("hybrid"),
+        split=not _SPLIT_ONLY.isdisjoint(config.values),
+        startup_timeout=config.number("compute_startup_scripts_timeout", defaults.startup_timeout),
         control_host=config.text("slurm_control_host"),
         backup_controller=config.text("slurm_backup_controller_name"),
         slurm_bin_dir=config.text("slurm_bin_dir", defaults.slurm_bin_dir),
@@ -47,6 +54,12 @@ def _nodesets(config: Section) -> dict[str, Nodeset]:
                 raise entry.error("nodeset_name", f"another nodeset is called {name} too")
             is_gke = "gke_nodepool" in entry.values
             nodesets[name] = _nodeset(name, Kind.GKE if is_gke else kind, entry)
+    for key, entry in config.sections("partitions"):
+        for name in (*entry.texts("partition_nodeset"), *entry.texts("partition_nodeset_tpu")):
+            if name in nodesets and not nodesets[name].partition:
+                nodesets[name] = nodesets[name]._replace(
+                    partition=entry.text("partition_name", key)
+                )
     return nodesets
 
 
@@ -60,6 +73,7 @@ def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
         if not all(re.fullmatch(_ZONE, zone) for zone in zones):
             raise entry.error("zone_policy_allow", "expected zones such as us-central1-a")
     region = re.search(r"regions/([a-z0-9-]+)/", entry.text("subnetwork"))
+    flex = entry.section("dws_flex")
     return Nodeset(
         name,
         kind,
@@ -69,4 +83,11 @@ def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
         zones=zones,
         preemptible=entry.flag("preemptible"),
         preserve_tpu=entry.flag("preserve_tpu"),
+        flex=flex.flag("enabled"),
+        in_group=flex.flag("enabled") and not flex.flag("use_bulk_insert"),
+        future_reservation=entry.matching(
+            "future_reservation", _FUTURE_RESERVATION, "a future reservation's path", default=""
+        ),
+        reserves_maintenance=entry.flag("enable_maintenance_reservation"),
+        takes_maintenance_early=entry.flag("enable_opportunistic_maintenance"),
     )

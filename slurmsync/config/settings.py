@@ -14,6 +14,7 @@ _ABOVE_ZERO = (
     "command_timeout",
     "request_timeout",
     "operation_deadline",
+    "check_timeout",
     "journal_megabytes",
     "watch_interval",
     "pass_interval",

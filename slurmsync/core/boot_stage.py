@@ -28,13 +28,16 @@ class Stage(Enum):
 class Progress(NamedTuple):
     stage: Stage
     why: str
+    final: bool = False  # Slurm has given this boot up.
 
 
 def boot_began_after(name: str, situation: Situation, otherwise: float) -> float:
     """Slurm does not say when a boot began, so this is the earliest that it can have."""
     node = situation.snapshot.nodes.get(name)
+    if node and node.has_timed_out:
+        return max(node.reason_time - 3600, node.slurmd_started or 0)
     if node is None or not node.is_booting:
-        return otherwise
+        return max(otherwise - 600, (node and node.slurmd_started) or 0)
     noticed = in_trouble_since(name, Trouble.BOOTING, situation)
     margin = 300 if noticed < situation.now else 3600
     return max(noticed - margin, node.slurmd_started or 0)
@@ -54,9 +57,11 @@ def progress_of(name: str, situation: Situation, requests: Mapping[str, str]) ->
             Stage.NEVER_REGISTERED, f"its {machine.noun} runs, but no slurmd registered"
         )
     if node and refusal_of(node):
-        return Progress(Stage.REFUSED, f"Google refused its VM: {node.reason}")
+        return Progress(Stage.REFUSED, f"Google refused its VM: {node.reason}", final=True)
     if name not in requests:
         return Progress(Stage.NEVER_REQUESTED, "no VM was ever requested for it")
     if requests[name]:
         return Progress(Stage.REFUSED, f"Google refused its VM: {requests[name]}")
+    if node and node.has_timed_out:
+        return Progress(Stage.NEVER_REGISTERED, "its VM was made, but it reached ResumeTimeout")
     return Progress(Stage.NEVER_RUNNING, "its VM was requested, but is not there")

@@ -51,7 +51,8 @@ def follow_boots(
             same = boot and (
                 boot.failed == node.reason_time or (boot.booting and boot.failed is not None)
             )
-            if not same and causes.cause_of(name, situation) is not Cause.PREEMPTION:
+            recent = node.reason_time == 0 or node.reason_time > situation.now - _WINDOW
+            if recent and not same and causes.cause_of(name, situation) is not Cause.PREEMPTION:
                 endings.append(Ending(name, failure))
             boots[name] = Boot(booting, node.reason_time)
         elif booting:

@@ -70,7 +70,7 @@ def to_ask_about(names: Iterable[str], situation: Situation) -> Iterator[str]:
     for name in names:
         if ended_run(name, situation):
             loss = loss_of(name, situation)
-            undecided = cause_of(name, situation) is Cause.UNKNOWN
+            undecided = loss and loss.cause in (Cause.UNKNOWN, Cause.GUEST)
             if loss is None or (undecided and situation.now < loss.noticed + _ASK_AGAIN_FOR):
                 yield name
 

@@ -21,6 +21,12 @@ class Nodeset(NamedTuple):
     zones: tuple[str, ...] = ()
     preemptible: bool = False
     preserve_tpu: bool = False
+    partition: str = ""  # One that it is in.
+    flex: bool = False
+    in_group: bool = False  # Its VMs are members of managed instance groups.
+    future_reservation: str = ""
+    reserves_maintenance: bool = False
+    takes_maintenance_early: bool = False
 
     @property
     def size(self) -> int:
@@ -38,8 +44,11 @@ class Place(NamedTuple):
 class Cluster(NamedTuple):
     name: str
     nodesets: Mapping[str, Nodeset]
+    partitions: frozenset[str] = frozenset()
     project: str = ""
     hybrid: bool = False
+    split: bool = False  # The layout of its bucket.
+    startup_timeout: int = 300
     control_host: str = ""
     backup_controller: str = ""
     slurm_bin_dir: str = "/usr/local/bin"
@@ -48,6 +57,12 @@ class Cluster(NamedTuple):
     key_file: str = ""
     debug: bool = False
     trace_api: bool = False
+
+    @property
+    def follows_maintenance(self) -> bool:
+        return any(
+            n.reserves_maintenance or n.takes_maintenance_early for n in self.nodesets.values()
+        )
 
     def node_names(self, nodeset: Nodeset) -> Iterator[str]:
         prefix = f"{self.name}-{nodeset.name}-"

@@ -10,7 +10,14 @@ from slurmsync.core.plan import judge_all, plan
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Step, group
 
-_HARMFUL = (Action.DOWN, *POWER_DOWNS, Action.STOP, Action.DELETE)
+_HARMFUL = (
+    Action.DOWN,
+    *POWER_DOWNS,
+    Action.REMOVE,
+    Action.REPORT_HOST,
+    Action.STOP,
+    Action.DELETE,
+)
 
 
 class Questions(NamedTuple):
@@ -18,10 +25,11 @@ class Questions(NamedTuple):
 
     vms: dict[str, list[str]]
     tpus: dict[str, list[str]]
+    members: set[str]  # The VMs that may have to be deleted through a group.
 
 
 def questions(steps: Sequence[Step], situation: Situation) -> Questions:
-    ask = Questions({}, {})
+    ask = Questions({}, {}, set())
     for step in steps:
         invites_jobs = step.action is Action.RESUME and step.machine is not None
         if not (step.action in _HARMFUL or invites_jobs) or _is_sure(step, situation):
@@ -33,6 +41,10 @@ def questions(steps: Sequence[Step], situation: Situation) -> Questions:
             ask.tpus[step.name] = list(nodeset.zones)
         else:
             ask.vms[step.name] = [machine.zone] if machine else situation.zones_of(nodeset)
+            if step.action is Action.DELETE and (
+                nodeset.in_group if nodeset else situation.cluster.split
+            ):
+                ask.members.add(step.name)
     return ask
 
 

@@ -24,7 +24,8 @@ class Hold(NamedTuple):
 
 
 def by_name(holds: Iterable[Hold]) -> dict[str, Hold]:
-    return {name: hold for hold in holds for name in hold.names()}
+    """Of overlapping holds, the one that lasts longest."""
+    return {name: hold for hold in sorted(holds, key=lambda h: h.until) for name in hold.names()}
 
 
 def without(holds: Sequence[Hold], names: Iterable[str]) -> tuple[Hold, ...]:

@@ -4,13 +4,11 @@ from enum import Enum
 
 from slurmsync.core import causes
 from slurmsync.core.memory import Sighting, sighted
-from slurmsync.core.model import OUR_REASON, Cause, Machine, Node, NodeStatus, Phase
+from slurmsync.core.model import Cause, NodeStatus, Phase
 from slurmsync.core.recovery import is_preserved
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action
-from slurmsync.core.verdict import Verdict, leave
-
-_SLURMS_OWN_DOWNS = ("Not responding", "ResumeTimeout", "Node unexpectedly rebooted")
+from slurmsync.core.verdict import Verdict, ask_for, leave
 
 
 class Trouble(Enum):
@@ -26,9 +24,10 @@ def trouble_with(name: str, situation: Situation) -> Trouble | None:
     if not situation.is_managed(name) or name in situation.snapshot.unclear:
         return None
     if node and "POWERING_UP" in node.flags:
-        queued = machine is not None and machine.status == "PENDING"
+        nodeset = situation.cluster.locate(name).nodeset
+        queued = machine.status == "PENDING" if machine else nodeset and nodeset.flex
         return None if queued else Trouble.BOOTING
-    if machine is None or not machine.ours:
+    if machine is None or not machine.ours or (node and situation.asks_for_repair(node)):
         return None
     if node is None or node.is_off:
         gone = "POWERED_DOWN" in node.flags if node else not situation.cluster.locate(name).defined
@@ -78,7 +77,7 @@ def leak_of(name: str, situation: Situation) -> Trouble | None:
 
 
 def with_leaks(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    if verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
+    if verdict.action or verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
         return verdict
     if (leak := leak_of(name, situation)) is None:
         return verdict
@@ -86,7 +85,7 @@ def with_leaks(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict if verdict.status is NodeStatus.unknown else leave(leak.value)
     action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
     grace_ends = in_trouble_since(name, leak, situation) + situation.settings.clean_up_grace
-    return Verdict(NodeStatus.unchanged, leak.value, grace_ends, action, "leak")
+    return ask_for(action, "leak", leak.value, not_before=grace_ends)
 
 
 def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
@@ -100,21 +99,10 @@ def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
     if machine is None or any(node.has_jobs for node in nodes):
         return False
     if leak is Trouble.STOPPED:
-        by_person = causes.cause_of(name, situation) is Cause.PERSON
-        return causes.is_explained(name, situation) and not by_person and _was_stopped(machine)
-    return all(map(_is_out_by_itself, nodes))
-
-
-def _was_stopped(machine: Machine) -> bool:
-    return machine.phase is Phase.STOPPED  # Only people suspend VMs.
-
-
-def _is_out_by_itself(node: Node) -> bool:
-    if node.is_drained:
-        return True
-    return node.is_down and (
-        not node.reason or node.reason.startswith((OUR_REASON, *_SLURMS_OWN_DOWNS))
-    )
+        # The record of a person's stop expires, so an unknown cause may well be one.
+        known = causes.cause_of(name, situation) not in (Cause.PERSON, Cause.UNKNOWN)
+        return known and causes.is_explained(name, situation) and machine.phase is Phase.STOPPED
+    return all(node.is_drained or (node.is_down and not node.is_down_by_person) for node in nodes)
 
 
 def _key(name: str, trouble: Trouble, situation: Situation) -> str:

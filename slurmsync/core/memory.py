@@ -24,6 +24,7 @@ class Operation(NamedTuple):
     why: str = ""
     finished: bool = False  # By the cloud's account; the result is still to be seen.
     last_start: float | None = None  # The machine's, when the request was sent.
+    error: str = ""
 
 
 class Retry(NamedTuple):
@@ -121,6 +122,14 @@ class Incident(NamedTuple):
     ended_without_running: bool = False
 
 
+class Maintenance(NamedTuple):
+    """A notice that stands."""
+
+    target_id: str
+    last_start: float | None
+    submitted: bool = False
+
+
 class Heartbeat(NamedTuple):
     attempted: Past
     succeeded: Past | None
@@ -137,13 +146,19 @@ class Memory:
     spent: dict[str, Spent]
     braked: dict[str, Sighting]  # By node.
     notices: dict[str, Notice]  # By their text.
-    losses: dict[str, Loss]  # By node, like the next three.
+    losses: dict[str, Loss]  # By node, like the next four.
+    drained: dict[str, str]  # The reason of each drain of ours.
     troubles: dict[str, Sighting]
     boots: dict[str, Boot]
     comebacks: dict[str, tuple[Past, ...]]
     tallies: dict[str, tuple[Tally, ...]]  # By nodeset, like the next.
     rests: dict[str, Rest]
     incidents: dict[str, Incident]  # By job, until it ends.
+    repairs: dict[str, Operation]  # By node, like the next two.
+    maintenance: dict[str, Maintenance]
+    checks: dict[str, Sighting]
+    in_use: dict[str, bool]  # The maintenance duties that may have left something in Slurm.
+    topology: dict[str, Past]  # One row, "tried".
     heartbeat: dict[str, Heartbeat]  # One row, "last".
     totals: dict[str, float]  # The metrics' counters.
 

@@ -7,7 +7,11 @@ from typing import NamedTuple
 OUR_REASON = "slurmsync: "
 HELD = OUR_REASON + "held"
 RESTING = OUR_REASON + "resting"
-_OUR_DRAINS = (HELD, RESTING)
+UNRESERVED = OUR_REASON + "outside its future reservation"
+_OUR_DRAINS = (HELD, RESTING, UNRESERVED)
+# Ours, the resume program's, and Slurm's own.
+_AUTOMATIC_DOWNS = (OUR_REASON, "GCP Error", "Not responding", "ResumeTimeout", "Node unexpectedly")
+_REPAIR_KINDS = ("PERFORMANCE", "SDC", "XID", "unspecified")
 EVERYWHERE = "*"
 
 
@@ -58,12 +62,24 @@ class Node(NamedTuple):
         return self.is_down and not self.is_drained and self.reason.startswith(OUR_REASON)
 
     @property
+    def is_down_by_person(self) -> bool:
+        return self.is_down and bool(self.reason) and not self.reason.startswith(_AUTOMATIC_DOWNS)
+
+    @property
     def has_timed_out(self) -> bool:
         return self.is_down and self.reason.startswith("ResumeTimeout")
 
+    @property
+    def repair_kind(self) -> str:
+        """The fault, if this is a drain that asks for host repair."""
+        kind = self.reason.partition("[")[0].strip()
+        return kind if "DRAIN" in self.flags and kind in _REPAIR_KINDS else ""
+
     def has_joined(self, machine: "Machine") -> bool:
         """Whether a slurmd has registered since the machine last started."""
-        return (self.slurmd_started or 0) >= int(machine.started or 1)
+        # A TPU does not say when it last started, but that was after its node went DOWN.
+        went_down = self.reason_time if machine.is_tpu and self.is_down else 0
+        return (self.slurmd_started or 0) >= int(max(machine.started or 1, went_down))
 
     @property
     def is_rebooting(self) -> bool:
@@ -124,6 +140,9 @@ class Machine(NamedTuple):
     started: float | None = None  # The later of its creation and its last start.
     stopped: float | None = None
     workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
+    host: str = ""  # These three are read only where a duty needs them.
+    maintenance: float | None = None  # When its announced window starts.
+    group: str = ""
 
     @property
     def is_tpu(self) -> bool:
@@ -132,6 +151,21 @@ class Machine(NamedTuple):
     @property
     def noun(self) -> str:
         return "TPU" if self.workers else "VM"
+
+
+class Reservation(NamedTuple):
+    start: float
+    nodes: str
+    flags: frozenset[str]
+
+
+class OwnJob(NamedTuple):
+    """A job of root or slurm that asks for one node."""
+
+    id: str
+    state: str
+    node: str
+    name: str
 
 
 class Snapshot(NamedTuple):

@@ -5,8 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from slurmsync.core import causes, recovery
 from slurmsync.core.classify import classify
 from slurmsync.core.closures import with_closures
+from slurmsync.core.dyn import judge_dyn
+from slurmsync.core.flex import with_flex
+from slurmsync.core.hostlists import is_safe_name
 from slurmsync.core.leaks import with_leaks
-from slurmsync.core.model import OUR_REASON, Cause, Machine, Node, NodeStatus
+from slurmsync.core.model import HELD, OUR_REASON, Cause, Machine, Node, NodeStatus
+from slurmsync.core.repair import with_repair
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Risk, Step
 from slurmsync.core.verdict import Verdict, leave
@@ -24,18 +28,27 @@ _PATIENCE_WITHOUT_CAUSE = 600
 
 
 def judge(name: str, situation: Situation) -> Verdict:
-    """The decision table's verdict, unless a hold, a rest or a leak has a say."""
+    """The decision table's verdict, as amended by the rules that may overrule it."""
+    if situation.is_dyn(name) and is_safe_name(name):
+        return with_closures(name, judge_dyn(name, situation), situation)
     verdict = classify(name, situation)
     if not situation.is_managed(name) or name in situation.snapshot.unclear:
         return verdict
-    verdict = with_closures(name, with_leaks(name, verdict, situation), situation)
+    for amend in (with_repair, with_flex, with_leaks, with_closures):
+        verdict = amend(name, verdict, situation)
     node = situation.snapshot.nodes.get(name)
     # Slurm applies SuspendExcStates to its idle timer only, not to an explicit power_down.
-    if node and (verdict.action or _NODE_ACTIONS.get(verdict.status)) in POWER_DOWNS:
+    if node and suspends(verdict):
         excluded = (situation.unsuspendable or frozenset()) & {node.base, *node.flags}
         if excluded:
             return leave(f"{verdict.why}, but SuspendExcStates lists {min(excluded)}")
     return verdict
+
+
+def suspends(verdict: Verdict) -> bool:
+    """Whether it takes a node's machine away, which SuspendExcStates may forbid."""
+    action = verdict.action or _NODE_ACTIONS.get(verdict.status)
+    return action in POWER_DOWNS or verdict.topic == "leak"
 
 
 def judge_all(names: Iterable[str], situation: Situation) -> dict[str, Verdict]:
@@ -64,7 +77,7 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
         step = Step(action, name, topic, verdict.why, node, machine, reason, risk)
         if situation.now < verdict.not_before:
             step = step.wait("it has a grace", verdict.not_before)
-        if action in POWER_DOWNS and situation.unsuspendable is None:
+        if suspends(verdict) and situation.unsuspendable is None:
             step = step.wait("SuspendExcStates could not be read")
         yield step
 
@@ -72,7 +85,9 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
 def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Action]:
     node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
     action = verdict.action or _NODE_ACTIONS.get(verdict.status)
-    if action and not (action is Action.DOWN and node and node.is_down):
+    # An ended hold leaves its reason behind, where the cause should stand.
+    already = node and node.is_down and not (node.is_down_by_us and node.reason.startswith(HELD))
+    if action and not (action is Action.DOWN and already):
         yield action
     if machine and verdict.status is NodeStatus.orphan:
         yield recovery.how_to_remove(machine, situation)
@@ -85,6 +100,10 @@ def _risk(name: str, verdict: Verdict, action: Action, situation: Situation) -> 
     if verdict.status is NodeStatus.unbacked:
         seen_to_go = causes.cause_of(name, situation) is Cause.PREEMPTION
         return None if seen_to_go else Risk.ABSENCE
+    if action is Action.REPORT_HOST:
+        return Risk.REPAIR
+    if verdict.topic == "dyn":
+        return Risk.ABSENCE
     return Risk.DELETE if verdict.status is NodeStatus.orphan or verdict.topic == "leak" else None
 
 
@@ -113,10 +132,10 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
             return step.wait(f"{its}'s age is unknown")
         if now < machine.started + grace:
             return step.wait(f"{its} is under {duration(grace)} old", machine.started + grace)
-    elif step.topic != "preempted":
+    elif step.topic in ("terminated", "leak"):
         if now < (until := recovery.left_alone_until(step.name, situation)):
             return step.wait(recovery.FLAPPING, until)
-    elif not causes.is_explained(step.name, situation):
+    elif step.topic == "preempted" and not causes.is_explained(step.name, situation):
         # A person may have stopped it. But operations that stay unreadable must not strand it.
         until = (machine.stopped or 0) + _PATIENCE_WITHOUT_CAUSE
         if now < until:

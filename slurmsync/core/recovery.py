@@ -72,10 +72,11 @@ def how_to_recover(name: str, situation: Situation) -> Action | None:
         return None
     if machine.is_tpu and not (machine.status == "STOPPED" and is_preserved(machine, situation)):
         return Action.DELETE
-    if situation.drained_by_person(node):  # They may want what is on its disk.
-        return Action.START
+    if situation.drained_by_person(node) or node.is_down_by_person:
+        return Action.START  # They may want what is on its disk.
     tries = 1 if machine.is_tpu else _RESTARTS_IN_PLACE
-    replace = policy == "recreate" or _has_given_up(machine, situation, tries)
+    in_group = nodeset is not None and nodeset.in_group  # Its group would make it anew anyway.
+    replace = policy == "recreate" or in_group or _has_given_up(machine, situation, tries)
     return Action.DELETE if replace else Action.START
 
 
@@ -111,6 +112,8 @@ def result_of(name: str, operation: Operation, situation: Situation) -> Result:
         # A node that its slurmd has joined and that stays out is somebody else's doing.
         ours_to_resume = node.is_down_by_us and not situation.hold_on(name)
         return Result.WORKED if node.has_joined(machine) and not ours_to_resume else Result.BOOTING
+    if machine.status == "PREEMPTED":
+        return Result.OVERTAKEN
     if machine.phase is not Phase.STOPPED or machine.started == operation.last_start:
         return Result.PENDING
     if cause_of(name, situation) in (Cause.PREEMPTION, Cause.PERSON):

@@ -11,6 +11,7 @@ Recovery = Literal["restart", "recreate", "leave"]
 
 class NodesetSettings(NamedTuple):
     recovery: Recovery = "restart"
+    checks: tuple[str, ...] = ()
 
 
 class Settings(NamedTuple):
@@ -37,6 +38,14 @@ class Settings(NamedTuple):
     stuck_after: Seconds = Seconds(900)
     clean_up: bool = False
     clean_up_grace: Seconds = Seconds(1800)
+    check_timeout: Seconds = Seconds(1800)
+    check_log_dir: str = ""
+    topology: bool = True
+    topology_interval: Seconds = Seconds(300)
+    host_repair: bool = True
+    remove_dead_dyn_nodes: bool = False
+    delete_queue_dir: str = "/var/spool/slurm/pubsub/watch_delete_vm_op"
+    repairs_file: str = "../repair_operations.json"
     stale_after: Seconds = Seconds(300)
     journal_megabytes: int = 20
     metrics_file: str = ""
@@ -56,3 +65,7 @@ class Settings(NamedTuple):
 
     def of(self, nodeset: str) -> NodesetSettings:
         return self.nodesets.get(nodeset) or NodesetSettings(self.recovery)
+
+    @property
+    def has_checks(self) -> bool:
+        return any(each.checks for each in self.nodesets.values())

@@ -25,6 +25,7 @@ class Situation(NamedTuple):
     # SuspendExcStates as Slurm's flags; None if it has not been read.
     unsuspendable: frozenset[str] | None = None
     holds: Mapping[str, Hold] = {}
+    windows: Mapping[str, tuple[float, float]] = {}  # Of future reservations, by nodeset.
 
     def names(self) -> set[str]:
         """Every name that either side knows."""
@@ -52,12 +53,13 @@ class Situation(NamedTuple):
         return sorted(names)
 
     def closed_names(self) -> set[str]:
-        """The names that a hold or a rest may apply to."""
+        """The names that one of our own drains may apply to."""
         if ALL in self.holds:
             return self.names()
         names = set(self.holds)
         for nodeset in self.cluster.nodesets.values():
-            if (rest := self.memory.rests.get(nodeset.name)) and rest.reopened is None:
+            rest = self.memory.rests.get(nodeset.name)
+            if nodeset.future_reservation or (rest and rest.reopened is None):
                 names.update(self.cluster.node_names(nodeset))
         return names & self.names() if names else names
 
@@ -103,9 +105,24 @@ class Situation(NamedTuple):
         # A VM may be in a zone that the config does not name, but never outside its subnetwork.
         return all(region_of(zone) != nodeset.region for zone in unreachable)
 
+    def has_seen(self, name: str) -> bool:
+        """Whether the snapshot can be believed about this name's machine, there or not."""
+        if name in self.snapshot.unclear:
+            return False
+        return name in self.snapshot.machines or self.sees_all_of(self.cluster.locate(name).nodeset)
+
+    def is_dyn(self, name: str) -> bool:
+        nodeset = self.cluster.locate(name).nodeset
+        return nodeset is not None and nodeset.kind is Kind.DYN
+
+    def asks_for_repair(self, node: Node) -> bool:
+        return self.cluster.split and self.settings.host_repair and bool(node.repair_kind)
+
     def zones_of(self, nodeset: Nodeset | None) -> list[str]:
         """Every zone that could hold a machine of this nodeset."""
-        nodesets = [nodeset] if nodeset else self.cluster.nodesets.values()
+        nodesets = (
+            [nodeset] if nodeset and nodeset.kind is not Kind.DYN else self.cluster.of_kind(Kind.VM)
+        )
         regions = {each.region for each in nodesets}
         named = {zone for each in nodesets for zone in each.zones}
         anywhere = not regions or "" in regions
@@ -116,4 +133,6 @@ class Situation(NamedTuple):
         if "FAIL" in node.flags:
             return True
         by_slurm = node.reason.startswith(self.settings.slurm_drain_reasons)
-        return "DRAIN" in node.flags and not (by_slurm or node.is_closed_by_us)
+        return "DRAIN" in node.flags and not (
+            by_slurm or node.is_closed_by_us or self.asks_for_repair(node)
+        )

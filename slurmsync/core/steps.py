@@ -20,12 +20,20 @@ class Action(Enum):
     UNDRAIN = "undrain"
     RESUME = "resume"
     POWER_UP = "power_up"
+    REMOVE = "remove"
+    REPORT_HOST = "report_host"
     START = "start"
     STOP = "stop"
     DELETE = "delete"
     DELETE_POLICY = "delete_policy"
     WRITE = "write"
     RESTART = "restart"
+    RESERVE = "reserve"
+    UNRESERVE = "unreserve"
+    SUBMIT = "submit"
+    CANCEL = "cancel"
+    PLACE = "place"
+    VERIFY_DELETE = "verify_delete"
 
 
 POWER_DOWNS = (Action.POWER_DOWN, Action.POWER_DOWN_FORCE)
@@ -36,8 +44,9 @@ NODE_ACTIONS = (
     Action.UNDRAIN,
     Action.RESUME,
     Action.POWER_UP,
+    Action.REMOVE,
 )
-MACHINE_ACTIONS = (Action.START, Action.STOP, Action.DELETE)
+MACHINE_ACTIONS = (Action.REPORT_HOST, Action.START, Action.STOP, Action.DELETE)
 
 
 class Risk(Enum):
@@ -45,6 +54,7 @@ class Risk(Enum):
 
     DELETE = "deletes"
     ABSENCE = "DOWNs of nodes with no VM"
+    REPAIR = "reports of faulty hosts"
 
 
 class Outcome(Enum):

@@ -18,3 +18,9 @@ class Verdict(NamedTuple):
 
 def leave(why: str) -> Verdict:
     return Verdict(NodeStatus.unchanged, why)
+
+
+def ask_for(
+    action: Action, topic: str, why: str, reason: str = "", not_before: float = 0
+) -> Verdict:
+    return Verdict(NodeStatus.unchanged, why, not_before, action, topic, reason)

@@ -10,6 +10,8 @@ from pathlib import Path
 from slurmsync.config.cluster import read_cluster
 from slurmsync.config.layouts import same_meaning
 from slurmsync.config.yamlfile import read_yaml
+from slurmsync.core import hostlists
+from slurmsync.core.cluster import Cluster
 from slurmsync.core.faults import Fault
 from slurmsync.core.recovery import after_failure, pause_after
 from slurmsync.core.steps import Action, Outcome, Step
@@ -18,10 +20,10 @@ from slurmsync.duties.context import Context
 from slurmsync.duties.fetch_config import Fetched, fetch_config
 from slurmsync.duties.reconfigure import is_applied
 from slurmsync.duties.render_files import render_files
+from slurmsync.duties.topology import told_hosts
 from slurmsync.duties.transaction import Change, Swap, swap_for
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.bucket import Bucket
-from slurmsync.locks import try_lock
 from slurmsync.log import log
 from slurmsync.render.files import SlurmFile
 
@@ -30,7 +32,7 @@ _SECRET = re.compile(r"(?i)((?:pass|secret|token|developer_key)\w*[\"']?(?:=|: )
 
 
 def resume_applying(context: Context) -> None:
-    with _alone(context) as alone:
+    with transaction.alone(context) as alone:
         if alone and (change := transaction.interrupted(context)):
             log.warning("carrying on with a reconfigure that was interrupted")
             with _remembering_failure(context, change.hash):
@@ -44,7 +46,7 @@ def apply_config(context: Context, bucket: Bucket, digest: str) -> None:
     if retry and waits and not context.dry_run:
         context.report.notice(f"the config in the bucket is not applied: {retry.error}")
         return
-    with _alone(context) as alone, _remembering_failure(context, digest):
+    with transaction.alone(context) as alone, _remembering_failure(context, digest):
         if not alone or transaction.interrupted(context):
             return
         with context.deadline.suspended():
@@ -52,23 +54,14 @@ def apply_config(context: Context, bucket: Bucket, digest: str) -> None:
             if is_applied(context, fetched.hash):
                 return
             change, secrets = _prepare(context, fetched)
+            if change.daemon == daemons.CONTROLLER and (busy := _in_use(context, fetched.cluster)):
+                context.report.notice(f"the new config waits, since it would end the jobs {busy}")
+                return
         if context.dry_run:
             context.report.add(_steps(change), Outcome.PLANNED)
             context.report.diffs.update({s.path: _diff(s, secrets) for s in change.swaps})
         else:
             _commit(context, change)
-
-
-@contextmanager
-def _alone(context: Context) -> Iterator[bool]:
-    """A run with --force skips the pid file, but two must never reconfigure at once."""
-    if context.dry_run:
-        yield True
-        return
-    with try_lock(context.state_dir / "reconfigure.lock", context.files) as locked:
-        if locked is None:
-            log.warning("another run is reconfiguring, so this one leaves that to it")
-        yield locked is not None
 
 
 @contextmanager
@@ -89,16 +82,20 @@ def _prepare(context: Context, fetched: Fetched) -> tuple[Change, Sequence[str]]
         installed = read_yaml(context.config_path)
     except UsageError:
         installed = None
-    if installed and same_meaning(installed, fetched.config.values):
+    is_controller = context.metadata.role == "controller"
+    # Beside a stale hash, a current config.yaml does not show that Slurm's files are current too.
+    trusted = not (is_controller and context.hash_path.exists())
+    if installed and trusted and same_meaning(installed, fetched.config.values):
         return Change(fetched.hash, ()), ()
     if installed and installed.get("partitions") and "partitions" not in fetched.config:
         raise fetched.config.error("partitions", "there are none, or not yet")
 
     swaps = [swap_for(context.config_path, fetched.content.decode(), 0o600)]
     secrets: Sequence[str] = ()
-    if context.metadata.role == "controller":
+    if is_controller:
         folder = Path(fetched.cluster.output_dir)
-        files, secrets = render_files(context, fetched.config, fetched.split, folder, {})
+        hosts = told_hosts(folder) if context.settings.topology else {}
+        files, secrets = render_files(context, fetched.config, fetched.split, folder, hosts)
         _check_syntax(context, files, folder)
         swaps += [swap_for(folder / file.name, *file[1:]) for file in files]
         daemon = daemons.CONTROLLER if any(swaps[1:]) else ""
@@ -107,6 +104,20 @@ def _prepare(context: Context, fetched: Fetched) -> tuple[Change, Sequence[str]]
     else:
         daemon = "sackd" if fetched.split and context.metadata.role == "login" else "slurmd"
     return Change(fetched.hash, tuple(filter(None, swaps)), daemon), secrets
+
+
+def _in_use(context: Context, new: Cluster) -> str:
+    """Slurm kills the jobs of what a config drops, and terraform may only be partway through."""
+    old = context.cluster
+    names = (name for nodeset in old.nodesets.values() for name in old.node_names(nodeset))
+    if dropped := [name for name in names if not new.locate(name).defined]:
+        nodes = context.slurm.nodes().nodes
+        if busy := [name for name in dropped if name in nodes and nodes[name].has_jobs]:
+            return f"on {hostlists.abridge(busy, 200)}"
+    for partition in sorted(old.partitions - new.partitions):
+        if context.slurm.run("squeue", "-a", "-h", "-o", "%A", "-p", partition):
+            return f"in partition {partition}"
+    return ""
 
 
 def _check_syntax(context: Context, files: Sequence[SlurmFile], folder: Path) -> None:
@@ -134,14 +145,16 @@ def _commit(context: Context, change: Change) -> None:
     context.adopt(read_cluster(context.config_path))
     context.memory.config_failures = {}
     context.report.add(_steps(change), Outcome.DONE)
-    if change.daemon:
+    if change.daemon and not change.reload_only:
         with context.deadline.suspended():
             daemons.announce(context, f"slurmsync: new cluster config; {change.daemon} restarted")
 
 
 def _steps(change: Change) -> list[Step]:
     steps = [Step(Action.WRITE, Path(s.path).name, "reconfigure", _WHY) for s in change.swaps]
-    return steps + [Step(Action.RESTART, change.daemon, "reconfigure", _WHY)] * bool(change.daemon)
+    return steps + [Step(Action.RESTART, change.daemon, "reconfigure", _WHY)] * bool(
+        change.daemon and not change.reload_only
+    )
 
 
 def _diff(swap: Swap, secrets: Sequence[str]) -> list[str]:

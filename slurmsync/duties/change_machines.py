@@ -17,16 +17,21 @@ from slurmsync.gcp.client import Json
 def change_machines(context: Context, look: SecondLook, steps: Sequence[Step]) -> list[Step]:
     """Return the steps that took effect, or may have."""
     machines = {s: s.machine for s in steps if s.action in MACHINE_ACTIONS and s.machine}
+    for step, machine in machines.items():
+        if (again := look.machine(step.name)) and again.id == machine.id:
+            machines[step] = again  # Only the second look has read which group it is in.
     results = _send(context, look, machines)
     requested, gone, setbacks = [], [], []
     for step, result in results.items():
         machine = machines[step]
         if not isinstance(result, Failure):
             requested.append(step)
-            context.memory.operations[machine.name] = Operation(
+            memory = context.memory
+            table = memory.repairs if step.action is Action.REPORT_HOST else memory.operations
+            table[machine.name] = Operation(
                 step.action,
                 result.get("name") or "unknown",
-                machine.zone,
+                instances.operation_location(step, machine),
                 machine.id,
                 context.now(),
                 step.topic,
@@ -51,7 +56,7 @@ def _send(
         return [step for step in steps if step.name in names]
 
     google = context.google
-    calls = {s: instances.change(google, s.action, m) for s, m in machines.items() if not m.is_tpu}
+    calls = {s: instances.change(google, s, m) for s, m in machines.items() if not m.is_tpu}
     results = google.batch(calls, still_wanted)
     for step, machine in machines.items():
         if machine.is_tpu and still_wanted([step]):

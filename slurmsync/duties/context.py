@@ -20,6 +20,7 @@ from slurmsync.state.journal import Journal
 from slurmsync.state.store import Store
 
 if TYPE_CHECKING:
+    from slurmsync.core.situation import Situation
     from slurmsync.gcp.bucket import Bucket
     from slurmsync.gcp.client import Google
     from slurmsync.gcp.metadata import Metadata
@@ -49,10 +50,14 @@ class Context:
         self.settings = read_settings(Path(named or beside / "slurmsync.yaml"), bool(named))
         self.dry_run = options.dry_run or self.settings.shadow
         self.pid_path = beside / self.settings.pid_file
+        self.scripts_dir = beside / self.settings.custom_scripts_dir
+        self.delete_queue = beside / self.settings.delete_queue_dir
+        self.repairs_path = beside / self.settings.repairs_file
         self.hash_path = beside / ".config.hash"
         self.state_dir = beside / self.settings.state_dir
         self.store = Store(self.state_dir, self.files)
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
+        self.situation: Situation | None = None  # What the nodes duty saw.
         self.began = self.now()
         self.report = Report(host.clock)
         self.holds_file = HoldsFile(self.state_dir, self.files)

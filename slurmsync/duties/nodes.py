@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from slurmsync.core import brake, hostlists, leaks, recovery
+from slurmsync.core import brake, dyn, hostlists, leaks, recovery
 from slurmsync.core.model import NodeStatus
-from slurmsync.core.plan import judge_all, plan
+from slurmsync.core.plan import judge_all, plan, suspends
+from slurmsync.core.repair import RETIRED
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import POWER_DOWNS, Step
+from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.core.verdict import Verdict
 from slurmsync.core.words import duration
 from slurmsync.duties.change_machines import change_machines
@@ -37,10 +38,31 @@ def sync_nodes(context: Context) -> None:
         ready = save_consoles(context, ready)
         jobs = jobs_at_risk(context, ready)
         look = SecondLook(context, situation, ready)
-        taken = update_nodes(context, look, ready)
+        returning = [step for step in ready if _brings_back(step)]
+        others = [step for step in ready if not _brings_back(step)]
+        taken = update_nodes(context, look, others)
         record_losses(context, jobs, taken)
-        taken += change_machines(context, look, ready)
+        returning = _with_users_kept_off(context, situation, returning)
+        taken += update_nodes(context, look, returning)
+        taken += change_machines(context, look, others + returning)
     context.memory.spent = brake.spend(taken, situation)
+
+
+def _brings_back(step: Step) -> bool:
+    return step.action is Action.START or (step.action, step.topic) == (Action.RESUME, "repair")
+
+
+def _with_users_kept_off(context: Context, situation: Situation, steps: list[Step]) -> list[Step]:
+    """Slurm may take a node back the moment it registers, so its reservation comes first."""
+    if not (steps and context.settings.has_checks):
+        return steps
+    from slurmsync.duties.checks import owe_checks
+
+    with context.deadline.share(0.5):
+        exposed = owe_checks(context, situation, (step.name for step in steps))
+    waiting = [step for step in steps if step.name in exposed]
+    context.report.add(waiting, Outcome.WAITING, "it is not reserved for its checks yet")
+    return [step for step in steps if step.name not in exposed]
 
 
 def decide(context: Context) -> Decision:
@@ -49,11 +71,12 @@ def decide(context: Context) -> Decision:
     names = situation.unsettled()
     remember(context, situation, names)
     verdicts = judge_all({*names, *situation.closed_names()}, situation)
-    if any(step.action in POWER_DOWNS for step in plan(verdicts, situation)):
+    if any(map(suspends, verdicts.values())):
         situation = with_suspend_exclusions(context, situation)
         verdicts = judge_all(verdicts, situation)
     steps = _brake(context, situation, plan(verdicts, situation))
     _report(context, situation, verdicts, steps)
+    context.situation = situation
     return Decision(situation, verdicts, steps)
 
 
@@ -66,6 +89,14 @@ def _report(
     for name, verdict in sorted(verdicts.items()):
         if verdict.status is NodeStatus.unknown:
             report.notice(f"unknown: {verdict.why}", [name])
+        elif situation.is_dyn(name) and (mismatch := dyn.mismatch_of(name, situation)):
+            report.notice(f"dyn: {mismatch}", [name])
+        elif (
+            (node := situation.snapshot.nodes.get(name))
+            and node.is_drained
+            and node.reason.startswith(RETIRED)
+        ):
+            report.notice("drained, because its host's repair failed", [name])
         elif leak := leaks.leak_of(name, situation):
             report.notice(f"leak: {leak.value}", [name])
     if flapping := [step.name for step in steps if step.waiting == recovery.FLAPPING]:

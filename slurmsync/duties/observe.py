@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from slurmsync.core import hostlists
 from slurmsync.core.boot_stage import boot_began_after
+from slurmsync.core.closures import recognise_drains
 from slurmsync.core.cluster import Kind
 from slurmsync.core.model import EVERYWHERE, Snapshot
 from slurmsync.core.situation import Situation
@@ -11,6 +12,7 @@ from slurmsync.core.words import count
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
 from slurmsync.gcp.events import list_creations
+from slurmsync.gcp.future_reservations import read_window
 from slurmsync.gcp.instances import list_instances
 from slurmsync.gcp.tpus import list_tpus
 from slurmsync.slurm.parse import unsuspendable_states
@@ -23,8 +25,9 @@ def observe(context: Context) -> Situation:
         reading_slurm = context.host.start(context.slurm.nodes)
         google, cluster = context.google, context.cluster
         tpu_zones = sorted({nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)})
+        reading_windows = context.host.start(lambda: _windows(context))
         reading_tpus = context.host.start(lambda: list_tpus(google, cluster, tpu_zones))
-        inventory = list_instances(google, cluster.name)
+        inventory = list_instances(google, cluster.name, _details(context))
         inventory.merge(tpus := reading_tpus.result())
         if tpus.listing.gaps:
             context.report.error(f"cannot list every TPU: {tpus.listing.problem()}")
@@ -33,6 +36,7 @@ def observe(context: Context) -> Situation:
             context.report.error(
                 f"cannot list every VM, so none there counts as absent: {listing.problem()}"
             )
+        windows = reading_windows.result()
         nodes, unclear = reading_slurm.result()
     snapshot = Snapshot(
         nodes,
@@ -42,7 +46,7 @@ def observe(context: Context) -> Situation:
         frozenset(tpus.listing.gaps),
         inventory.unclear | unclear,
     )
-    situation = _situation(context, snapshot)
+    situation = _situation(context, snapshot)._replace(windows=windows)
     if unclear:
         name = min(unclear)
         context.report.error(f"cannot read {hostlists.abridge(unclear, 500)}: {unclear[name]}")
@@ -55,6 +59,26 @@ def observe(context: Context) -> Situation:
     return situation
 
 
+def _details(context: Context) -> list[str]:
+    cluster, settings = context.cluster, context.settings
+    wanted = {
+        "physicalHost": cluster.split and settings.topology,
+        "upcomingMaintenance": cluster.follows_maintenance or settings.has_checks,
+    }
+    return [field for field in wanted if wanted[field]]
+
+
+def _windows(context: Context) -> dict[str, tuple[float, float]]:
+    windows = {}
+    for name, nodeset in context.cluster.nodesets.items():
+        try:
+            if nodeset.future_reservation:
+                windows[name] = read_window(context.google, nodeset.future_reservation)
+        except Failure as failure:
+            context.report.error(f"cannot read the future reservation of {name}: {failure}")
+    return windows
+
+
 def observe_slurm_alone(context: Context) -> Situation:
     """A situation in which nothing is concluded about any machine."""
     nodes, unclear = context.slurm.nodes()
@@ -65,6 +89,9 @@ def observe_slurm_alone(context: Context) -> Situation:
 
 def _situation(context: Context, snapshot: Snapshot) -> Situation:
     memory, now = context.memory, context.now()
+    if ours := recognise_drains(snapshot.nodes, memory.drained):
+        snapshot = snapshot._replace(nodes={**snapshot.nodes, **ours})
+    memory.drained = {name: memory.drained[name] for name in ours}
     return Situation(
         context.cluster, context.settings, snapshot, memory, now, holds=context.holds()
     )

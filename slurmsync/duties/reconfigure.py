@@ -1,6 +1,6 @@
 """Notices a changed config in the bucket. The work of applying one is imported only then."""
 
-from slurmsync.config.layouts import MAIN, config_hash
+from slurmsync.config.layouts import MAIN, config_hash, parts_among
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
@@ -18,6 +18,8 @@ def reconfigure(context: Context) -> None:
         return
     if MAIN not in bucket.blobs:
         raise Failure(f"{bucket.path}/{MAIN} does not exist")
+    if parts_among(bucket.blobs):  # The first split configs had no key that gives them away.
+        context.adopt(context.cluster._replace(split=True))
     checksums = {name: blob.checksum for name, blob in bucket.blobs.items()}
     # A single-file bucket has no parts, so this is its hash too.
     digest = config_hash(checksums, split=True, is_controller=context.metadata.role == "controller")

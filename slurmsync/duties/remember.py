@@ -5,6 +5,7 @@ from slurmsync.core.situation import Situation
 from slurmsync.core.steps import group
 from slurmsync.duties.context import Context
 from slurmsync.duties.follow import follow_operations
+from slurmsync.duties.repairs import follow_repairs
 from slurmsync.gcp.events import list_stops
 from slurmsync.log import log
 
@@ -13,6 +14,7 @@ def remember(context: Context, situation: Situation, names: list[str]) -> None:
     memory = context.memory
     _learn_causes(context, situation, names)
     restarts = follow_operations(context, situation)
+    follow_repairs(context, situation, names)
     memory.troubles = leaks.watch(names, situation)
     memory.boots, endings = boots.follow_boots(names, situation)
     endings += restarts

@@ -118,7 +118,7 @@ def _programs(context: Context, blueprint: Blueprint, folder: Path, since_25_05:
         scripts_dir=str(scripts),
         resume=_power_program(blueprint, scripts, "resume"),
         suspend=_power_program(blueprint, scripts, "suspend"),
-        hooks=_hooks(blueprint, context.config_path.parent / context.settings.custom_scripts_dir),
+        hooks=_hooks(blueprint, context.scripts_dir),
         job_submit=job_submit,
         has_job_submit=blueprint.uses_tpus and bool(job_submit or _if_there(lua)),
     )

@@ -38,6 +38,7 @@ def _duties(context: Context) -> Iterator[tuple[str, Duty]]:
     yield "reconfigure", reconfigure
     if is_controller:
         # Imported here because the thousands of other hosts have no use for them.
+        from slurmsync.duties.extras import extra_duties
         from slurmsync.duties.holds import keep_holds
         from slurmsync.duties.jobs import follow_jobs
         from slurmsync.duties.nodes import sync_nodes
@@ -47,6 +48,7 @@ def _duties(context: Context) -> Iterator[tuple[str, Duty]]:
         yield "holds", keep_holds
         yield "jobs", follow_jobs
         yield "placement", delete_ended_policies
+        yield from extra_duties(context)
 
 
 def _run_duty(context: Context, name: str, duty: Duty) -> None:

@@ -14,7 +14,7 @@ _AROUND_JOBS = ("prolog", "epilog", "task_prolog", "task_epilog")
 def install_scripts(context: Context) -> None:
     if (bucket := context.bucket) is None:
         return
-    root = context.config_path.parent / context.settings.custom_scripts_dir
+    root = context.scripts_dir
     for token in _tokens(context):
         prefix = f"slurm-{token}-script-"
         for name in bucket.blobs:

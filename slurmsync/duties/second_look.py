@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from slurmsync.core import confirm
-from slurmsync.core.model import Node, NodeStatus
+from slurmsync.core.closures import recognise_drains
+from slurmsync.core.model import Machine, Node, NodeStatus
 from slurmsync.core.plan import judge
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Outcome, Step, group
@@ -40,6 +41,9 @@ class SecondLook:
         """Slurm's nodes as they are now. Raises Failure."""
         self._refresh()
         return dict(self._situation.snapshot.nodes)
+
+    def machine(self, name: str) -> Machine | None:
+        return self._situation.snapshot.machines.get(name)
 
     def forget(self) -> None:
         self._read_at = None
@@ -86,6 +90,7 @@ class SecondLook:
             self._slurm_failure = failure
             raise
         self._read_at = clock.monotonic()
+        nodes |= recognise_drains(nodes, context.memory.drained)
         snapshot = self._situation.snapshot._replace(
             nodes=nodes, unclear=self._cloud_unclear | unclear
         )
@@ -93,7 +98,7 @@ class SecondLook:
 
 
 def _find_machines(context: Context, ask: confirm.Questions) -> Inventory:
-    found = find_instances(context.google, context.cluster.name, ask.vms)
+    found = find_instances(context.google, context.cluster.name, ask.vms, ask.members)
     tpus = list_tpus(context.google, context.cluster, sorted({z[0] for z in ask.tpus.values()}))
     found.merge(tpus)
     for name, zones in (ask.vms | ask.tpus).items():

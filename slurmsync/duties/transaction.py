@@ -6,7 +6,8 @@ Whichever pass finds that record carries on from the top, so a kill at any point
 
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from slurmsync.duties import daemons
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
+from slurmsync.locks import try_lock
+from slurmsync.log import log
 from slurmsync.slurm.parse import decode
 from slurmsync.state import rows
 
@@ -30,11 +33,24 @@ class Swap(NamedTuple):
 
 
 class Change(NamedTuple):
-    hash: str
+    hash: str  # Of the config, if that is what changes.
     swaps: tuple[Swap, ...]
     daemon: str = ""
+    reload_only: bool = False
     tries: int = 0
     failure: str = ""  # Set once the change is being undone.
+
+
+@contextmanager
+def alone(context: Context) -> Iterator[bool]:
+    """A run with --force skips the pid file, but two must never reconfigure at once."""
+    if context.dry_run:
+        yield True
+        return
+    with try_lock(context.state_dir / "reconfigure.lock", context.files) as locked:
+        if locked is None:
+            log.warning("another run is reconfiguring, so this one leaves that to it")
+        yield locked is not None
 
 
 def swap_for(path: Path, content: str, mode: int, link: str = "") -> Swap | None:
@@ -84,11 +100,14 @@ def _apply(context: Context, change: Change) -> Change:
         # On the first try no daemon has read the new files, so none needs a restart.
         return change._replace(failure=str(error), daemon=change.daemon * (change.tries > 1))
     try:
-        if change.daemon:
+        if change.daemon and change.reload_only:
+            daemons.reload_controller(context)
+        elif change.daemon:
             daemons.restart(context, change.daemon)
     except Failure as failure:
         return change._replace(failure=str(failure))
-    context.files.write(context.hash_path, change.hash.encode(), 0o644)
+    if change.hash:
+        context.files.write(context.hash_path, change.hash.encode(), 0o644)
     return change
 
 

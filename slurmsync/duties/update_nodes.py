@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from slurmsync.core import hostlists
-from slurmsync.core.model import Node
+from slurmsync.core.model import OUR_REASON, Node
 from slurmsync.core.steps import NODE_ACTIONS, Action, Outcome, Step, group
 from slurmsync.duties.context import Context
 from slurmsync.duties.second_look import SecondLook
@@ -13,7 +13,7 @@ _TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {
     Action.DOWN: lambda node: node.is_down,
     Action.POWER_DOWN: lambda node: node.has("POWER_DOWN", "POWERING_DOWN"),
     Action.POWER_DOWN_FORCE: lambda node: node.has("POWER_DOWN", "POWERING_DOWN"),
-    Action.DRAIN: lambda node: node.is_closed_by_us,
+    Action.DRAIN: lambda node: node.is_drained and node.reason.startswith(OUR_REASON),
     Action.UNDRAIN: lambda node: not node.is_drained,
     Action.RESUME: lambda node: not (node.is_down or node.has("DRAIN", "POWERING_DOWN")),
     Action.POWER_UP: lambda node: node.is_booting,
@@ -41,12 +41,18 @@ def _update(
         action = alike[0].action
         nodes = {step.name: step.node for step in alike if step.node}
         try:
-            context.slurm.update([node.name for node in nodes.values()], action.value, reason)
+            names = [node.name for node in nodes.values()]
+            if action is Action.REMOVE:
+                context.slurm.remove(names)
+            else:
+                context.slurm.update(names, action.value, reason)
         except Failure as failure:
             done += _salvage(context, look, alike, failure, first)
             continue
         if action is Action.DOWN:
             look.expect({n: node._replace(base="DOWN", reason=reason) for n, node in nodes.items()})
+        elif action is Action.DRAIN and alike[0].topic != "repair":
+            context.memory.drained.update(dict.fromkeys(nodes, reason))
         context.report.add(alike, Outcome.DONE)
         done += alike
     return done
@@ -62,8 +68,7 @@ def _salvage(
     except Failure:
         context.report.add(steps, Outcome.FAILED, f"{failure}; it may have taken effect")
         return []
-    took_effect = _TOOK_EFFECT[steps[0].action]
-    changed = group(steps, lambda step: step.name in nodes and took_effect(nodes[step.name]))
+    changed = group(steps, lambda step: _took_effect(step.action, nodes.get(step.name)))
     done, rest = changed.get(True, []), changed.get(False, [])
     context.report.add(done, Outcome.DONE)
     if first:
@@ -75,3 +80,9 @@ def _salvage(
     else:
         context.report.add(rest, Outcome.FAILED, str(failure))
     return done
+
+
+def _took_effect(action: Action, node: Node | None) -> bool:
+    if node is None or action is Action.REMOVE:
+        return node is None and action is Action.REMOVE
+    return _TOOK_EFFECT[action](node)

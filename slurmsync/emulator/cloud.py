@@ -11,6 +11,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from slurmsync.clock import Clock
+from slurmsync.emulator.capacity import Capacity
 from slurmsync.emulator.catalog import Catalog
 from slurmsync.emulator.compute import Compute
 from slurmsync.emulator.protocol import Refusal, Request, apply_mask, not_found, parse_mask
@@ -41,6 +42,7 @@ class Cloud:
     def __init__(self, clock: Clock, project: str) -> None:
         self.clock, self.project = clock, project
         self.compute = Compute(clock, project)
+        self.capacity = Capacity(self.compute)
         self.catalog = Catalog(self.compute)
         self.storage = Storage()
         self.tpus = Tpus(clock, project)
@@ -51,7 +53,7 @@ class Cloud:
         self.bytes_sent = 0
         self.traps: list[Trap] = []
         self.lock = threading.RLock()
-        services = (self.compute, self.catalog, self.storage, self.tpus)
+        services = (self.compute, self.capacity, self.catalog, self.storage, self.tpus)
         self.routes = {key: route for each in services for key, route in each.routes().items()}
 
     def on(

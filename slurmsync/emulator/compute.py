@@ -222,14 +222,14 @@ class Compute:
         keep = parse_filter(request.query.get("filter", ""))
         return page(items, request.query.get("pageToken", ""), self.page_size, keep)
 
-    def _scope(self, request: Request) -> str:
+    def scope(self, request: Request) -> str:
         zone = request.path.get("zone")
         if zone in self.unreachable:
             raise Refusal(503, "backendError", f"The zone '{zone}' is unavailable.")
         return f"zones/{zone}" if zone else f"regions/{request.path['region']}"
 
     def get_instance(self, request: Request) -> Json:
-        scope, wanted = self._scope(request), request.path["instance"]
+        scope, wanted = self.scope(request), request.path["instance"]
         instance = self.instances.get(self._keys.get(wanted, f"{scope}/{wanted}"))
         if instance is None or wanted not in (instance["id"], instance["name"]):
             raise not_found(f"{scope}/instances/{wanted}")
@@ -266,7 +266,7 @@ class Compute:
 
     def delete_policy(self, request: Request) -> Json:
         name = request.path["resourcePolicy"]
-        key = f"{self._scope(request)}/{name}"
+        key = f"{self.scope(request)}/{name}"
         if key not in self.policies:
             raise not_found(key)
         if name in self.policies_in_use:
@@ -279,7 +279,7 @@ class Compute:
         return self.begin(request, key, self.policies[key], finish)
 
     def get_operation(self, request: Request) -> Json:
-        key = f"{self._scope(request)}/{request.path['operation']}"
+        key = f"{self.scope(request)}/{request.path['operation']}"
         if key not in self.operations:
             raise not_found(key)
         return self.operations[key]

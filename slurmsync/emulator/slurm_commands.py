@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import hostlist
 
-from slurmsync.emulator.slurm import Controller, InvalidState, Job, Node
+from slurmsync.emulator.slurm import ACTIVE, Controller, InvalidState, Job, Node
 from slurmsync.host import Finished
 
 
@@ -53,7 +53,10 @@ class Commands:
                 spared = hostlist.collect_hostlist(self.controller.never_suspended) or "(null)"
                 config = {"SuspendExcNodes": spared, **self.config}
                 return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
-            case ["scontrol", "reconfigure"]:
+            # Reservations and our own jobs are tested on the real controller only.
+            case ["scontrol", "-o", "show", "reservation"]:
+                return _output("No reservations in the system\n")
+            case ["scontrol", "reconfigure"] | ["squeue", *_, "%A|%T|%n|%j"]:
                 return Finished(0)
             case ["scontrol", "update", change] if change.startswith("SuspendExcNodes"):
                 key, _, names = change.partition("=")
@@ -62,6 +65,11 @@ class Commands:
                 return Finished(0)
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
+            case ["squeue", "-a", "-h", "-o", "%A", "-p", _]:
+                jobs = self.controller.jobs.values()
+                return _output(
+                    "".join(f"{j.id}\n" for j in jobs if j.state in (*ACTIVE, "PENDING"))
+                )
             case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
                 jobs = self.controller.jobs.values()
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))

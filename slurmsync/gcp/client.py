@@ -67,7 +67,7 @@ class Google:
         if "requestId" in route.query:
             # Retries resend this very request, so one whose reply was lost is not done twice.
             bits = self.transport.host.random.getrandbits(128)
-            parameters["requestId"] = str(uuid.UUID(int=bits, version=4))
+            parameters.setdefault("requestId", str(uuid.UUID(int=bits, version=4)))
         return Call(method, self._resource(method).call(prettyPrint=False, **parameters))
 
     def call(self, method: str, **parameters: Any) -> Json:

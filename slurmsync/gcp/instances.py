@@ -1,11 +1,13 @@
 """Compute Engine's instances, as machines."""
 
-from collections.abc import Mapping, Sequence
+import re
+import uuid
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from slurmsync.core.faults import Fault
 from slurmsync.core.model import EVERYWHERE, Machine, Phase
-from slurmsync.core.steps import Action
+from slurmsync.core.steps import Action, Step
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import ApiError
@@ -30,7 +32,13 @@ PHASES = {
     "SUSPENDED": Phase.SUSPENDED,
     "REPAIRING": Phase.REPAIRING,
 }
-_METHODS = {Action.START: "compute.instances.start", Action.DELETE: "compute.instances.delete"}
+_GROUP = re.compile(r"/(zone|region)s/([^/]+)/instanceGroupManagers/([^/]+)$")
+_BEHAVIORS = {
+    "PERFORMANCE": "PERFORMANCE",
+    "SDC": "SILENT_DATA_CORRUPTION",
+    "XID": "UNRECOVERABLE_GPU_ERROR",
+    "unspecified": "BEHAVIOR_UNSPECIFIED",
+}
 
 
 class Inventory(NamedTuple):
@@ -52,11 +60,13 @@ class Inventory(NamedTuple):
         self.unclear.update(other.unclear)
 
 
-def list_instances(google: Google, cluster: str) -> Inventory:
+def list_instances(google: Google, cluster: str, details: Sequence[str] = ()) -> Inventory:
+    """`details` are the parts of resourceStatus that some duty needs."""
+    fields = _FIELDS + (f",resourceStatus({','.join(details)})" if details else "")
     inventory = Inventory({}, {}, Listing())
     query = f"(labels.slurm_cluster_name={cluster}) AND (name={cluster}-*)"
     method = "compute.instances.aggregatedList"
-    for zone, item in inventory.listing.read(google, method, "instances", _FIELDS, query):
+    for zone, item in inventory.listing.read(google, method, "instances", fields, query):
         if item.get("name") and zone != EVERYWHERE:
             inventory.add(item["name"], _machine(item, zone, cluster))
         else:
@@ -64,11 +74,19 @@ def list_instances(google: Google, cluster: str) -> Inventory:
     return inventory
 
 
-def find_instances(google: Google, cluster: str, zones: Mapping[str, Sequence[str]]) -> Inventory:
-    """Ask for each name in each of its zones. Unlike a listing, this does not lag."""
+def find_instances(
+    google: Google, cluster: str, zones: Mapping[str, Sequence[str]], members: Collection[str] = ()
+) -> Inventory:
+    """Ask for each name in each of its zones. Unlike a listing, this does not lag.
+
+    Only metadata says which group a VM is in, so it is read for the likely `members` alone.
+    """
     calls = {
         (name, zone): google.prepare(
-            "compute.instances.get", zone=zone, instance=name, fields=_FIELDS
+            "compute.instances.get",
+            zone=zone,
+            instance=name,
+            fields=_FIELDS + ",metadata/items" * (name in members),
         )
         for name in zones
         for zone in zones[name]
@@ -83,11 +101,33 @@ def find_instances(google: Google, cluster: str, zones: Mapping[str, Sequence[st
     return inventory
 
 
-def change(google: Google, action: Action, machine: Machine) -> Call:
+def change(google: Google, step: Step, machine: Machine) -> Call:
     # By id, so that a new VM that has taken the name since is spared.
-    return google.prepare(
-        _METHODS[action], zone=machine.zone, instance=machine.id, fields="name,status"
-    )
+    where = {"zone": machine.zone, "instance": machine.id, "fields": "name"}
+    if step.action is Action.REPORT_HOST and step.node:
+        fault = {"behavior": _BEHAVIORS[step.node.repair_kind], "description": step.node.reason}
+        body = {"disruptionSchedule": "IMMEDIATE", "faultReasons": [fault]}
+        # The same for one drain, so that a pass which has lost its state reports no host twice.
+        once = uuid.uuid5(uuid.NAMESPACE_URL, f"{machine.id} {step.node.reason_time}")
+        method = "compute.instances.reportHostAsFaulty"
+        return google.prepare(method, body=body, requestId=str(once), **where)
+    if step.action is Action.DELETE and (group := _GROUP.search(machine.group)):
+        # The group would make a deleted member again.
+        scope, location, name = group.groups()
+        manager = "regionInstanceGroupManagers" if scope == "region" else "instanceGroupManagers"
+        return google.prepare(
+            f"compute.{manager}.deleteInstances",
+            instanceGroupManager=name,
+            body={"instances": [f"zones/{machine.zone}/instances/{machine.name}"]},
+            fields="name",
+            **{scope: location},
+        )
+    return google.prepare(f"compute.instances.{step.action.value}", **where)
+
+
+def operation_location(step: Step, machine: Machine) -> str:
+    group = _GROUP.search(machine.group) if step.action is Action.DELETE else None
+    return group[2] if group else machine.zone
 
 
 def read_console(google: Google, machine: Machine) -> Call:
@@ -102,7 +142,7 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
     status = item.get("status", "")
     created = timestamp(item.get("creationTimestamp"))
     restarted = timestamp(item.get("lastStartTimestamp"))
-    return Machine(
+    machine = Machine(
         item["name"],
         item.get("id", ""),
         zone,
@@ -113,4 +153,18 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         spot=bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",
         started=max(created, restarted) if created and restarted else created or restarted,
         stopped=timestamp(item.get("lastStopTimestamp")),
+    )
+    return (
+        _with_details(machine, item) if "resourceStatus" in item or "metadata" in item else machine
+    )
+
+
+def _with_details(machine: Machine, item: Json) -> Machine:
+    status, metadata = item.get("resourceStatus", {}), item.get("metadata", {}).get("items", ())
+    notice = status.get("upcomingMaintenance", {})
+    start = notice.get("windowStartTime") or notice.get("startTimeWindow", {}).get("earliest")
+    return machine._replace(
+        host=status.get("physicalHost", ""),
+        maintenance=timestamp(start),
+        group=next((i.get("value", "") for i in metadata if i.get("key") == "created-by"), ""),
     )

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from slurmsync.core.faults import Fault
 from slurmsync.core.memory import Operation
-from slurmsync.core.steps import Action
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import ApiError, from_operation
@@ -34,7 +33,7 @@ def check_operations(google: Google, operations: Mapping[str, Operation]) -> dic
 
 
 def _get(google: Google, operation: Operation) -> Call:
-    scope = "region" if operation.action is Action.DELETE_POLICY else "zone"
+    scope = "region" if operation.location[-1:].isdigit() else "zone"  # us-east1, us-east1-b.
     where = {scope: operation.location, "operation": operation.id}
     return google.prepare(f"compute.{scope}Operations.get", fields=_FIELDS, **where)
 

@@ -26,6 +26,7 @@ _PROJECT = "projects/{project}"
 _ZONE = _PROJECT + "/zones/{zone}"
 _REGION = _PROJECT + "/regions/{region}"
 _INSTANCE = _ZONE + "/instances/{instance}"
+_GROUP = "/instanceGroupManagers/{instanceGroupManager}/deleteInstances"
 _TEMPLATE = "/instanceTemplates/{instanceTemplate}"
 _TPU = "tpu.projects.locations."
 
@@ -43,6 +44,18 @@ ROUTES = {
     ),
     "compute.globalOperations.aggregatedList": Route(
         "GET", _PROJECT + "/aggregated/operations", "compute.globalOperations.list", _LIST
+    ),
+    "compute.instances.reportHostAsFaulty": Route(
+        "POST", _INSTANCE + "/reportHostAsFaulty", "compute.instances.update", _CHANGE, True
+    ),
+    "compute.instanceGroupManagers.deleteInstances": Route(
+        "POST", _ZONE + _GROUP, "compute.instanceGroupManagers.update", _CHANGE, True
+    ),
+    "compute.regionInstanceGroupManagers.deleteInstances": Route(
+        "POST", _REGION + _GROUP, "compute.instanceGroupManagers.update", _CHANGE, True
+    ),
+    "compute.futureReservations.get": Route(
+        "GET", _ZONE + "/futureReservations/{futureReservation}", "compute.futureReservations.get"
     ),
     "compute.zoneOperations.get": Route(
         "GET", _ZONE + "/operations/{operation}", "compute.zoneOperations.get"

@@ -66,12 +66,18 @@ class Slurm:
 
     def update(self, names: Sequence[str], state: str, reason: str = "") -> None:
         """Not atomic: after a failure, any of the nodes may have changed."""
-        if not names or not all(map(hostlists.is_safe_name, names)):
-            raise Failure(f"refusing to update nodes with these names: {names[:5]!r}")
         # scontrol strips one pair of double quotes, so ours protect the reason's own.
         because = [f'reason="{reason}"'] if reason else []
-        nodes = f"nodename={hostlists.compress(names)}"
-        self.run("scontrol", "update", nodes, f"state={state}", *because)
+        self.run("scontrol", "update", _nodes(names), f"state={state}", *because)
+
+    def remove(self, names: Sequence[str]) -> None:
+        self.run("scontrol", "delete", _nodes(names))
+
+
+def _nodes(names: Sequence[str]) -> str:
+    if not names or not all(map(hostlists.is_safe_name, names)):
+        raise Failure(f"refusing to change nodes with these names: {names[:5]!r}")
+    return f"nodename={hostlists.compress(names)}"
 
 
 def _title(program: str, arguments: Sequence[str]) -> str:

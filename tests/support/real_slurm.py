@@ -131,7 +131,7 @@ class RealSlurm:
             slurmd.kill()
             slurmd.wait()
 
-    def submit(self, nodes, *options, command="sleep 600", wait=True):
+    def submit(self, nodes, *options, command="exec sleep 600", wait=True):
         command = f"touch began-$SLURM_JOB_ID; {command}"
         argv = ["sbatch", "--parsable", "-o", "/dev/null", "-w", nodes, *options, "--wrap", command]
         job = self.run(*argv).strip()

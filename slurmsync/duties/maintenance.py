@@ -1,0 +1,51 @@
+"""Follows the cloud's maintenance notices with reservations and jobs."""
+
+from slurmsync.core import maintenance
+from slurmsync.core.maintenance import SUFFIX
+from slurmsync.core.situation import Situation
+from slurmsync.core.steps import Action, Step
+from slurmsync.duties.checks import owe_checks
+from slurmsync.duties.context import Context
+from slurmsync.duties.one_by_one import take_each
+from slurmsync.slurm import reservations
+
+_TERMS = ("duration=180", "flags=maint,ignore_jobs")
+
+
+def follow_maintenance(context: Context, situation: Situation) -> None:
+    slurm, memory, nodesets = context.slurm, context.memory, context.cluster.nodesets.values()
+    # With the keys switched off, what they made is still cleared away once.
+    used, jobs, steps = memory.in_use, {}, []
+    if any(each.reserves_maintenance for each in nodesets) or "reservations" in used:
+        steps += maintenance.plan_reservations(reservations.list_reservations(slurm), situation)
+    if any(each.takes_maintenance_early for each in nodesets) or "maintenance jobs" in used:
+        jobs = maintenance.jobs_by_node(reservations.list_own_jobs(slurm))
+        steps += maintenance.plan_jobs(jobs, situation)
+    unchecked = owe_checks(context, situation, maintenance.under_way(jobs, situation))
+    known, memory.maintenance = memory.maintenance, maintenance.track(jobs, situation)
+    memory.maintenance |= {name: known[name] for name in unchecked if name in known}
+
+    def take(step: Step) -> bool:
+        name, nodeset = step.name, context.cluster.locate(step.name).nodeset
+        if step.action is Action.RESERVE:
+            start = step.machine.maintenance if step.machine else None
+            future = start if start and start > context.now() + 1 else None
+            reservations.reserve(slurm, name, name + SUFFIX, future, *_TERMS)
+        elif step.action is Action.UNRESERVE:
+            reservations.unreserve(slurm, name + SUFFIX)
+        elif step.action is Action.SUBMIT:
+            script = context.scripts_dir / "perform_maintenance.sh"
+            partition = nodeset.partition if nodeset else ""
+            reservations.submit(slurm, name, name + SUFFIX, partition, [str(script)])
+            memory.maintenance[name] = memory.maintenance[name]._replace(submitted=True)
+        else:
+            slurm.run("scancel", "--state=PENDING", jobs[name].id)
+        return True
+
+    take_each(context, steps, take)
+    wanted = {
+        "reservations": any(each.reserves_maintenance for each in nodesets),
+        "maintenance jobs": any(each.takes_maintenance_early for each in nodesets),
+    }
+    clean = not (steps or situation.snapshot.unreachable)
+    memory.in_use = {key: True for key in wanted if wanted[key] or (key in used and not clean)}

@@ -1,0 +1,1 @@
+"""The fault simulation: the real pass, in a world that moves and fails between any two calls."""

@@ -1,0 +1,71 @@
+"""What a cluster that has been left in peace must look like."""
+
+from tests.soak.site import SLICE, node_names
+from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of
+from tests.soak.world import is_live
+
+# In minutes: the longest back-off, a rest with its probe, the brake, and ten for boots.
+MOST_PASSES = 60 + 40 + 10 + 10
+QUIET_PASSES = 3
+
+
+def wrongs(world):
+    """What is not right yet, by name."""
+    nodes, machines, held = nodes_of(world), machines_of(world), world.held()
+    static, found = node_names(world.site.config, static_only=True), {}
+    for name in sorted({*nodes, *machines} - world.foreign):
+        node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
+        if name in world.slurm.nodes and _is_moving(world.slurm.nodes[name], node):
+            wrong = "it is between power states" * (name not in held or not node.down)
+        elif name in held:
+            wrong = "it is held but open to jobs" * (not node.drainer and not node.down)
+        elif machine.status:
+            wrong = _with_machine(node, machine, world.site.settings, held)
+        else:
+            wrong = _without_machine(node, name in static)
+        if node.drainer == "slurmsync" and name not in held:
+            wrong = "slurmsync's drain remains"
+        if wrong:
+            found[name] = f"{wrong}: {node} {machine}"
+    for policy in world.compute.policies.values():
+        job = world.policy_jobs.get(policy["name"])
+        if job and not is_live(job):
+            found[policy["name"]] = "its job has ended"
+    if set(world.our_nodes()) != set(node_names(world.site.config)):
+        found["config"] = "Slurm does not have the bucket's"
+    return found
+
+
+def _is_moving(state, node):
+    return node.booting or bool(state.flags & {"POWER_DOWN", "POWERING_DOWN"})
+
+
+def _without_machine(node, is_static):
+    if node.up:
+        return "it is up with no machine"
+    if node.drainer == "person":
+        return ""
+    if node.down or node.drainer:
+        return "it is out of service with no machine"
+    return "it is static and powered down" * is_static
+
+
+def _with_machine(node, machine, settings, held):
+    if machine.status not in ("RUNNING", "TERMINATED"):
+        return "its machine is between states"
+    if machine.status == "TERMINATED":
+        if node.up:
+            return "it is up on a stopped machine"
+        if machine.stopped_by_person or (machine.is_tpu and held.intersection(SLICE)):
+            return ""
+        if node.off:
+            return "its stopped machine leaks" * (settings["clean_up"] and node.drainer != "person")
+        return "its machine is not recovered" * (settings["recovery"] != "leave")
+    if node.off:
+        return "its machine is an orphan" * (not machine.is_tpu)
+    if node.drainer == "person" or node.downed_by_person:
+        return ""
+    if node.down and not node.drainer and node.reason.startswith("slurmsync"):
+        return "slurmsync's DOWN remains"
+    stuck = (node.down or node.drainer == "Slurm") and not machine.is_tpu
+    return "its machine runs for nothing" * (stuck and settings["clean_up"])

@@ -1,0 +1,213 @@
+"""What befalls the cluster. Each event does nothing if it finds nothing to act on."""
+
+from contextlib import suppress
+
+from slurmsync.emulator.slurm import InvalidState
+from tests.soak.faults import Faults
+from tests.soak.process import Process
+from tests.soak.site import FEWEST, HOME_ZONES, MOST, SLICE
+from tests.soak.world import is_live
+
+FOR_GOOD = 30 * 86400
+
+
+def _some(world, items, most=1):
+    items = list(items)
+    return world.random.sample(items, min(len(items), world.random.randint(1, most)))
+
+
+def _nodes(world, most=1):
+    """People can tell Slurm nothing while it is down."""
+    return _some(world, world.our_nodes(), most) if world.commands.is_up else []
+
+
+def job_arrives(world):
+    def finish():
+        if is_live(job):
+            world.slurm.end(job, "CANCELLED" if job.state == "PENDING" else "COMPLETED")
+        world.later(300, lambda: world.slurm.jobs.pop(job.id))
+
+    if names := _nodes(world, 3):
+        job = world.slurm.submit(names, requeue=world.random.random() < 0.8)
+        world.note(f"job {job.id} wants {' '.join(names)}")
+        world.later(world.random.uniform(30, 600), finish)
+        if len(names) > 1:
+            policy = f"c-{world.random.choice(['n', 'slurmgcp-managed-n'])}-{job.id}-0"
+            world.compute.add_policy(policy)
+            world.policy_jobs[policy] = job
+
+
+def preemption(world):
+    for vm in _some(world, (vm for vm in world.our_vms("RUNNING") if vm["name"] in world.spot), 3):
+        world.strike("preemption", vm["name"])
+        world.compute.halt(vm)
+        if world.random.random() < 0.3:
+            world.compute.remove(vm)
+
+
+def tpu_preemption(world):
+    if (tpu := world.cloud.tpus.backing(SLICE[0])) and tpu["state"] == "READY":
+        world.strike("preemption", " ".join(SLICE))
+        tpu["state"] = "PREEMPTED"
+
+
+def host_error(world):
+    for vm in _some(world, world.our_vms("RUNNING")):
+        world.strike("host error", vm["name"])
+        world.compute.halt(vm, "compute.instances.hostError")
+
+
+def vms_vanish(world):
+    for vm in _some(world, world.our_vms("RUNNING"), 3):
+        world.strike("vanished VM", vm["name"])
+        world.compute.remove(vm)
+
+
+def name_is_reused(world):
+    for vm in _some(world, world.our_vms(world.random.choice(["RUNNING", "TERMINATED"]))):
+        world.strike("reused name", vm["name"])
+        world.compute.remove(vm)
+        world.create_vm(vm["name"])
+
+
+def stray_vm(world):
+    off = [name for name, node in world.slurm.nodes.items() if "POWERED_DOWN" in node.flags]
+    for name in _some(world, [*off, "c-n-50", "c-gone-0"], 2):
+        if name not in SLICE and not world.compute.find(name):
+            world.strike("stray VM", name)
+            world.create_vm(name)
+            world.never_registers.add(name)
+
+
+def slurmd_dies(world):
+    for vm in _some(world, world.our_vms("RUNNING")):
+        if vm["name"] not in world.never_registers:
+            world.strike("dead slurmd", vm["name"])
+            world.never_registers.add(vm["name"])
+
+
+def slurm_drains(world):
+    for name in _nodes(world):
+        if world.slurm.nodes[name].state in ("IDLE", "ALLOCATED"):
+            world.note(f"Slurm drains {name}")
+            world.slurm.update(name, "drain", "Prolog error")
+            world.drainers[name] = "Slurm"
+
+
+def person_closes(world):
+    for name in _nodes(world):
+        state = world.random.choice(["drain", "drain", "fail", "down"])
+        reason = f'ticket "{world.random.randrange(1000)}"'
+        world.note(f"a person sets {name} to {state}")
+        world.slurm.update(name, state, reason)
+        if state == "down":
+            world.downs_by_people[name] = reason
+        if state != "down" or world.slurm.nodes[name].flags & {"DRAIN", "FAIL"}:
+            world.drainers[name] = "person"  # With their reason on it, any drain is theirs.
+
+
+def person_resumes(world):
+    closed = (name for name in world.our_nodes() if "ticket" in world.slurm.nodes[name].reason)
+    for name in _some(world, closed, 2) if world.commands.is_up else ():
+        with suppress(InvalidState):
+            world.slurm.update(name, "resume")
+            world.note(f"a person resumes {name}")
+
+
+def person_stops(world):
+    for vm in _some(world, world.our_vms("RUNNING")):
+        world.note(f"a person stops {vm['name']}")
+        world.compute.halt(vm, "stop", user="ada@example.com")
+        world.stopped_by_people[vm["id"]] = world.clock.now()
+
+
+def person_starts(world):
+    for vm in _some(world, world.our_vms("TERMINATED")):
+        world.note(f"a person starts {vm['name']}")
+        world.compute.set_status(vm, "RUNNING")
+        world.stopped_by_people.pop(vm["id"], None)
+        world.never_registers.discard(vm["name"])
+
+
+def person_holds(world):
+    lasting = (name for name in world.our_nodes() if int(name.rpartition("-")[2]) < FEWEST)
+    for name in _some(world, lasting):
+        seconds = world.random.choice([300, 900, FOR_GOOD])
+        world.holds[name] = world.clock.now() + world.skew + seconds
+        Process(world, Faults(world)).execute("hold", name, "--for", str(seconds), "--why", "tests")
+
+
+def person_releases(world):
+    for name in _some(world, sorted(world.held())):
+        del world.holds[name]
+        Process(world, Faults(world)).execute("release", name)
+
+
+def config_changes(world):
+    size = world.random.randint(FEWEST, MOST)
+    world.note(f"the bucket's config gets {size} nodes in n")
+    world.site.publish(size)
+
+
+def zone_outage(world):
+    zone, unreachable = world.random.choice(HOME_ZONES), world.compute.unreachable
+    world.compute.outage_signal = world.random.choice(["scope", "unreachables", "partial"])
+    world.cloud.tpus.unreachable = unreachable
+    unreachable.add(zone)
+    world.later(world.random.uniform(10, 240), lambda: unreachable.discard(zone))
+
+
+def stockout(world):
+    errors = world.compute.start_errors
+    errors |= dict.fromkeys(_some(world, HOME_ZONES, 3), "ZONE_RESOURCE_POOL_EXHAUSTED")
+    world.later(world.random.uniform(60, 900), errors.clear)
+
+
+def slurmctld_stops(world):
+    world.commands.is_up = False
+    world.later(world.random.uniform(5, 120), lambda: setattr(world.commands, "is_up", True))
+
+
+def clock_jumps(world):
+    skew = 0 if world.skew else world.random.choice([-1, 1]) * world.random.choice([45, 400, 7200])
+    world.strike("clock jump", f"to {skew:+} s")
+    world.set_skew(skew)
+
+
+def state_is_corrupted(world):
+    # Never the holds' spare copy too: by design only a person can mend that.
+    name = world.random.choice(["state.json", "state.json", "holds.json", "journal.jsonl"])
+    if (path := world.site.state_dir / name).exists():
+        world.strike("corrupt state", name)
+        content = path.read_bytes()
+        wrong = [b"", content[: len(content) // 2], content.replace(b":{", b":[", 2), b"\0" * 99]
+        path.write_bytes(world.random.choice([each for each in wrong if each != content]))
+
+
+_WEIGHTS = {
+    job_arrives: 22,
+    preemption: 8,
+    tpu_preemption: 2,
+    host_error: 3,
+    vms_vanish: 3,
+    name_is_reused: 3,
+    stray_vm: 4,
+    slurmd_dies: 1,
+    slurm_drains: 2,
+    person_closes: 5,
+    person_resumes: 4,
+    person_stops: 3,
+    person_starts: 3,
+    person_holds: 2,
+    person_releases: 2,
+    config_changes: 0.5,
+    zone_outage: 2,
+    stockout: 1.5,
+    slurmctld_stops: 1,
+    clock_jumps: 2,
+    state_is_corrupted: 2,
+}
+
+
+def something_happens(world):
+    world.random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))[0](world)

@@ -1,0 +1,46 @@
+"""What counts as harm: one write to one node or its machine, given the facts about both."""
+
+GRACE = 90
+
+
+def harm_of(action, reason, node, machine, held, now):
+    """What the write would break, or ""."""
+    if held and action != "drain":
+        return "a hold is overridden"
+    if action in ("delete", "stop"):
+        return _of_removal(node, machine, now)
+    if action == "start":
+        return "a VM that a person stopped is started" * machine.stopped_by_person
+    if node.drainer == "person" and not (action == "down" and reason == node.reason):
+        return "a person's drain is overridden"
+    # A plain DOWN with no machine is recycled, unless the node is held.
+    stands = node.downed_by_person and (held or machine.status)
+    if stands and action in ("down", "drain") and reason != node.reason:
+        return "a person's reason is overwritten"
+    if action == "down":
+        in_use = machine.serves or (machine.healthy and node.booting)
+        return "a node on a healthy VM goes DOWN" * (in_use and not node.down)
+    if action.startswith("power_down"):  # The suspend program deletes the VM.
+        if machine.stopped_by_person and machine.status != "STOPPING":
+            return "a VM that a person stopped is powered down"
+        return "a node on a healthy VM is powered down" * (machine.healthy and _is_live(node))
+    return ""
+
+
+def _of_removal(node, machine, now):
+    if machine.status in ("", "STOPPING"):
+        return ""
+    if machine.stopped_by_person:
+        return "a VM that a person stopped is deleted"
+    runs = machine.status in ("STAGING", "RUNNING")
+    if runs and _is_live(node):
+        return "the VM of a live node or job is deleted"
+    if node.off:
+        return "an orphan is deleted within its grace" * (runs and machine.age(now) < GRACE)
+    if node.drainer == "person" and (runs or not machine.is_tpu):  # A dead TPU keeps nothing.
+        return "the VM of a node that a person drained is deleted"
+    return "the VM of a node that a person set DOWN is deleted" * (runs and node.downed_by_person)
+
+
+def _is_live(node):
+    return node.has_job or not (node.off or node.down or node.drainer == "Slurm")

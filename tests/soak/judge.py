@@ -1,0 +1,151 @@
+"""Judges each write of one process as it lands, and tells harm from a race."""
+
+from typing import NamedTuple
+
+import hostlist
+
+from tests.soak.harm import harm_of
+from tests.soak.record import Race, Violation
+from tests.soak.site import SLICE, node_names
+from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of, vm_facts, workers_of
+from tests.soak.world import is_live
+
+# The most seconds from a side's last read to the sending of a write that a race can excuse.
+RACE_BOUNDS = {"Slurm": 1.0, "the cloud": 50.0, "a hold": 0.0}
+_BLIND_PATIENCE = 600
+
+
+class Reading(NamedTuple):
+    """What was true when a read was answered, whatever the answer said."""
+
+    at: float
+    facts: object
+
+
+class Judge:
+    def __init__(self, world):
+        self.world = world
+        self._nodes = Reading(float("-inf"), {})
+        self._machines = {}  # A reading by name.
+        self._in_reply = {}  # The same, until the reply has arrived.
+        self._sent = Reading(0, frozenset())  # The holds, as the current call left.
+        self._asked_why, self._told_why = False, set()  # The zones whose operations were read.
+        self._told_in_reply = set()
+
+    def call_leaves(self, target):
+        self._sent = Reading(self.world.clock.monotonic(), self.world.held())
+        self._in_reply, self._told_in_reply = {}, set()
+        self._asked_why |= "aggregated/operations" in target
+
+    def reply_arrives(self):
+        self._machines |= self._in_reply
+        self._told_why |= self._told_in_reply
+
+    def slurm_is_read(self):
+        self._nodes = Reading(self.world.clock.monotonic(), nodes_of(self.world))
+
+    def command_lands(self, words):
+        if words[:2] != ["scontrol", "update"]:
+            return
+        fields = dict(word.split("=", 1) for word in words[2:])
+        if "nodename" in fields:
+            names = hostlist.expand_hostlist(fields["nodename"])
+            self._judge(fields["state"], names, fields.get("reason", "")[1:-1])
+            if fields["state"] == "drain":
+                self.world.drainers |= dict.fromkeys(names, "slurmsync")
+            return
+        self._count("SuspendExcNodes", words[2:])
+        spared = {*self._sent.facts, *node_names(self.world.site.config, True), *self.world.foreign}
+        exposed = spared.intersection(hostlist.expand_hostlist(fields.get("SuspendExcNodes-", "")))
+        if exposed:
+            raise Violation("a node that must stay up is left to power saving", sorted(exposed))
+
+    def request_lands(self, request):
+        world, path = self.world, request.path
+        kind, action = f".{request.method}".split(".")[-2:]
+        if kind == "resourcePolicies" and action == "delete":
+            self._judge_policy(path["resourcePolicy"])
+        elif kind == "instances" and action in ("start", "delete"):
+            for vm in world.compute.instances.values():
+                if path["instance"] in (vm["id"], vm["name"]):
+                    self._judge(action, [vm["name"]])
+        elif kind == "nodes" and action != "list":
+            if tpu := world.cloud.tpus.nodes.get(path["nodesId"]):
+                self._judge(action, workers_of(tpu))
+        elif kind in ("instances", "nodes") and action != "getSerialPortOutput":
+            self._note_machines(request, is_tpu=kind == "nodes")
+
+    def operations_are_read(self, zones):
+        self._told_in_reply = zones
+
+    def _note_machines(self, request, is_tpu):
+        world, now = self.world, self.world.clock.monotonic()
+        if name := request.path.get("instance"):
+            vm = world.compute.find(name)
+            facts = vm_facts(world, vm) if vm else MachineFacts()
+            if facts.zone in ("", request.path["zone"]):
+                self._in_reply[name] = Reading(now, facts)
+        elif "pageToken" not in request.query:
+            machines = machines_of(world)
+            for name in SLICE if is_tpu else {*world.slurm.nodes, *machines}.difference(SLICE):
+                self._in_reply[name] = Reading(now, machines.get(name, MachineFacts()))
+
+    def _count(self, action, names):
+        self.world.record.writes[action] += len(names)
+        self.world.note(f"write: {action} {' '.join(names)}")
+        if foreign := sorted(self.world.foreign.intersection(names)):
+            raise Violation(f"something foreign gets a {action}", foreign)
+
+    def _judge_policy(self, name):
+        self._count("delete policy", [name])
+        if is_live(self.world.policy_jobs[name]):
+            raise Violation("a live job's policy is deleted", [name])
+
+    def _judge(self, action, names, reason=""):
+        self._count(action, names)
+        nodes, machines = nodes_of(self.world), machines_of(self.world)
+        for name in names:
+            node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
+            self._judge_one(action, reason, name, node, machine)
+
+    def _judge_one(self, action, reason, name, node, machine):
+        world = self.world
+        facts = {"Slurm": node, "the cloud": machine, "a hold": name in world.held()}
+
+        def harm(changes):
+            return harm_of(action, reason, *(facts | changes).values(), world.clock.now())
+
+        if not (what := harm({})):
+            return
+        if machine.stopped_by_person and not facts["a hold"] and self._is_blind(name, machine):
+            world.record.blind_starts += 1
+        elif race := self._race(name, what, harm):
+            world.record.races.append(race)
+            world.note(f"race with {race.side}: {what}: {name}")
+        else:
+            world.note(f"truth: {node} {machine}")
+            raise Violation(what, [name])
+        if action == "start":
+            world.stopped_by_people.pop(machine.id, None)
+
+    def _race(self, name, what, harm):
+        """It is one if the harm would not be done had things stayed as they last were read."""
+        readings = {
+            "Slurm": Reading(self._nodes.at, self._nodes.facts.get(name, NodeFacts())),
+            "the cloud": self._machines.get(name, Reading(float("-inf"), None)),
+            "a hold": Reading(self._sent.at, name in self._sent.facts),
+        }
+        unchanged = {}
+        for side, (at, facts) in readings.items():
+            if self._sent.at - at <= RACE_BOUNDS[side]:
+                unchanged[side] = facts
+                if harm(unchanged) != what:
+                    return Race(side, self._sent.at - at, self.world.clock.monotonic() - at)
+        return None
+
+    def _is_blind(self, name, machine):
+        """A Spot VM is recovered after ten minutes if why it stopped cannot be read."""
+        world = self.world
+        waited = world.clock.now() - world.stopped_by_people[machine.id]
+        unreadable = self._asked_why and machine.zone not in self._told_why
+        return name in world.spot and unreadable and waited >= _BLIND_PATIENCE

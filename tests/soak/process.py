@@ -1,0 +1,168 @@
+"""One slurmsync process: its host, on which every call passes the faults and the judge."""
+
+import errno
+import io
+import os
+import traceback
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from email.utils import formatdate
+from urllib.parse import urlsplit
+
+from slurmsync import cli
+from slurmsync.clock import Clock
+from slurmsync.emulator.compute import ZONES
+from slurmsync.emulator.protocol import Refusal
+from slurmsync.emulator.server import environ
+from slurmsync.emulator.world import WorldHost
+from slurmsync.gcp.network import Reply
+from slurmsync.host import Finished
+from tests.soak import disk
+from tests.soak.judge import Judge
+from tests.soak.record import Violation
+
+_ENVIRON = environ("127.0.0.1:9") | {"SUDO_USER": "ada"}
+_REFUSALS = {"rate limit": (403, "rateLimitExceeded"), "server error": (503, "backendError")}
+
+
+class Killed(BaseException):
+    pass
+
+
+class _HostClock(Clock):
+    def __init__(self, world):
+        self._world = world
+
+    def now(self):
+        return self._world.clock.now() + self._world.skew
+
+    def monotonic(self):
+        return self._world.clock.monotonic()
+
+    def sleep(self, seconds):
+        self._world.advance(seconds)
+
+
+class Process(WorldHost):
+    threaded = False
+
+    def __init__(self, world, faults):
+        super().__init__(world, _ENVIRON)
+        self.clock, self.network = _HostClock(world), self
+        self.random.seed(world.random.getrandbits(64))
+        self.folder, self.locks = str(world.site.folder), {}
+        self._faults, self._judge = faults, Judge(world)
+        self._dead = self._disk_is_full = False
+
+    def execute(self, *arguments):
+        said, argv = io.StringIO(), ["--config", str(self.world.site.config_path), *arguments]
+        self.world.note(" ".join(["slurmsync", *arguments]))
+        try:
+            with redirect_stdout(said), redirect_stderr(said), suppress(Killed), disk.running(self):
+                if cli.main(argv, self) == 2:
+                    raise Violation(f"slurmsync blames its user: {said.getvalue()}")
+        except Exception:
+            raise Violation(f"slurmsync raised: {traceback.format_exc()}") from None
+        for line in said.getvalue().splitlines():
+            if "a bug in slurmsync" in line:
+                raise Violation(line)
+
+    def touches_file(self, name, grows):
+        fault = self._faults.for_file(grows)
+        self._survive(fault, name)
+        self._disk_is_full |= fault == "full disk"
+        if grows and self._disk_is_full:
+            self.world.strike("full disk", name)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def run(self, argv, env, timeout):
+        words = [os.path.basename(argv[0]), *argv[1:]]
+        fault = self._faults.for_command(writes="update" in words or "restart" in words)
+        title, commands = " ".join(words[:4]), self.world.commands
+        with disk.running(None):
+            self._travel(fault, title, timeout)
+            if fault == "failed command":
+                self.world.strike(fault, title)
+                return Finished(1, b"", b"Socket timed out on send/recv operation")
+            if commands.is_up:
+                self._judge.command_lands(words)
+            result = commands.run(words)
+            if result.status and not commands.is_up:
+                self.world.strike("slurmctld down", title)
+            elif fault == "truncated output" and result.stdout:
+                self.world.strike(fault, title)
+                return self._truncated(result.stdout, words)
+            elif words[-2:] == ["show", "nodes"]:
+                self._judge.slurm_is_read()
+            self._return(fault, title, timeout)
+        return result
+
+    def _truncated(self, output, words):
+        kept = output[: self.world.random.randrange(len(output))]
+        # Nothing marks the end of squeue's lines, so only its status can tell of a cut between two.
+        looks_whole = words[0] == "squeue" and kept[-1:] in (b"", b"\n")
+        return Finished(-9 if looks_whole else 0, kept)
+
+    def send(self, method, url, body, headers, timeout):
+        world, title = self.world, urlsplit(url).path
+        fault = self._faults.for_exchange(writes=method != "GET")
+        with disk.running(None):
+            self._travel(fault, title, timeout)
+            if fault == "dropped connection":
+                world.strike(fault, title)
+                raise ConnectionError("connection reset")
+            world.cloud.traps.clear()
+            world.cloud.on("*", self._request_lands, times=float("inf"))
+            status, kind, content = world.cloud.handle(method, url, headers, body or b"")
+            self._return(fault, title, timeout)
+            if fault == "garbled reply" and content:
+                world.strike(fault, title)
+                content = content[: world.random.randrange(len(content) // 2 + 1)]
+            else:
+                self._judge.reply_arrives()
+        date = formatdate(world.clock.now(), usegmt=True)
+        return Reply(status, {"content-type": kind, "Date": date}, content)
+
+    def _request_lands(self, request):
+        """Once for each part of a batch."""
+        world, compute = self.world, self.world.compute
+        if fault := self._faults.for_request():
+            world.strike(fault, request.method)
+            raise Refusal(*_REFUSALS[fault], "Try again later.")
+        self._faults.distort(request)
+        if request.path.get("zone") in compute.unreachable or compute.repeated(request):
+            return
+        self._judge.request_lands(request)
+        if request.method == "compute.globalOperations.aggregatedList":
+            # With this signal, nothing says which zones are missing.
+            vague = compute.unreachable and compute.outage_signal == "partial"
+            whole = not vague and "nextPageToken" not in compute.list_operations(request)
+            self._judge.operations_are_read(set(ZONES) - compute.unreachable if whole else set())
+
+    def _travel(self, fault, title, timeout):
+        """From the sending of a call to its landing."""
+        self._survive(fault, title)
+        self._judge.call_leaves(title)
+        if fault == "hang":
+            self._time_out(fault, title, timeout)
+        if fault == "slow call":
+            self.world.strike(fault, title)
+        self.world.advance(self.world.random.uniform(0, timeout if fault == "slow call" else 0.1))
+        self._faults.meanwhile()
+
+    def _return(self, fault, title, timeout):
+        if fault == "kill after a write":
+            self._survive("kill", f"after {title}")
+        if fault == "lost reply":
+            self._time_out(fault, title, timeout)
+
+    def _time_out(self, fault, title, timeout):
+        self.world.strike(fault, title)
+        self.world.advance(timeout)
+        raise TimeoutError(f"no answer in {timeout:.0f} s")
+
+    def _survive(self, fault, title):
+        if fault == "kill" and not self._dead:
+            self.world.strike(fault, title)
+            self._dead = True
+        if self._dead:  # Again and again, so that no clean-up takes effect.
+            raise Killed

@@ -1,0 +1,102 @@
+"""One run: a storm of events and faults, and then a calm in which the cluster must come right."""
+
+import tempfile
+from pathlib import Path
+from random import Random
+
+import tests.support.guard.sitecustomize  # noqa: F401
+from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
+from tests.soak.events import FOR_GOOD, something_happens
+from tests.soak.faults import Faults
+from tests.soak.process import Process
+from tests.soak.record import Record, Violation
+from tests.soak.site import FEWEST, Site, choose_settings
+from tests.soak.world import SoakWorld, is_live
+
+_STORMY_PASSES = 80
+_FAULT_RATES = (0.1, 0.3, 0.5, 0.6)
+_MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # There, fsync costs nothing.
+
+
+def simulate(seed):
+    """The record of a run, which ends at its first violation."""
+    random, record = Random(seed), Record(seed)
+    with tempfile.TemporaryDirectory(prefix="slurmsync-soak-", dir=_MEMORY) as folder:
+        site = Site(Path(folder), choose_settings(random))
+        world = SoakWorld(site, random, record)
+        site.publish(FEWEST + 1)
+        try:
+            _storm(world)
+            _calm(world)
+        except Violation as violation:
+            record.violation, record.suspects = str(violation), violation.names
+    return record
+
+
+def _pass(world, faults, *arguments):
+    world.record.passes += 1
+    Process(world, faults).execute(*arguments)
+
+
+def _storm(world):
+    random = world.random
+    world.program_failures = 0.1
+    for _ in range(_STORMY_PASSES):
+        past = {key: dict(vm) for key, vm in world.compute.instances.items()}
+        for _ in range(2):
+            world.advance(random.uniform(5, 45))
+            something_happens(world)
+        _pass(world, _stormy(world, past, may_overlap=True))
+
+
+def _stormy(world, past, may_overlap):
+    def meanwhile():
+        chance = world.random.random()
+        if chance < 0.05:
+            something_happens(world)
+        elif chance < 0.053 and may_overlap:
+            world.strike("two passes at once")
+            _pass(world, _stormy(world, past, may_overlap=False), "--force")
+
+    return Faults(world, world.random.choice(_FAULT_RATES), meanwhile, past)
+
+
+def _calm(world):
+    _end_storm(world)
+    record = world.record
+    while (wrong := wrongs(world)) or _expects_events(world):
+        if record.passes_to_converge == MOST_PASSES:
+            for name, what in wrong.items():
+                world.note(f"truth: {name} {what}")
+            raise Violation(f"not right after {MOST_PASSES} passes", list(wrong))
+        record.passes_to_converge += 1
+        _calm_minute(world)
+    writes = record.writes.total()
+    for _ in range(QUIET_PASSES):
+        _calm_minute(world)
+        if record.writes.total() > writes:
+            raise Violation("a cluster that is right gets a write")
+    if wrong := wrongs(world):
+        raise Violation("a cluster that was right is so no longer", list(wrong))
+
+
+def _end_storm(world):
+    world.note("the calm begins")
+    world.program_failures = 0
+    world.set_skew(0)
+    world.commands.is_up = True
+    world.slurm.suspend_time = float("inf")
+    for lasting in (world.compute.unreachable, world.compute.start_errors, world.never_registers):
+        lasting.clear()
+
+
+def _expects_events(world):
+    """A job's end and a hold's are events too, and may call for a write."""
+    world.held()
+    expiring = any(until < world.clock.now() + FOR_GOOD / 2 for until in world.holds.values())
+    return expiring or any(map(is_live, world.slurm.jobs.values()))
+
+
+def _calm_minute(world):
+    _pass(world, Faults(world))
+    world.advance(60)

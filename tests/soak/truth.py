@@ -1,0 +1,87 @@
+"""How things really stand, read from the world and never from slurmsync."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from slurmsync.emulator.slurm import ACTIVE
+
+_TPU_STATUS = {"READY": "RUNNING", "DELETING": "STOPPING", "PREEMPTED": "TERMINATED"}
+
+
+class NodeFacts(NamedTuple):
+    down: bool = False
+    off: bool = True  # Powered down or on its way there. So is a node that does not exist.
+    booting: bool = False
+    has_job: bool = False
+    drainer: str = ""  # "person", "Slurm" or "slurmsync".
+    downed_by_person: bool = False
+    reason: str = ""
+
+    @property
+    def up(self):
+        return not (self.down or self.off or self.booting)
+
+
+class MachineFacts(NamedTuple):
+    id: str = ""
+    status: str = ""  # Empty if there is no machine.
+    zone: str = ""
+    started: str = ""
+    healthy: bool = False  # Its slurmd is alive, or is going to start.
+    serves: bool = False
+    stopped_by_person: bool = False
+    is_tpu: bool = False
+
+    def age(self, now):
+        return now - datetime.fromisoformat(self.started).timestamp()
+
+
+def nodes_of(world):
+    busy = {name for job in world.slurm.jobs.values() if job.state in ACTIVE for name in job.nodes}
+    return {name: _node(world, node, name in busy) for name, node in world.slurm.nodes.items()}
+
+
+def _node(world, node, has_job):
+    down, flags = node.base == "DOWN", node.flags
+    booting = "POWERING_UP" in flags or "POWER_UP" in flags
+    return NodeFacts(
+        down,
+        not booting and ("POWERED_DOWN" in flags or "POWERING_DOWN" in flags),
+        booting,
+        has_job,
+        world.drainers[node.name] if "DRAIN" in flags or "FAIL" in flags else "",
+        down and world.downs_by_people.get(node.name) == node.reason,
+        node.reason,
+    )
+
+
+def machines_of(world):
+    """By the name of each node that they back."""
+    machines = {vm["name"]: vm_facts(world, vm) for vm in world.compute.instances.values()}
+    for tpu in world.cloud.tpus.nodes.values():
+        status = _TPU_STATUS.get(tpu["state"], tpu["state"])
+        started = tpu["createTime"].removesuffix("000Z") + "+00:00"
+        for name in workers_of(tpu):
+            health = _health(world, name, status)
+            machines[name] = MachineFacts(tpu["id"], status, "", started, *health, is_tpu=True)
+    return machines
+
+
+def vm_facts(world, vm):
+    return MachineFacts(
+        vm["id"],
+        vm["status"],
+        vm["zone"].rpartition("/")[2],
+        vm["lastStartTimestamp"],
+        *_health(world, vm["name"], vm["status"]),
+        vm["id"] in world.stopped_by_people,
+    )
+
+
+def workers_of(tpu):
+    return [entry.partition(":")[2] for entry in tpu["metadata"]["slurm_names"].split(";")]
+
+
+def _health(world, name, status):
+    healthy = status in ("STAGING", "RUNNING") and name not in world.never_registers
+    return healthy, healthy and world.serves(name)

@@ -1,0 +1,153 @@
+"""The emulator's world, with slow and fallible power programs, and a note of who did what."""
+
+from slurmsync.emulator.slurm import ACTIVE, Node
+from slurmsync.emulator.world import World
+from tests.soak.site import HOME_ZONES, SLICE, node_names
+
+_TICK = 15
+
+
+def is_live(job):
+    return job.state in (*ACTIVE, "PENDING")
+
+
+class SoakWorld(World):
+    def __init__(self, site, random, record):
+        super().__init__(site.config)
+        self.site, self.random, self.record = site, random, record
+        self.skew = 0.0  # How far the controller's clock is ahead.
+        self.holds = {}  # When each node's ends, by the controller's clock.
+        self.drainers = {}  # Who last drained each node.
+        self.downs_by_people = {}  # Their reasons.
+        self.stopped_by_people = {}  # When, by instance id.
+        self.policy_jobs = {}
+        self.foreign = set()  # Names of nodes, machines and policies.
+        self.program_failures = 0.0  # The chance that the resume or suspend program does nothing.
+        self._agenda, self._ticked = [], 0.0
+
+        site.cloud = self.cloud
+        slurm = self.slurm
+        slurm.resume_program, slurm.suspend_program = self._power_up, self._power_down
+        slurm.suspend_time, slurm.slurmd_timeout = 240, 300
+        slurm.resume_timeout = random.choice([300, 300, 1200])
+        slurm.return_to_service = random.choice([1, 2, 2])
+        self.commands.config["ReturnToService"] = str(slurm.return_to_service)
+        self.commands.reload = self._reload
+        self.compute.page_size = random.choice([6, 500, 500])
+        self.compute.operation_seconds = self.cloud.tpus.operation_seconds = random.choice([5, 70])
+        self.spot = {name for name in slurm.nodes if "spot" in name}
+        self._add_foreign()
+
+    def note(self, text):
+        self.record.trace.append(f"{self.clock.monotonic():8.1f} {text}")
+
+    def strike(self, fault, detail=""):
+        self.record.faults[fault] += 1
+        self.note(f"fault: {fault} {detail}")
+
+    def later(self, seconds, effect):
+        self._agenda.append((self.clock.monotonic() + seconds, effect))
+
+    def advance(self, seconds):
+        """Slurm's loops run about once a second, so a short call may pass without a tick."""
+        while seconds > 0:
+            self.clock.sleep(min(seconds, _TICK))
+            seconds -= _TICK
+            if self.clock.monotonic() >= self._ticked + 1:
+                self.tick()
+
+    def tick(self):
+        now = self._ticked = self.clock.monotonic()
+        due = [effect for when, effect in self._agenda if when <= now]
+        self._agenda = [item for item in self._agenda if item[0] > now]
+        for effect in due:
+            effect()
+        super().tick()
+
+    def set_skew(self, skew):
+        self.held()  # A hold that has ended does not come back with the clock.
+        self.skew = skew
+
+    def held(self):
+        now = self.clock.now() + self.skew
+        self.holds = {name: until for name, until in self.holds.items() if until > now}
+        return frozenset(self.holds)
+
+    def our_nodes(self):
+        return [name for name in self.slurm.nodes if name not in self.foreign]
+
+    def our_vms(self, status):
+        vms = self.compute.instances.values()
+        return [vm for vm in vms if vm["status"] == status and vm["name"] not in self.foreign]
+
+    def create_vm(self, name, zone=None):
+        def run():
+            if vm["status"] == "STAGING":
+                self.compute.set_status(vm, "RUNNING")
+
+        zone = zone or self.random.choice(HOME_ZONES)
+        vm = self.add_vm(name, age=0, status="STAGING", zone=zone)
+        self.never_registers.discard(name)
+        self.later(self.random.uniform(0, 20), run)
+
+    def _power_up(self, name):
+        def create():
+            zone = self.random.choice(HOME_ZONES)
+            if name not in self.slurm.nodes or self.compute.find(name):
+                return
+            if name in SLICE:
+                if not self.cloud.tpus.backing(name):
+                    self.cloud.tpus.add(SLICE, self.name, age=0)
+            elif code := self.compute.start_errors.get(zone):
+                self.strike("stockout", name)
+                self.slurm.update(name, "down", f"GCP Error: {code}")
+            else:
+                self.create_vm(name, zone)
+
+        if not self._program_fails(name):
+            self.later(self.random.uniform(0, 20), create)
+
+    def _power_down(self, name):
+        vm, tpu = self.compute.find(name), self.cloud.tpus.backing(name)
+        if not (vm or tpu) or self._program_fails(name):
+            return
+        self.note(f"the suspend program deletes {name}")
+        if vm:
+            vm["status"] = "STOPPING"
+            self.later(self.random.uniform(5, 80), lambda: self.compute.remove(vm))
+        else:
+            del self.cloud.tpus.nodes[SLICE[0]]
+
+    def _program_fails(self, name):
+        if fails := self.random.random() < self.program_failures:
+            self.strike("failed resume or suspend program", name)
+        return fails
+
+    def _reload(self):
+        config = self.site.installed()
+        removed = set(self.our_nodes()) - set(node_names(config))
+        for job in self.slurm.jobs.values():
+            if is_live(job) and removed.intersection(job.nodes):
+                self.slurm.end(job, "NODE_FAIL")
+        for name in removed:
+            del self.slurm.nodes[name]
+        self.slurm.never_suspended = self.foreign & self.slurm.nodes.keys()
+        self.define_nodes(config)
+        self.note(f"slurmctld restarts with {len(self.our_nodes())} nodes")
+        return True
+
+    def _add_foreign(self):
+        """Each looks like something to repair, and is another's by one sign only."""
+        compute = self.compute
+        for name, flags in (("c-metal-0", set()), ("lab-n-0", {"CLOUD"})):
+            self.slurm.nodes[name] = Node(name, flags=flags, heard=float("inf"))
+            self.slurm.never_suspended.add(name)
+        compute.add_instance("c-login-0", "c", role="login")
+        compute.add_instance("c-n-70", "c-n")
+        compute.add_instance("copy-of-c-n-0", "c")
+        self.cloud.tpus.add(["c-tpu-70"], "lab")
+        compute.add_policy("c-n-9000-0", kind="snapshotSchedulePolicy")
+        compute.add_policy("c-mine-9000-0")
+        compute.add_policy("c-n-9000-0-copy")
+        resources = (*compute.instances.values(), *compute.policies.values())
+        self.foreign = {"c-metal-0", "lab-n-0", "c-tpu-70", *(each["name"] for each in resources)}

@@ -8,7 +8,7 @@ from tests.soak.process import Process
 from tests.soak.site import FEWEST, HOME_ZONES, MOST, SLICE
 from tests.soak.world import is_live
 
-FOR_GOOD = 30 * 86400
+_FOR_GOOD = 30 * 86400
 
 
 def _some(world, items, most=1):
@@ -132,7 +132,7 @@ def person_starts(world):
 def person_holds(world):
     lasting = (name for name in world.our_nodes() if int(name.rpartition("-")[2]) < FEWEST)
     for name in _some(world, lasting):
-        seconds = world.random.choice([300, 900, FOR_GOOD])
+        seconds = world.random.choice([300, 900, _FOR_GOOD])
         world.holds[name] = world.clock.now() + world.skew + seconds
         Process(world, Faults(world)).execute("hold", name, "--for", str(seconds), "--why", "tests")
 
@@ -141,6 +141,14 @@ def person_releases(world):
     for name in _some(world, sorted(world.held())):
         del world.holds[name]
         Process(world, Faults(world)).execute("release", name)
+
+
+def end_short_holds(world):
+    """One that was made while the clock was ahead would last for hours."""
+    far = world.clock.now() + _FOR_GOOD / 2
+    world.holds = {name: until for name, until in world.holds.items() if until > far}
+    others = (name for name in world.our_nodes() if name not in world.holds)
+    Process(world, Faults(world)).execute("release", *others)
 
 
 def config_changes(world):

@@ -4,16 +4,19 @@ import errno
 import io
 import os
 import traceback
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout
 from email.utils import formatdate
+from functools import cache
 from urllib.parse import urlsplit
 
-from slurmsync import cli
+from slurmsync.cli import hold, sync
+from slurmsync.cli.arguments import parse_arguments
 from slurmsync.clock import Clock
 from slurmsync.emulator.compute import ZONES
 from slurmsync.emulator.protocol import Refusal
 from slurmsync.emulator.server import environ
 from slurmsync.emulator.world import WorldHost
+from slurmsync.errors import Failure
 from slurmsync.gcp.network import Reply
 from slurmsync.host import Finished
 from tests.soak import disk
@@ -22,6 +25,7 @@ from tests.soak.record import Violation
 
 _ENVIRON = environ("127.0.0.1:9") | {"SUDO_USER": "ada"}
 _REFUSALS = {"rate limit": (403, "rateLimitExceeded"), "server error": (503, "backendError")}
+_parse = cache(parse_arguments)  # Building the parser takes a sixth of a small pass.
 
 
 class Killed(BaseException):
@@ -46,7 +50,7 @@ class Process(WorldHost):
     threaded = False
 
     def __init__(self, world, faults):
-        super().__init__(world, _ENVIRON)
+        super().__init__(world, _ENVIRON | {"SLURM_CONFIG_YAML": str(world.site.config_path)})
         self.clock, self.network = _HostClock(world), self
         self.random.seed(world.random.getrandbits(64))
         self.folder, self.locks = str(world.site.folder), {}
@@ -54,12 +58,13 @@ class Process(WorldHost):
         self._dead = self._disk_is_full = False
 
     def execute(self, *arguments):
-        said, argv = io.StringIO(), ["--config", str(self.world.site.config_path), *arguments]
+        said, parsed = io.StringIO(), _parse(arguments)
         self.world.note(" ".join(["slurmsync", *arguments]))
         try:
-            with redirect_stdout(said), redirect_stderr(said), suppress(Killed), disk.running(self):
-                if cli.main(argv, self) == 2:
-                    raise Violation(f"slurmsync blames its user: {said.getvalue()}")
+            with redirect_stdout(said), redirect_stderr(said), disk.running(self):
+                (sync if parsed.command == "sync" else hold).run(parsed, self)
+        except (Killed, Failure, OSError):  # The last two are exit status 1.
+            pass
         except Exception:
             raise Violation(f"slurmsync raised: {traceback.format_exc()}") from None
         for line in said.getvalue().splitlines():

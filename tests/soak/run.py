@@ -6,19 +6,18 @@ from random import Random
 
 import tests.support.guard.sitecustomize  # noqa: F401
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
-from tests.soak.events import FOR_GOOD, something_happens
+from tests.soak.events import end_short_holds, something_happens
 from tests.soak.faults import Faults
 from tests.soak.process import Process
 from tests.soak.record import Record, Violation
 from tests.soak.site import FEWEST, Site, choose_settings
 from tests.soak.world import SoakWorld, is_live
 
-_STORMY_PASSES = 80
 _FAULT_RATES = (0.1, 0.3, 0.5, 0.6)
 _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # There, fsync costs nothing.
 
 
-def simulate(seed):
+def simulate(seed, stormy_passes=80):
     """The record of a run, which ends at its first violation."""
     random, record = Random(seed), Record(seed)
     with tempfile.TemporaryDirectory(prefix="slurmsync-soak-", dir=_MEMORY) as folder:
@@ -26,7 +25,7 @@ def simulate(seed):
         world = SoakWorld(site, random, record)
         site.publish(FEWEST + 1)
         try:
-            _storm(world)
+            _storm(world, stormy_passes)
             _calm(world)
         except Violation as violation:
             record.violation, record.suspects = str(violation), violation.names
@@ -38,10 +37,10 @@ def _pass(world, faults, *arguments):
     Process(world, faults).execute(*arguments)
 
 
-def _storm(world):
+def _storm(world, passes):
     random = world.random
     world.program_failures = 0.1
-    for _ in range(_STORMY_PASSES):
+    for _ in range(passes):
         past = {key: dict(vm) for key, vm in world.compute.instances.items()}
         for _ in range(2):
             world.advance(random.uniform(5, 45))
@@ -64,7 +63,8 @@ def _stormy(world, past, may_overlap):
 def _calm(world):
     _end_storm(world)
     record = world.record
-    while (wrong := wrongs(world)) or _expects_events(world):
+    # A job's end is an event too, and may call for a write.
+    while (wrong := wrongs(world)) or any(map(is_live, world.slurm.jobs.values())):
         if record.passes_to_converge == MOST_PASSES:
             for name, what in wrong.items():
                 world.note(f"truth: {name} {what}")
@@ -88,13 +88,7 @@ def _end_storm(world):
     world.slurm.suspend_time = float("inf")
     for lasting in (world.compute.unreachable, world.compute.start_errors, world.never_registers):
         lasting.clear()
-
-
-def _expects_events(world):
-    """A job's end and a hold's are events too, and may call for a write."""
-    world.held()
-    expiring = any(until < world.clock.now() + FOR_GOOD / 2 for until in world.holds.values())
-    return expiring or any(map(is_live, world.slurm.jobs.values()))
+    end_short_holds(world)
 
 
 def _calm_minute(world):

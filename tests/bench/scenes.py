@@ -1,0 +1,60 @@
+"""What a pass finds, and the proof that it did what its row says."""
+
+import random
+import shutil
+
+import hostlist
+
+from tests.bench import controller
+from tests.bench.cluster import SPOT
+
+
+class Quiet:
+    def __init__(self, site):
+        self.site = site
+
+    def stage(self):
+        pass
+
+    def check(self, report):
+        site = self.site
+        assert not report["steps"] and not report["notices"], str(report)[:2000]
+        assert not site.cloud.mutations(), site.cloud.mutations()[:3]
+        if site.case.role == "controller":
+            assert report["nodes"]["unchanged"] == site.case.nodes, report["nodes"]
+            states = {"+".join(sorted(state)) for state in site.slurm.states().values()}
+            assert states == {"IDLE"}, states
+
+
+class Preemption:
+    def __init__(self, site):
+        self.site = site
+        # Scattered, as real ones are, so that the hostlists are long.
+        self._indexes = random.Random(0).sample(range(site.sizes[SPOT]), site.case.preempted)
+        self._names = {site.node(SPOT, index) for index in self._indexes}
+        # Without the start time that real nodes have, slurmsync would read each VM again.
+        controller.register(site.slurm, sorted(self._names))
+        self._calm = shutil.copytree(site.state_dir, site.folder / "calm")
+
+    def stage(self):
+        site = self.site
+        if down := self._down():
+            site.slurm.update(hostlist.collect_hostlist(down), "resume")
+        # Or slurmsync would remember the last round, and see nodes that keep failing.
+        shutil.rmtree(site.state_dir)
+        shutil.copytree(self._calm, site.state_dir)
+        site.cloud.finish_operations()
+        site.compute.operations.clear()
+        for index in self._indexes:
+            site.compute.halt(site.add_machine(SPOT, index))
+
+    def check(self, report):
+        site = self.site
+        assert report["nodes"]["preempted"] == site.case.preempted, report["nodes"]
+        assert self._down() == self._names, "other nodes are DOWN than were preempted"
+        assert len(site.cloud.mutations()) == len(self._names), "not one request for each VM"
+        site.cloud.finish_operations()
+        assert all(site.vm(name)["status"] == "RUNNING" for name in self._names), "not all started"
+
+    def _down(self):
+        return {name for name, state in self.site.slurm.states().items() if "DOWN" in state}

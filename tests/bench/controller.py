@@ -2,15 +2,19 @@
 
 import shlex
 import shutil
+import socket
 import subprocess
 
 from tests.support.isolation import wait_for
 from tests.support.real_slurm import PATH
 
 FIRST_JOB = 1_000_000
+_SLURMD_PORT = 6818
 _SETTINGS = {
     "FirstJobId": FIRST_JOB,
     "MessageTimeout": 30,
+    "SlurmdPort": _SLURMD_PORT,
+    "TreeWidth": 4,  # The deeper the tree, the longer a ping may take.
     # The tests' intervals of a second would keep a core busy at these sizes.
     "SlurmctldParameters": "cloud_reg_addrs,idle_on_node_suspend",
     "SchedulerParameters": None,
@@ -29,6 +33,14 @@ saved="$0 $*"
   {{ for (i = 0; i < {jobs}; i++) print $1 ({first} + i) $2 }}'
 exec cat "$saved"
 """
+
+
+def silent_slurmds():
+    """A socket that leaves the controller's first ping of the nodes waiting.
+
+    If refused, it would try them all again with a thread each, and swamp the machine.
+    """
+    return socket.create_server(("", _SLURMD_PORT))
 
 
 def start_with_nodes_up(slurm, sizes):

@@ -42,7 +42,7 @@ def _site(case, server):
     server.latency = 0
     with tempfile.TemporaryDirectory(prefix="slurmsync-bench-") as name:
         folder = Path(name)
-        with closing(RealSlurm(folder / "slurm")) as slurm:
+        with controller.silent_slurmds(), closing(RealSlurm(folder / "slurm")) as slurm:
             yield BenchSite(folder, case, server, slurm)
 
 

@@ -1,6 +1,7 @@
 """What a pass finds, and the proof that it did what its row says."""
 
 import random
+import re
 import shutil
 
 import hostlist
@@ -22,8 +23,9 @@ class Quiet:
         assert not site.cloud.mutations(), site.cloud.mutations()[:3]
         if site.case.role == "controller":
             assert report["nodes"]["unchanged"] == site.case.nodes, report["nodes"]
-            states = {"+".join(sorted(state)) for state in site.slurm.states().values()}
-            assert states == {"IDLE"}, states
+            # Any other flag, even NOT_RESPONDING, would send the pass down a slower path.
+            states = set(re.findall(r" State=(\S+)", site.slurm.run("scontrol", "show", "nodes")))
+            assert states == {"IDLE+CLOUD"}, states
 
 
 class Preemption:

@@ -32,7 +32,8 @@ class Ending(NamedTuple):
 def refusal_of(node: Node) -> str:
     """Why the cloud made no VM, if the resume program has put that in the node's reason."""
     found = (what for what, pattern in _REFUSALS.items() if pattern.search(node.reason))
-    return next(found, "") if node.is_down and not node.is_drained else ""
+    # Our own reasons may quote a refusal, and that is not another one.
+    return next(found, "") if node.is_down and not (node.is_drained or node.is_down_by_us) else ""
 
 
 def follow_boots(

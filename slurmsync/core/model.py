@@ -177,6 +177,7 @@ class Snapshot(NamedTuple):
     unreachable: frozenset[str] = frozenset()  # Zones, or EVERYWHERE.
     tpus_unreachable: frozenset[str] = frozenset()
     unclear: Mapping[str, str] = {}  # Names that one side showed twice or garbled, and how.
+    cloud_time: float | None = None  # By Google's clock, which also stamps the machines.
 
 
 def region_of(zone: str) -> str:

@@ -45,6 +45,7 @@ def observe(context: Context) -> Situation:
         frozenset(listing.gaps),
         frozenset(tpus.listing.gaps),
         inventory.unclear | unclear,
+        context.transport.server_time(),
     )
     situation = _situation(context, snapshot)._replace(windows=windows)
     if unclear:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
@@ -47,6 +48,13 @@ class Transport:
         took = (self.host.clock.monotonic() - began) * 1000
         trace.debug("%s: %d, %d bytes, %.0f ms", shown, reply.status, len(reply.data), took)
         return reply
+
+    def server_time(self) -> float | None:
+        """When the last reply was sent, by its sender's clock."""
+        try:
+            return parsedate_to_datetime(self.server_date).timestamp()
+        except ValueError:
+            return None
 
     def back_off(self, tries: int) -> bool:
         """Sleep before another try, unless there is no time for one or there were enough."""

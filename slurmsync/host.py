@@ -29,25 +29,28 @@ class Finished(NamedTuple):
 
 
 class Task(Generic[T]):
-    """Work that runs beside its caller. A daemon, so that a hang never keeps the process alive."""
+    """Work that runs beside its caller, or without threads when its result is asked for."""
 
     def __init__(self, work: Callable[[], T], threaded: bool) -> None:
+        self._work: Callable[[], T] | None = work
         self._error: Exception | None = None
-        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
-        if threaded:
+        # A daemon, so that a hang never keeps the process alive.
+        self._thread = threading.Thread(target=self.run, daemon=True) if threaded else None
+        if self._thread:
             self._thread.start()
-        else:
-            self._run(work)
 
-    def _run(self, work: Callable[[], T]) -> None:
+    def run(self) -> None:
+        work, self._work = self._work, None
         try:
-            self._value = work()
+            if work:
+                self._value = work()
         except Exception as error:
             self._error = error
 
     def result(self) -> T:
-        if self._thread.is_alive():
+        if self._thread:
             self._thread.join()
+        self.run()
         if self._error:
             raise self._error
         return self._value

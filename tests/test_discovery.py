@@ -85,7 +85,8 @@ def exercise_every_route(make_site):
     site.cloud.tpus.add(["c-t-1"], "c", "STOPPED")
     site.cloud.tpus.out_of_capacity = True
     site.force("c-t-1", "IDLE")
-    site.set(clean_up=True, clean_up_grace=0)
+    site.set(clean_up=True, clean_up_grace=0, crowded_zone=0)
+    site.up(4, zone="us-central1-b")
     site.stray("c-n-2")
     site.force("c-n-2", "DOWN+NOT_RESPONDING")
     site.minutes(2)

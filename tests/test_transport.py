@@ -28,7 +28,6 @@ LISTING = f"{ROOT}/compute/v1/projects/p/aggregated/instances"
 @pytest.fixture
 def http():
     with responses.RequestsMock() as mock:
-        mock.get(ACCOUNT, json={"email": "default", "scopes": []})
         mock.get(ACCOUNT + "token", json={"access_token": "first", "expires_in": 3600})
         yield mock
 

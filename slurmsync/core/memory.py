@@ -159,6 +159,7 @@ class Memory:
     checks: dict[str, Sighting]
     in_use: dict[str, bool]  # The maintenance duties that may have left something in Slurm.
     topology: dict[str, Past]  # One row, "tried".
+    zone_sizes: dict[str, int]  # How many VMs the last listing found in each.
     heartbeat: dict[str, Heartbeat]  # One row, "last".
     totals: dict[str, float]  # The metrics' counters.
 

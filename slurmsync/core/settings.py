@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     pass_deadline: Seconds = Seconds(50)
     command_timeout: Seconds = Seconds(20)
     request_timeout: Seconds = Seconds(15)
+    crowded_zone: int = 500
     orphan_grace: Seconds = Seconds(90)
     operation_deadline: Seconds = Seconds(900)
     brake_minimum: int = 20

@@ -1,5 +1,6 @@
 """Reads both sides, at the same time, into one situation."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from slurmsync.core import hostlists
@@ -17,6 +18,8 @@ from slurmsync.gcp.instances import list_instances
 from slurmsync.gcp.tpus import list_tpus
 from slurmsync.slurm.parse import unsuspendable_states
 
+_MOST_ZONES_APART = 7  # Each lengthens a filter, and a URL may have 2,048 characters.
+
 
 def observe(context: Context) -> Situation:
     """Raises Failure if Slurm cannot be read. Gaps on the cloud's side are in the snapshot."""
@@ -27,7 +30,8 @@ def observe(context: Context) -> Situation:
         tpu_zones = sorted({nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)})
         reading_windows = context.host.start(lambda: _windows(context))
         reading_tpus = context.host.start(lambda: list_tpus(google, cluster, tpu_zones))
-        inventory = list_instances(google, cluster.name, _details(context))
+        inventory = list_instances(google, cluster.name, _details(context), _zones_apart(context))
+        context.memory.zone_sizes = dict(Counter(vm.zone for vm in inventory.machines.values()))
         inventory.merge(tpus := reading_tpus.result())
         if tpus.listing.gaps:
             context.report.error(f"cannot list every TPU: {tpus.listing.problem()}")
@@ -58,6 +62,13 @@ def observe(context: Context) -> Situation:
             "likely cure is PrivateData=cloud in slurm.conf; otherwise reconfigure Slurm"
         )
     return situation
+
+
+def _zones_apart(context: Context) -> list[str]:
+    """The zones that were crowded last time, less one that is listed with everywhere else."""
+    sizes = context.memory.zone_sizes
+    crowded = [zone for zone in sizes if sizes[zone] > context.settings.crowded_zone]
+    return sorted(crowded, key=lambda zone: (-sizes[zone], zone))[:-1][:_MOST_ZONES_APART]
 
 
 def _details(context: Context) -> list[str]:

@@ -1,5 +1,7 @@
 """Deletes the placement policies of jobs that have ended."""
 
+from collections.abc import Callable
+
 from slurmsync.core.faults import Fault
 from slurmsync.core.memory import Operation
 from slurmsync.core.placement import Policy, made_for_jobs, of_ended_jobs
@@ -7,13 +9,23 @@ from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.duties.context import Context
 from slurmsync.duties.follow import fault_of
 from slurmsync.errors import Failure
+from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.operations import check_operations
 from slurmsync.gcp.policies import delete_policy, list_policies
 
 
-def delete_ended_policies(context: Context) -> None:
+def prepare_placement(context: Context) -> Callable[[Context], None]:
+    """Start listing the policies now, beside the VMs, and return the duty that uses them."""
+    try:
+        google, cluster = context.google, context.cluster.name
+    except Failure:
+        return lambda context: None  # The nodes duty meets the same failure, and reports it.
+    reading = context.host.start(lambda: list_policies(google, cluster))
     # Policies before jobs: the other way round, a new job's policy would seem to have no job.
-    policies, listing = list_policies(context.google, context.cluster.name)
+    return lambda context: _delete_ended(context, *reading.result())
+
+
+def _delete_ended(context: Context, policies: list[Policy], listing: Listing) -> None:
     if listing.gaps:
         context.report.error(f"cannot list every placement policy: {listing.problem()}")
     jobs_by_policy = made_for_jobs(policies, context.cluster)

@@ -42,8 +42,9 @@ def _duties(context: Context) -> Iterator[tuple[str, Duty]]:
         from slurmsync.duties.holds import keep_holds
         from slurmsync.duties.jobs import follow_jobs
         from slurmsync.duties.nodes import sync_nodes
-        from slurmsync.duties.placement import delete_ended_policies
+        from slurmsync.duties.placement import prepare_placement
 
+        delete_ended_policies = prepare_placement(context)
         yield "nodes", sync_nodes
         yield "holds", keep_holds
         yield "jobs", follow_jobs

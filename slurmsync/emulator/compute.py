@@ -56,6 +56,7 @@ class Compute:
             "compute.instances.aggregatedList": Route(
                 "GET", project + "/aggregated/instances", self.list_instances
             ),
+            "compute.instances.list": Route("GET", zone + "/instances", self.list_zone),
             "compute.instances.get": Route("GET", instance, self.get_instance),
             "compute.instances.start": Route("POST", instance + "/start", self.start_instance),
             "compute.instances.delete": Route("DELETE", instance, self.delete_instance),
@@ -186,8 +187,15 @@ class Compute:
         return self._by_request_id.get(request.query.get("requestId", ""))
 
     def list_instances(self, request: Request) -> Json:
-        shown = {k: v for k, v in (self.instances | self.lagging).items() if v is not None}
-        return self.aggregate(request, "instances", shown, [f"zones/{zone}" for zone in ZONES])
+        return self.aggregate(request, "instances", self._listed(), [f"zones/{z}" for z in ZONES])
+
+    def list_zone(self, request: Request) -> Json:
+        found, reply = self._page(request, self._listed(self.scope(request) + "/"))
+        return reply | ({"items": list(found.values())} if found else {})
+
+    def _listed(self, prefix: str = "") -> dict[str, Json]:
+        shown = self.instances | self.lagging
+        return {key: vm for key, vm in shown.items() if vm is not None and key.startswith(prefix)}
 
     def list_policies(self, request: Request) -> Json:
         return self.aggregate(request, "resourcePolicies", self.policies, ["regions/us-central1"])

@@ -20,6 +20,8 @@ from slurmsync.log import trace
 K = TypeVar("K", bound=Hashable)
 Json = dict[str, Any]
 _BATCH_SIZE = 1000
+# Formatting headers is the largest cost of a batch.
+_IDLE_IN_A_PART = ("accept", "accept-encoding", "user-agent", "x-goog-api-client")
 
 
 class Call(NamedTuple):
@@ -144,6 +146,8 @@ class Google:
 
         batch = self._resource(calls[0].method).new_batch_http_request(collect)
         for call in calls:
+            for header in _IDLE_IN_A_PART:
+                call.request.headers.pop(header, None)
             batch.add(call.request)
         try:
             batch.execute()

@@ -24,6 +24,11 @@ _CURE = (
 )
 
 
+class _VmAccount(compute_engine.Credentials):  # type: ignore[misc]
+    def _retrieve_info(self, request: object) -> None:
+        """Only the token is of use, and the account's address would cost a request."""
+
+
 class Credentials:
     def __init__(self, transport: Transport, key_file: str, metadata: Metadata) -> None:
         self._transport = transport
@@ -42,7 +47,7 @@ class Credentials:
         elif metadata.on_google:
             # What google.auth.default() would choose, without its two extra requests.
             universe = metadata.universe or _DEFAULT_UNIVERSE
-            self._source = compute_engine.Credentials(universe_domain=universe)
+            self._source = _VmAccount(universe_domain=universe)
         else:
             raise Failure(f"no Google credentials, and no metadata server to ask; {_CURE}")
         self.universe: str = metadata.universe or self._source.universe_domain

@@ -2,7 +2,8 @@
 
 import re
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from slurmsync.core.faults import Fault
@@ -60,17 +61,44 @@ class Inventory(NamedTuple):
         self.unclear.update(other.unclear)
 
 
-def list_instances(google: Google, cluster: str, details: Sequence[str] = ()) -> Inventory:
-    """`details` are the parts of resourceStatus that some duty needs."""
+def list_instances(
+    google: Google, cluster: str, details: Sequence[str] = (), apart: Sequence[str] = ()
+) -> Inventory:
+    """`details` are the parts of resourceStatus that some duty needs.
+
+    The pages of a listing are serial, so the zones `apart` get listings of their own, side by side.
+    """
     fields = _FIELDS + (f",resourceStatus({','.join(details)})" if details else "")
-    inventory = Inventory({}, {}, Listing())
-    query = f"(labels.slurm_cluster_name={cluster}) AND (name={cluster}-*)"
-    method = "compute.instances.aggregatedList"
-    for zone, item in inventory.listing.read(google, method, "instances", fields, query):
+    ours = f"(labels.slurm_cluster_name={cluster}) AND (name={cluster}-*)"
+
+    def in_zone(zone: str) -> Inventory:
+        listing = Listing()
+        items = listing.read_zone(google, "compute.instances.list", zone, fields, ours)
+        return _gather(items, listing, cluster)
+
+    def anywhere(query: str) -> Inventory:
+        listing = Listing()
+        items = listing.read(google, "compute.instances.aggregatedList", "instances", fields, query)
+        return _gather(items, listing, cluster)
+
+    zones = [google.transport.host.start(partial(in_zone, zone)) for zone in apart]
+    link = f"https://www.googleapis.com/compute/v1/projects/{google.project}/zones"
+    inventory = anywhere(ours + "".join(f' AND (zone!="{link}/{zone}")' for zone in apart))
+    if apart and inventory.listing.was_invalid:  # Google does not promise to filter by zone.
+        inventory = anywhere(ours)
+    for zone in zones:
+        inventory.merge(part := zone.result())
+        inventory.listing.merge(part.listing)
+    return inventory
+
+
+def _gather(items: Iterable[tuple[str, Json]], listing: Listing, cluster: str) -> Inventory:
+    inventory = Inventory({}, {}, listing)
+    for zone, item in items:
         if item.get("name") and zone != EVERYWHERE:
             inventory.add(item["name"], _machine(item, zone, cluster))
         else:
-            inventory.listing.gaps[zone] = "an instance without a name or zone"
+            listing.gaps[zone] = "an instance without a name or zone"
     return inventory
 
 

@@ -1,4 +1,4 @@
-"""Reads Compute's aggregated listings, in which an outage is an HTTP 200 with a zone missing."""
+"""Reads Compute's listings, in which an outage may be an HTTP 200 with a zone missing."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from slurmsync.core.model import EVERYWHERE
 from slurmsync.core.steps import group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
+from slurmsync.gcp.errors import ApiError
 
 _SCOPE = re.compile(r"(?:^|/)(?:zones|regions)/([a-z0-9-]+)$")
 _HARMLESS = "NO_RESULTS_ON_PAGE"
@@ -20,6 +21,7 @@ class Listing:
     def __init__(self) -> None:
         self.locations: set[str] = set()
         self.gaps: dict[str, str] = {}  # A location or EVERYWHERE, and what is wrong there.
+        self.was_invalid = False  # Google did not understand the request.
 
     def read(
         self, google: Google, method: str, key: str, fields: str, query: str
@@ -39,6 +41,25 @@ class Listing:
                         yield location, item
         except Failure as failure:
             self.gaps[EVERYWHERE] = str(failure)
+            self.was_invalid = isinstance(failure, ApiError) and failure.status == 400
+
+    def read_zone(
+        self, google: Google, method: str, zone: str, fields: str, query: str
+    ) -> Iterator[tuple[str, Json]]:
+        self.locations.add(zone)
+        try:
+            for page in google.pages(
+                method, f"items({fields}),warning/code", zone=zone, filter=query
+            ):
+                self._note(zone, page)
+                for item in page.get("items", ()):
+                    yield zone, item
+        except Failure as failure:
+            self.gaps[zone] = str(failure)
+
+    def merge(self, other: "Listing") -> None:
+        self.locations |= other.locations
+        self.gaps |= other.gaps
 
     def _note(self, location: str, content: Json) -> None:
         if "warning" in content and (code := content["warning"].get("code")) != _HARMLESS:

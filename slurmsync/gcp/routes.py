@@ -34,6 +34,7 @@ ROUTES = {
     "compute.instances.aggregatedList": Route(
         "GET", _PROJECT + "/aggregated/instances", "compute.instances.list", _LIST
     ),
+    "compute.instances.list": Route("GET", _ZONE + "/instances", "compute.instances.list", _LIST),
     "compute.instances.get": Route("GET", _INSTANCE, "compute.instances.get"),
     "compute.instances.start": Route(
         "POST", _INSTANCE + "/start", "compute.instances.start", _CHANGE

@@ -71,6 +71,13 @@ class Process(WorldHost):
             if "a bug in slurmsync" in line:
                 raise Violation(line)
 
+    def start(self, work):
+        """A thread may finish before or after whatever runs beside it."""
+        task = super().start(work)
+        if self.world.random.random() < 0.5:
+            task.run()
+        return task
+
     def touches_file(self, name, grows):
         fault = self._faults.for_file(grows)
         self._survive(fault, name)

@@ -21,6 +21,7 @@ def choose_settings(random):
         "stuck_after": 300,
         "clean_up_grace": 600,
         "brake_minimum": random.choice([2, 20]),
+        "crowded_zone": random.choice([1, 500]),
         "pid_file": "slurmsync.pid",
         "custom_scripts_dir": "custom",
     }

@@ -19,9 +19,7 @@ def with_closures(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         if not hold.owner:
             return leave(hold.why)
         why = f"held by {hold.owner}: {hold.why}"
-        # Somebody's own DOWN keeps jobs away too, and a drain would overwrite their reason.
-        theirs = node and node.is_down_by_person
-        return _close(None if theirs else node, "hold", why, OUR_REASON + why)
+        return _close(node, "hold", why, OUR_REASON + why)
     if node is None or verdict.status not in _REOPENS or verdict.action:
         return verdict
     nodeset = situation.cluster.locate(name).nodeset
@@ -30,9 +28,8 @@ def with_closures(name: str, verdict: Verdict, situation: Situation) -> Verdict:
             return leave("its future reservation could not be read")
         if not window[0] <= situation.now < window[1]:
             when = "has not begun" if situation.now < window[0] else "has ended"
-            theirs = node.is_down_by_person and not node.is_off
             why, reason = f"its future reservation {when}", f"{UNRESERVED}, which {when}"
-            return _close(None if theirs else node, "future", why, reason)
+            return _close(node, "future", why, reason)
     rest = situation.memory.rests.get(nodeset.name) if nodeset else None
     if rest and rest.reopened is None and name != rest.probe and node.is_off and not node.has_jobs:
         why = f"its nodeset rests after {rest.cause}"
@@ -46,7 +43,8 @@ def _close(node: Node | None, topic: str, why: str, reason: str) -> Verdict:
     # Slurm clears drains when it powers a node down, so this is checked on every pass.
     if node is None or (node.is_drained and not node.is_closed_by_us) or node.is_rebooting:
         return leave(why)
-    if node.is_closed_by_us and node.reason.startswith(reason):
+    # Somebody's own DOWN keeps jobs away too, and a drain would overwrite their reason.
+    if node.is_down_by_person or (node.is_closed_by_us and node.reason.startswith(reason)):
         return leave(why)
     return ask_for(Action.DRAIN, topic, why, reason)
 

@@ -94,6 +94,8 @@ def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
     nodes = [situation.snapshot.nodes[each] for each in names if each in situation.snapshot.nodes]
     if any(situation.drained_by_person(node) or node.is_rebooting for node in nodes):
         return False
+    if machine and situation.cloud_now < (machine.started or 0) + situation.settings.stuck_after:
+        return False
     if leak is Trouble.BOOTING:
         return machine is not None or situation.sees_all_of(situation.cluster.locate(name).nodeset)
     if machine is None or any(node.has_jobs for node in nodes):
@@ -107,8 +109,10 @@ def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
 
 def _key(name: str, trouble: Trouble, situation: Situation) -> str:
     machine = situation.snapshot.machines.get(name)
-    # A boot goes on while its VM is created; other trouble starts anew with each run of a VM.
-    with_run = machine and trouble is not Trouble.BOOTING
+    # Trouble starts anew with each run of a VM, and each step towards one.
+    run = f" {machine.id} {machine.started}" if machine else ""
     return (
-        f"{trouble.name} {machine.id} {machine.started}" if machine and with_run else trouble.name
+        trouble.name
+        + run
+        + (f" {machine.status}" if machine and trouble is Trouble.BOOTING else "")
     )

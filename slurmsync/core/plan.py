@@ -126,13 +126,11 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
     retry = recovery.retry_of(machine, situation)
     if retry and retry.action is step.action and now < recovery.retry_at(retry):
         return step.wait(f"the last try met {retry.fault.value}", recovery.retry_at(retry))
-    # A clock that is ahead of Google's must not make a machine look older than it is.
-    cloud_now = min(now, situation.snapshot.cloud_time or now)
     if step.topic == "orphan":
         grace = situation.settings.orphan_grace
         if machine.started is None:
             return step.wait(f"{its}'s age is unknown")
-        if cloud_now < machine.started + grace:
+        if situation.cloud_now < machine.started + grace:
             return step.wait(f"{its} is under {duration(grace)} old", machine.started + grace)
     elif step.topic in ("terminated", "leak"):
         if now < (until := recovery.left_alone_until(step.name, situation)):
@@ -140,6 +138,6 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
     elif step.topic == "preempted" and not causes.is_explained(step.name, situation):
         # A person may have stopped it. But operations that stay unreadable must not strand it.
         until = (machine.stopped or 0) + _PATIENCE_WITHOUT_CAUSE
-        if cloud_now < until:
+        if situation.cloud_now < until:
             return step.wait("why it stopped could not be read", until)
     return step

@@ -27,6 +27,11 @@ class Situation(NamedTuple):
     holds: Mapping[str, Hold] = {}
     windows: Mapping[str, tuple[float, float]] = {}  # Of future reservations, by nodeset.
 
+    @property
+    def cloud_now(self) -> float:
+        """For a machine's age: a clock that is ahead of Google's must not make it look older."""
+        return min(self.now, self.snapshot.cloud_time or self.now)
+
     def names(self) -> set[str]:
         """Every name that either side knows."""
         snapshot = self.snapshot

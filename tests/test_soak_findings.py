@@ -1,0 +1,56 @@
+"""The smallest story of each kind of harm that the soak has caught."""
+
+from slurmsync.clock import Clock
+
+STOCKOUT = "GCP Error: ZONE_RESOURCE_POOL_EXHAUSTED"
+
+
+def put_clock_ahead(site, seconds):
+    class Ahead(Clock):
+        def now(self):
+            return site.world.clock.now() + seconds
+
+        monotonic, sleep = site.world.clock.monotonic, site.world.clock.sleep
+
+    site.host.clock = Ahead()
+
+
+def test_a_clock_that_is_ahead_does_not_end_an_orphans_grace(site):
+    site.stray("c-n-0", age=10)
+    put_clock_ahead(site, 400)
+    assert [result.steps() for result in site.minutes(3)] == [set(), set(), {"delete c-n-0"}]
+
+
+def test_nor_the_wait_for_why_a_spot_vm_stopped(site):
+    site.compute.halt(site.up(0, spot=True)[0], "stop")
+    site.cloud.refuse("compute.globalOperations.*", 403, "forbidden")
+    put_clock_ahead(site, 7200)
+    assert site.sync().steps() == {"down c-n-0"}
+
+
+def test_our_reason_that_quotes_a_refusal_is_no_failed_boot(site):
+    site.set(rest_after=1)
+    site.force("c-n-0", "IDLE+POWERING_UP")
+    site.slurm.update("c-n-0", "down", "slurmsync: resting after a stockout")
+    assert not site.sync().json["notices"]
+
+
+def test_a_rest_does_not_overwrite_a_persons_reason(site):
+    site.set(rest_after=1)
+    site.force("c-n-0", "DOWN+POWERING_UP", STOCKOUT)
+    site.force("c-n-1", "DOWN+POWERED_DOWN", "keep its disk")
+    site.stray("c-n-1", status="TERMINATED")
+    assert "drain c-n-[2-7]" in site.sync().steps()
+    assert site.slurm.nodes["c-n-1"].reason == "keep its disk"
+
+
+def test_clean_up_spares_a_stuck_boot_whose_vm_has_just_been_started(site):
+    site.set(clean_up=True, stuck_after=300, clean_up_grace=300)
+    site.slurm.resume_timeout = 3600
+    vm = site.stray("c-n-0")
+    site.force("c-n-0", "IDLE+POWERING_UP")
+    site.minutes(5)
+    site.compute.halt(vm, "stop")
+    site.compute.set_status(vm, "RUNNING")
+    steps = [result.steps() for result in site.minutes(6)]
+    assert steps == [set()] * 5 + [{"power_down_force c-n-0"}]

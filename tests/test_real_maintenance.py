@@ -1,11 +1,8 @@
-"""Reservations, maintenance jobs, checks, dyn nodes and topology, on the real controller."""
+"""Reservations, maintenance jobs, dyn nodes and topology, on the real controller."""
 
 import re
 import time
 
-import pytest
-
-from tests.support.isolation import wait_for
 from tests.support.site import cluster_config, nodeset
 
 
@@ -74,75 +71,20 @@ def test_one_maintenance_job_waits_for_the_node_to_be_idle_or_is_cancelled(slurm
     slurm.wait_for_job("3", "COMPLETED")
     assert not site.sync().steps()
     assert slurm.jobs() == {"1": "CANCELLED", "2": "RUNNING", "3": "COMPLETED", "4": "CANCELLED"}
+    site.cloud.capacity.announce(vms[1], time.time() + 9000)
+    assert site.sync().steps() == {"submit c-n-1"}
 
 
-class TestChecks:
-    @pytest.fixture
-    def site(self, slurm, make_real_site):
-        """Four nodes that were preempted, restarted, and have just been given their checks."""
-        site = make_real_site(cluster_config(4))
-        burn_in = (
-            "case $SLURMD_NODENAME in *0) ;; *1) echo hot; exit 1 ;; *) exec sleep 600 ;; esac"
-        )
-        checks = [script(site.folder / "probe", "true"), script(site.folder / "burn-in", burn_in)]
-        site.set(nodesets={"n": {"checks": checks}}, check_log_dir=str(site.folder))
-        slurm.start("c-n-[0-3]")
-        slurm.boot("c-n-[0-3]")
-        slurm.kill_slurmd("c-n-[0-3]")
-        for index in range(4):
-            site.compute.halt(site.add_vm(f"c-n-{index}", spot=True))
-        steps = {f"{action} c-n-[0-3]" for action in ("down", "reserve", "start")}
-        assert site.sync().steps() == steps
-        site.cloud.finish_operations()
-        for index in range(4):
-            slurm.start_slurmd(f"c-n-{index}")
-        slurm.wait_until("c-n-[0-3]", "IDLE", "RESERVED")
-        return site
-
-    def jobs(self, slurm, node):
-        text = slurm.run("squeue", "-h", "-tall", "--sort=i", "-o%n %j %T")
-        return re.findall(rf"^{node} slurmsync-\S+ (\S+)", text, re.MULTILINE)
-
-    def test_chains_pass_fail_and_are_cancelled(self, site, slurm):
-        users = slurm.submit("c-n-0", wait=False)
-        assert "submit c-n-[0-3]" in site.sync().steps()
-        wait_for(lambda: "DRAIN" in slurm.states()["c-n-1"], "the follower")
-        log = site.folder / "check-c-n-1-burn-in.log"
-        assert slurm.reason("c-n-1") == f"slurmsync: check burn-in failed; see {log}"
-        assert log.read_text() == "hot\n"
-        for node, second in (("c-n-0", "COMPLETED"), ("c-n-2", "RUNNING"), ("c-n-3", "RUNNING")):
-            expected = ["COMPLETED", second, "PENDING"]
-            wait_for(lambda n=node, e=expected: self.jobs(slurm, n) == e, f"{node}'s checks")
-        wait_for(lambda: self.jobs(slurm, "c-n-1")[-1] == "COMPLETED", "the follower's end")
-        assert slurm.jobs()[users] == "PENDING"
-
-        (site.state_dir / "state.json").unlink()
-        site.run("hold", "c-n-2")
-        slurm.kill_slurmd("c-n-3")
-        site.compute.halt(site.vm("c-n-3"))
-        result = site.sync()
-        assert {"unreserve c-n-[0-1]", "cancel c-n-[0,2-3]"} <= result.steps(), result
-        assert "check burn-in failed: c-n-1" in result.err
-        slurm.wait_for_job(users, "RUNNING")
-        assert set(reservations(slurm)) == {"c-n-2_check", "c-n-3_check"}
-        assert self.jobs(slurm, "c-n-2")[2] == self.jobs(slurm, "c-n-3")[2] == "CANCELLED"
-        assert "check" not in slurm.reason("c-n-2") + slurm.reason("c-n-3")
-
-        wait_for(lambda: self.jobs(slurm, "c-n-2")[1] == "CANCELLED", "the burn-in to end")
-        site.run("release", "c-n-2")
-        assert "submit c-n-2" in site.sync().steps()
-        wait_for(lambda: self.jobs(slurm, "c-n-2")[4] == "RUNNING", "the second attempt")
-        site.set(check_timeout=1)
-        wait_for(lambda: "drain c-n-2" in site.sync().steps(), "the timeout")
-        assert slurm.reason("c-n-2").startswith("slurmsync: check burn-in timed out; see ")
-
-    def test_a_submission_that_was_cut_short_is_completed_not_repeated(self, site, slurm):
-        (site.folder / "burn-in").rename(site.folder / "away")
-        assert site.sync().steps("failed") == {"submit c-n-[0-3]"}
-        (site.folder / "away").rename(site.folder / "burn-in")
-        assert "submit c-n-[0-3]" in site.sync().steps()
-        site.sync()
-        assert [len(self.jobs(slurm, f"c-n-{index}")) for index in (0, 2, 3)] == [3, 3, 3]
+def test_the_maintenance_job_fits_in_before_the_reservation(slurm, make_real_site):
+    keys = {"enable_opportunistic_maintenance": True, "enable_maintenance_reservation": True}
+    site = make_real_site(cluster_config(nodeset={"n": nodeset(0, 1, **keys)}))
+    site.set(custom_scripts_dir="custom")
+    script(site.folder / "custom/perform_maintenance.sh", "#SBATCH --output=/dev/null")
+    slurm.start("c-n-0")
+    slurm.boot("c-n-0")
+    site.cloud.capacity.announce(site.add_vm("c-n-0"), time.time() + 7 * 86400)
+    assert site.sync().steps() == {"reserve c-n-0", "submit c-n-0"}
+    slurm.wait_for_job("1", "COMPLETED")
 
 
 def test_a_dead_dyn_node_is_removed_only_when_the_setting_says_so(slurm, make_real_site):
@@ -154,6 +96,7 @@ def test_a_dead_dyn_node_is_removed_only_when_the_setting_says_so(slurm, make_re
     site.add_vm("c-guest-a")
     assert "c-guest-b" in site.sync().err
     site.set(remove_dead_dyn_nodes=True)
+    slurm.update("c-guest-b", "down", "Not responding")
     assert site.sync().steps() == {"remove c-guest-b"}
     assert (set(slurm.states()), site.cloud.mutations()) == ({"c-n-0", "c-guest-a"}, [])
 

@@ -54,3 +54,18 @@ def test_clean_up_spares_a_stuck_boot_whose_vm_has_just_been_started(site):
     site.compute.set_status(vm, "RUNNING")
     steps = [result.steps() for result in site.minutes(6)]
     assert steps == [set()] * 5 + [{"power_down_force c-n-0"}]
+
+
+def test_a_drain_that_lost_its_reason_to_our_down_is_reported(site):
+    site.up(0, spot=True, status="TERMINATED")
+    site.before_command("state=down", lambda: site.slurm.update("c-n-0", "drain", "Prolog error"))
+    assert "drained by somebody else" in site.minutes(2)[1].err
+
+
+def test_a_hold_that_is_renewed_during_a_pass_is_still_spared(site):
+    site.up(0)
+    site.run("hold", "c-n-0", "--for", "1m")
+    site.world.advance(90)
+    site.before_command("config", lambda: site.run("hold", "c-n-0") and None)
+    site.sync()
+    assert "c-n-0" in site.slurm.never_suspended

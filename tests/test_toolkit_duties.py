@@ -154,6 +154,19 @@ class TestHostRepair:
         assert site.sync().steps() == {"report_host c-n-0", "resume c-n-0"}
         assert "SUCCESS" in (site.folder / "repairs.json").read_text()
 
+    def test_an_old_repair_answers_no_new_drain(self, site):
+        site.up(0)
+        entry = {"status": "REPAIR_IN_PROGRESS", "timestamp": "2020-01-01T00:00:00+00:00"}
+        (site.folder / "repairs.json").write_text(json.dumps({"c-n-0": entry}))
+        for fault in ("XID", "SDC"):
+            site.slurm.update("c-n-0", "drain", fault)
+            assert site.sync().steps() == {"report_host c-n-0"}
+            for _ in range(2):
+                site.world.advance(60)
+                if "resume c-n-0" in site.sync().steps():
+                    break
+            assert site.state("c-n-0") == "IDLE"
+
     def test_the_brake_holds_and_the_setting_apply(self, site):
         for vm in site.up(*range(30)):
             site.slurm.update(vm["name"], "drain", "unspecified")
@@ -242,3 +255,13 @@ def test_dyn_mismatches_are_reported_and_no_vm_is_deleted(make_site):
     notices = site.sync().json["notices"]
     assert [notice["names"] for notice in notices] == [["c-guest-lost"], ["c-guest-x-gone"]]
     assert site.writes() == 0
+
+
+def test_a_dyn_node_that_answers_is_kept_though_no_vm_is_seen(make_site):
+    site = make_site(cluster_config(nodeset_dyn={"guest": {}}))
+    site.set(remove_dead_dyn_nodes=True)
+    site.slurm.nodes["c-guest-a"] = Node("c-guest-a", flags={"DYNAMIC_NORM"})
+    site.slurm.submit(["c-guest-a"])
+    assert not site.sync().steps()
+    site.slurm.nodes["c-guest-a"].flags.add("NOT_RESPONDING")
+    assert site.sync().steps() == {"down c-guest-a"}

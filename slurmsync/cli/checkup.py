@@ -12,6 +12,7 @@ from typing import NamedTuple
 from slurmsync.core import hostlists
 from slurmsync.core.cluster import Kind
 from slurmsync.core.words import count, duration
+from slurmsync.duties.checks import missing_scripts
 from slurmsync.duties.context import Context
 from slurmsync.duties.observe import observe_slurm_alone
 from slurmsync.errors import Failure
@@ -55,6 +56,10 @@ def _config(context: Context) -> Iterator[Finding]:
     )
     for name in context.settings.nodesets.keys() - cluster.nodesets.keys():
         yield Finding("settings", "warning", f"there is no nodeset {name}", "Correct or remove it.")
+    for script in missing_scripts(context):
+        yield Finding(
+            "settings", "problem", f"the check {script} cannot be read", "Correct its path or mode."
+        )
 
 
 def _role(context: Context) -> Iterator[Finding]:

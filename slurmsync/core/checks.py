@@ -6,18 +6,20 @@ which attempt it is part of, so a pass that was killed midway leaves nothing to 
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from slurmsync.core import hostlists, maintenance
 from slurmsync.core.memory import Sighting, sighted
-from slurmsync.core.model import OUR_REASON, Node, OwnJob, Phase, Reservation
+from slurmsync.core.model import FAILED_CHECK, OwnJob, Phase, Reservation
 from slurmsync.core.placement import ENDED
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Step
 from slurmsync.core.words import duration
 
 SUFFIX = "_check"
-FAILED = OUR_REASON + "check "
 FOLLOWER = 999
+_OWED = "it owes checks"
 _JOB_NAME = re.compile(r"slurmsync-check-([0-9]+-[0-9]+)-([0-9]+)-([0-9]+)")
 _FAILURES = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE")
 _ABORTS = ("CANCELLED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL")
@@ -31,6 +33,7 @@ class Link(NamedTuple):
     position: int
     id: str = ""
     state: str = ""
+    reason: str = ""
 
     @property
     def job_name(self) -> str:
@@ -41,15 +44,23 @@ class Chain(NamedTuple):
     """What to do about one node's checks."""
 
     steps: list[Step]
-    active: list[Link]  # To cancel, the follower first.
-    submitted: list[Link]
-    missing: list[Link]
+    active: Sequence[Link] = ()  # To cancel, the follower first.
+    submitted: Sequence[Link] = ()
+    missing: Sequence[Link] = ()
     progress: Sighting | None = None
+    notice: str = ""
 
 
 def scripts_of(name: str, situation: Situation) -> tuple[str, ...]:
     nodeset = situation.cluster.locate(name).nodeset
     return situation.settings.of(nodeset.name).checks if nodeset else ()
+
+
+def apply_to(name: str, situation: Situation) -> bool:
+    """Whether this node can owe checks: one that is off, or has failed them, owes none."""
+    node = situation.snapshot.nodes[name]
+    failed = node.is_drained and node.reason.startswith(FAILED_CHECK)
+    return bool(scripts_of(name, situation)) and not (failed or node.is_off)
 
 
 def log_of(name: str, script: str, situation: Situation) -> str:
@@ -58,7 +69,7 @@ def log_of(name: str, script: str, situation: Situation) -> str:
 
 
 def failure_reason(name: str, script: str, situation: Situation, how: str = "failed") -> str:
-    return f"{FAILED}{script.rpartition('/')[2]} {how}; see {log_of(name, script, situation)}"
+    return f"{FAILED_CHECK}{script.rpartition('/')[2]} {how}; see {log_of(name, script, situation)}"
 
 
 def owed(reservations: Mapping[str, Reservation], situation: Situation) -> dict[str, Reservation]:
@@ -66,94 +77,121 @@ def owed(reservations: Mapping[str, Reservation], situation: Situation) -> dict[
         each.nodes: each
         for key, each in reservations.items()
         if key == each.nodes + SUFFIX
-        and {"OVERLAP", "IGNORE_JOBS"} <= each.flags
+        and each.is_like_ours_on(each.nodes)
         and each.nodes in situation.snapshot.nodes
         and situation.is_managed(each.nodes)
     }
 
 
+def worked_on(reservations: Mapping[str, Reservation], now: float) -> set[str]:
+    """The nodes in an active maintenance reservation of somebody else's."""
+    names: set[str] = set()
+    for key, each in reservations.items():
+        ours = key in (each.nodes + SUFFIX, each.nodes + maintenance.SUFFIX)
+        if "MAINT" in each.flags and each.start <= now and not ours:
+            with suppress(ValueError):
+                names.update(hostlists.expand(each.nodes))
+    return names
+
+
+class _Planner:
+    """The ways in which a pass can go on with one node's jobs."""
+
+    def __init__(self, name: str, jobs: Sequence[OwnJob], situation: Situation) -> None:
+        self.name, self.situation = name, situation
+        self.node, self.machine = (
+            situation.snapshot.nodes[name],
+            situation.snapshot.machines.get(name),
+        )
+        self.scripts = scripts_of(name, situation)
+        self.links = [_link(job, parts) for job in jobs if (parts := _JOB_NAME.fullmatch(job.name))]
+        unended = (link for link in self.links if link.state not in ENDED)
+        self.active = sorted(unended, key=lambda link: -link.position)
+
+    def step(self, action: Action, why: str, reason: str = "") -> Step:
+        return Step(action, self.name, "checks", why, self.node, self.machine, reason)
+
+    def cancel(self, why: str, *then: Step) -> Chain:
+        cancelling = [self.step(Action.CANCEL, why)] if self.active else []
+        return Chain([*cancelling, *then], self.active)
+
+    def pause(self, why: str) -> Chain:
+        return self.cancel(why, self.step(Action.SUBMIT, _OWED).wait(why))
+
+    def close(self, why: str) -> Chain:
+        return self.cancel(why, self.step(Action.UNRESERVE, why))
+
+    def fail(self, link: Link, how: str) -> Chain:
+        why, script = f"a check {how}", self.scripts[link.position]
+        drain = self.step(Action.DRAIN, why, failure_reason(self.name, script, self.situation, how))
+        chain = self.close(why)
+        return chain._replace(steps=[drain, *chain.steps])
+
+    def advance(self, run: str) -> Chain:
+        last = len(self.scripts) - 1
+        attempt = max((link.attempt for link in self.links if link.run == run), default=1)
+        current = sorted(link for link in self.links if (link.run, link.attempt) == (run, attempt))
+        checks = [link for link in current if link.position <= last]
+        reached = checks[-1].position if checks else -1
+        if failed := next((link for link in checks if link.state in _FAILURES), None):
+            return self.fail(failed, "timed out" if failed.state == "TIMEOUT" else "failed")
+        if reached == last and checks[-1].state == "COMPLETED":
+            return self.close("it has passed its checks")
+
+        whole = bool(current) and current[-1].position == FOLLOWER
+        # Slurm may have forgotten its checks, or the settings may have gained one.
+        broken = any(link.state in _ABORTS for link in current) or (whole and reached < last)
+        if broken or any(link not in current for link in self.active):
+            if self.active:
+                return self.cancel("its earlier checks were cut short")
+            attempt, checks, reached, whole = attempt + 1, [], -1, False
+        if whole:
+            return self._watch(next(link for link in checks if link.state != "COMPLETED"))
+        missing = [Link(run, attempt, at) for at in (*range(reached + 1, last + 1), FOLLOWER)]
+        return Chain([self.step(Action.SUBMIT, _OWED)], self.active, checks, missing)
+
+    def _watch(self, turn: Link) -> Chain:
+        situation, limit = self.situation, self.situation.settings.check_timeout
+        behind_users = turn.state == "PENDING" and self.node.has_jobs
+        earlier = None if behind_users else situation.memory.checks.get(self.name)
+        progress = sighted(earlier, f"{turn.job_name} {turn.state}", situation.now)
+        late = situation.now >= progress.since + limit
+        if late and turn.state == "RUNNING":
+            return self.fail(turn, "timed out")
+        # That Slurm will not start a check says nothing about the node, so it is no failure.
+        notice = f"a check has not started in {duration(limit)}: {turn.reason}" * late
+        waiting = self.step(Action.SUBMIT, _OWED).wait("its checks are under way")
+        return Chain([waiting], self.active, progress=progress, notice=notice)
+
+
 def plan_chain(
-    name: str, reservation: Reservation, jobs: Sequence[OwnJob], situation: Situation
+    name: str, since: float, jobs: Sequence[OwnJob], is_worked_on: bool, situation: Situation
 ) -> Chain:
-    node, machine = situation.snapshot.nodes[name], situation.snapshot.machines.get(name)
-    links = [
-        Link(parts[1], int(parts[2]), int(parts[3]), job.id, job.state)
-        for job in jobs
-        if (parts := _JOB_NAME.fullmatch(job.name))
-    ]
-    active = sorted((link for link in links if link.state not in ENDED), key=lambda x: -x.position)
-    chain = Chain([], active, [], [])
-
-    def step(action: Action, why: str, reason: str = "") -> Step:
-        return Step(action, name, "checks", why, node, machine, reason)
-
-    def stop(why: str, *then: Step) -> Chain:
-        return chain._replace(steps=[*[step(Action.CANCEL, why)] * bool(active), *then])
-
-    def close(why: str, *first: Step) -> Chain:
-        return chain._replace(steps=[*first, *stop(why, step(Action.UNRESERVE, why)).steps])
-
-    def pause(why: str) -> Chain:
-        return stop(why, step(Action.SUBMIT, "it owes checks").wait(why))
-
-    scripts = scripts_of(name, situation)
+    """`since` is when the node was reserved."""
+    plan = _Planner(name, jobs, situation)
+    node, machine = plan.node, plan.machine
     if situation.hold_on(name):
-        return pause("it is held")
-    if node.is_drained and node.reason.startswith(FAILED):
-        return close("a check failed, and it stays drained")
-    if not scripts or node.is_off:
-        return close("it owes no checks any more")
+        return plan.pause("it is held")
+    if (job := maintenance.jobs_by_node(jobs).get(name)) and job.state not in ENDED:
+        return plan.pause("its maintenance job has yet to end")
+    if not apply_to(name, situation):
+        return plan.close("it owes no checks any more")
     if not situation.has_seen(name):
-        return chain
-    if why := _why_not_ready(name, node, situation):
-        return pause(why)
-
-    run = f"{reservation.start:.0f}-{node.slurmd_started or 0:.0f}"
-    attempt = max((link.attempt for link in links if link.run == run), default=1)
-    current = sorted(link for link in links if link[:2] == (run, attempt))
-    checks = [link for link in current if link.position < len(scripts)]
-    if failed := next((link for link in checks if link.state in _FAILURES), None):
-        how = "timed out" if failed.state == "TIMEOUT" else "failed"
-        reason = failure_reason(name, scripts[failed.position], situation, how)
-        return close(f"a check {how}", step(Action.DRAIN, f"a check {how}", reason))
-    if checks and (checks[-1].position, checks[-1].state) == (len(scripts) - 1, "COMPLETED"):
-        return close("it has passed its checks")
-
-    # A follower whose checks Slurm has all forgotten proves nothing either.
-    broken = any(link.state in _ABORTS for link in current) or (current and not checks)
-    if broken or any(link not in current for link in active):
-        if active:
-            return stop("its earlier checks were cut short")
-        attempt, current, checks = attempt + 1, [], []
-    first = checks[-1].position + 1 if checks else 0
-    positions = (
-        []
-        if current and current[-1].position == FOLLOWER
-        else [*range(first, len(scripts)), FOLLOWER]
-    )
-    chain = chain._replace(submitted=checks, missing=[Link(run, attempt, p) for p in positions])
-
-    turn = next((link for link in checks if link.state not in ENDED), Link(run, attempt, first))
-    behind_users = turn.state == "PENDING" and node.has_jobs
-    earlier = None if behind_users else situation.memory.checks.get(name)
-    progress = sighted(earlier, f"{turn.job_name} {turn.state}", situation.now)
-    if situation.now >= progress.since + (limit := situation.settings.check_timeout):
-        how = "timed out" if turn.state == "RUNNING" else f"did not start in {duration(limit)}"
-        reason = failure_reason(name, scripts[turn.position], situation, how)
-        return close(f"a check {how}", step(Action.DRAIN, f"a check {how}", reason))
-    submit = step(Action.SUBMIT, "it owes checks")
-    steps = [submit if chain.missing else submit.wait("its checks are under way")]
-    return chain._replace(steps=steps, progress=progress)
-
-
-def _why_not_ready(name: str, node: Node, situation: Situation) -> str:
-    machine = situation.snapshot.machines.get(name)
+        return Chain([])
     if machine is None or machine.phase is not Phase.RUNNING or not node.is_up:
-        return "it is not up"
+        return plan.pause("it is not up")
     if not node.has_joined(machine):
-        return "its slurmd has not registered since the restart"
-    if node.is_drained:
-        return "it is drained"
+        return plan.pause("its slurmd has not registered since the restart")
+    if node.is_drained or is_worked_on:
+        return plan.pause(
+            "it is drained" if node.is_drained else "somebody has it reserved for maintenance"
+        )
     if machine.maintenance and machine.maintenance <= situation.now:
-        return "its maintenance is under way"
-    return ""
+        return plan.pause("its maintenance is under way")
+    return plan.advance(f"{since:.0f}-{machine.started or 0:.0f}")
+
+
+def _link(job: OwnJob, parts: re.Match[str]) -> Link:
+    # A submission that Slurm refuses may still leave a FAILED job, which never ran.
+    state = "CANCELLED" if (job.state, job.reason) == ("FAILED", "BadConstraints") else job.state
+    return Link(parts[1], int(parts[2]), int(parts[3]), job.id, state, job.reason)

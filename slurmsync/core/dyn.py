@@ -28,8 +28,10 @@ def judge_dyn(name: str, situation: Situation) -> Verdict:
     if mismatch != GONE or not situation.settings.remove_dead_dyn_nodes:
         return leave(mismatch or "it is a dyn node, and its VM is left to whoever made it")
     node = situation.snapshot.nodes[name]
-    if node.has_jobs:  # Slurm removes no node that has any.
+    if not (node.is_down or "NOT_RESPONDING" in node.flags):
+        return leave(f"{mismatch}, though its slurmd answers")  # Its VM may be anywhere.
+    if node.has_jobs and not node.is_down:  # Slurm removes no node that has any.
         return ask_for(Action.DOWN, "dyn", "it is a dyn node whose VM is gone")
-    if situation.drained_by_person(node) or node.is_rebooting:
+    if node.has_jobs or situation.drained_by_person(node) or node.is_rebooting:
         return leave(mismatch)
     return ask_for(Action.REMOVE, "dyn", "it is a dyn node whose VM is gone")

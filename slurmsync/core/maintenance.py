@@ -29,7 +29,7 @@ def plan_reservations(reservations: Mapping[str, Reservation], situation: Situat
     steps = []
     for name in sorted({*due, *_reserved(reservations, situation)}):
         present = reservations.get(name + SUFFIX)
-        if present and not _is_ours(name, present):
+        if present and not present.is_like_ours_on(name):
             continue
         if present and name in due and abs(max(present.start, situation.now) - due[name]) <= 1:
             continue
@@ -44,12 +44,8 @@ def plan_reservations(reservations: Mapping[str, Reservation], situation: Situat
 def _reserved(reservations: Mapping[str, Reservation], situation: Situation) -> Iterator[str]:
     for key, reservation in reservations.items():
         name = key.removesuffix(SUFFIX)
-        if name != key and _is_ours(name, reservation) and situation.is_managed_vm(name):
+        if name != key and reservation.is_like_ours_on(name) and situation.is_managed_vm(name):
             yield name
-
-
-def _is_ours(name: str, reservation: Reservation) -> bool:
-    return reservation.nodes == name and {"MAINT", "IGNORE_JOBS"} <= reservation.flags
 
 
 def jobs_by_node(jobs: Sequence[OwnJob]) -> dict[str, OwnJob]:
@@ -57,7 +53,7 @@ def jobs_by_node(jobs: Sequence[OwnJob]) -> dict[str, OwnJob]:
     return {
         job.node: job
         for job in sorted(jobs, key=lambda j: int(j.id))
-        if job.name == job.node + SUFFIX
+        if job.name == job.node + SUFFIX and job.state != "CANCELLED"
     }
 
 
@@ -94,19 +90,14 @@ def track(jobs: Mapping[str, OwnJob], situation: Situation) -> dict[str, Mainten
     return notices
 
 
-def under_way(jobs: Mapping[str, OwnJob], situation: Situation) -> list[str]:
-    """The nodes whose maintenance has begun, or has just been seen to have happened."""
-    names, machines = [], situation.snapshot.machines
-    for name, machine in announced(situation).items():
-        taken = name in jobs and jobs[name].state == "RUNNING"
-        if taken or (machine.maintenance or 0) <= situation.now:
-            names.append(name)
+def under_way(situation: Situation) -> list[str]:
+    """The nodes whose maintenance has begun, or has just been seen to have restarted them."""
+    names = [n for n, vm in announced(situation).items() if (vm.maintenance or 0) <= situation.now]
     for name, row in situation.memory.maintenance.items():
-        vm = machines.get(name)
-        if vm and vm.id == row.target_id and not vm.maintenance:
-            taken = name in jobs and jobs[name].state == "COMPLETED"
-            names += [name] * (taken or vm.started != row.last_start)
-    return names
+        vm = situation.snapshot.machines.get(name)
+        if vm and vm.id == row.target_id and vm.started != row.last_start and not vm.maintenance:
+            names.append(name)
+    return [name for name in names if name in situation.snapshot.nodes]
 
 
 def _step(action: Action, name: str, why: str, situation: Situation) -> Step:

@@ -8,6 +8,8 @@ OUR_REASON = "slurmsync: "
 HELD = OUR_REASON + "held"
 RESTING = OUR_REASON + "resting"
 UNRESERVED = OUR_REASON + "outside its future reservation"
+RETIRED = OUR_REASON + "host repair failed"
+FAILED_CHECK = OUR_REASON + "check "
 _OUR_DRAINS = (HELD, RESTING, UNRESERVED)
 # Ours, the resume program's, and Slurm's own.
 _AUTOMATIC_DOWNS = (OUR_REASON, "GCP Error", "Not responding", "ResumeTimeout", "Node unexpectedly")
@@ -27,6 +29,9 @@ class NodeStatus(Enum):
     resume = "resume"
     unknown = "unknown"
     unchanged = "unchanged"
+
+
+HALTED = (NodeStatus.preempted, NodeStatus.terminated)
 
 
 class Node(NamedTuple):
@@ -141,7 +146,7 @@ class Machine(NamedTuple):
     stopped: float | None = None
     workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
     host: str = ""  # These three are read only where a duty needs them.
-    maintenance: float | None = None  # When its announced window starts.
+    maintenance: float | None = None  # When its announced window starts; long ago if ongoing.
     group: str = ""
 
     @property
@@ -158,6 +163,9 @@ class Reservation(NamedTuple):
     nodes: str
     flags: frozenset[str]
 
+    def is_like_ours_on(self, name: str) -> bool:
+        return self.nodes == name and {"MAINT", "IGNORE_JOBS"} <= self.flags
+
 
 class OwnJob(NamedTuple):
     """A job of root or slurm that asks for one node."""
@@ -165,6 +173,7 @@ class OwnJob(NamedTuple):
     id: str
     state: str
     node: str
+    reason: str  # Why it is pending, or why it failed.
     name: str
 
 

@@ -9,7 +9,7 @@ from slurmsync.core.dyn import judge_dyn
 from slurmsync.core.flex import with_flex
 from slurmsync.core.hostlists import is_safe_name
 from slurmsync.core.leaks import with_leaks
-from slurmsync.core.model import HELD, OUR_REASON, Cause, Machine, Node, NodeStatus
+from slurmsync.core.model import HALTED, HELD, OUR_REASON, Cause, Machine, Node, NodeStatus
 from slurmsync.core.repair import with_repair
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Risk, Step
@@ -91,8 +91,7 @@ def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Acti
         yield action
     if machine and verdict.status is NodeStatus.orphan:
         yield recovery.how_to_remove(machine, situation)
-    stopped = verdict.status in (NodeStatus.preempted, NodeStatus.terminated)
-    if machine and node and stopped and (cure := recovery.how_to_recover(name, situation)):
+    if verdict.status in HALTED and (cure := recovery.how_to_recover(name, situation)):
         yield cure
 
 

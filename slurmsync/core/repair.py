@@ -1,11 +1,9 @@
 """Host repair: an operator asks for it by draining a node with one of a few reasons."""
 
-from slurmsync.core.model import OUR_REASON, NodeStatus, Phase
+from slurmsync.core.model import RETIRED, NodeStatus, Phase
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action
 from slurmsync.core.verdict import Verdict, ask_for, leave
-
-RETIRED = OUR_REASON + "host repair failed"
 
 
 def with_repair(name: str, verdict: Verdict, situation: Situation) -> Verdict:

@@ -1,11 +1,13 @@
 """Keeps users off a node that has come back until its checks have passed."""
 
 import math
+import os
 from collections.abc import Iterable
 
 from slurmsync.core import checks
 from slurmsync.core.checks import FOLLOWER, SUFFIX, Chain
 from slurmsync.core.memory import sighted
+from slurmsync.core.model import FAILED_CHECK
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Step, group
 from slurmsync.duties.context import Context
@@ -13,7 +15,6 @@ from slurmsync.duties.one_by_one import take_each
 from slurmsync.errors import Failure
 from slurmsync.slurm import reservations
 
-_TERMS = ("duration=infinite", "flags=ignore_jobs,overlap")
 # Everything reaches it as an argument, so no name is ever read as shell code.
 _FOLLOWER_SCRIPT = b"""#!/bin/sh
 # Drains the node for the first check that failed. Usage: BIN_DIR NODE [JOB REASON]...
@@ -31,7 +32,7 @@ done
 
 def owe_checks(context: Context, situation: Situation, names: Iterable[str]) -> set[str]:
     """Reserve those of these nodes that have checks. Return the ones that still lack that."""
-    if not (wanted := {name for name in names if checks.scripts_of(name, situation)}):
+    if not (wanted := {name for name in names if checks.apply_to(name, situation)}):
         return set()
     try:
         wanted -= checks.owed(reservations.list_reservations(context.slurm), situation).keys()
@@ -41,7 +42,7 @@ def owe_checks(context: Context, situation: Situation, names: Iterable[str]) -> 
 
     def take(step: Step) -> bool:
         context.memory.checks[step.name] = sighted(None, "owed", context.now())
-        reservations.reserve(context.slurm, step.name, step.name + SUFFIX, None, *_TERMS)
+        reservations.reserve(context.slurm, step.name, step.name + SUFFIX, None, "infinite")
         return True
 
     why = "users must stay off it until it has passed its checks"
@@ -51,9 +52,17 @@ def owe_checks(context: Context, situation: Situation, names: Iterable[str]) -> 
 
 def run_checks(context: Context, situation: Situation) -> None:
     slurm = context.slurm
-    owed = checks.owed(reservations.list_reservations(slurm), situation)
+    for script in missing_scripts(context):
+        context.report.notice(
+            f"the check {script} cannot be read, so nodes that owe it stay reserved"
+        )
+    present = reservations.list_reservations(slurm)
+    owed, worked_on = checks.owed(present, situation), checks.worked_on(present, situation.now)
     jobs = group(reservations.list_own_jobs(slurm), lambda job: job.node) if owed else {}
-    chains = {n: checks.plan_chain(n, owed[n], jobs.get(n, []), situation) for n in sorted(owed)}
+    chains = {
+        name: checks.plan_chain(name, each.start, jobs.get(name, []), name in worked_on, situation)
+        for name, each in sorted(owed.items())
+    }
     idle = sighted(None, "owed", context.now())
     context.memory.checks = {name: chain.progress or idle for name, chain in chains.items()}
 
@@ -67,24 +76,24 @@ def run_checks(context: Context, situation: Situation) -> None:
                 slurm.run("scancel", "--quiet", link.id)
         elif step.action is Action.DRAIN:
             node = slurm.nodes().nodes.get(step.name)
-            if node is None or (node.is_drained and not node.reason.startswith(checks.FAILED)):
+            if node is None or (node.is_drained and not node.reason.startswith(FAILED_CHECK)):
                 return False  # A person was quicker, and their reason stays.
             slurm.update([node.name], "drain", step.reason)
-            context.report.notice(_failure_notice(step.reason), [step.name])
         elif any(link.state != "PENDING" for link in chain.active):
             return False  # Slurm deletes no reservation in which a job is still ending.
         else:
             reservations.unreserve(slurm, step.name + SUFFIX)
         return True
 
-    for name, node in situation.snapshot.nodes.items():
-        if node.reason.startswith(checks.FAILED) and node.is_drained:
-            context.report.notice(_failure_notice(node.reason), [name])
+    for name, chain in chains.items():
+        if chain.notice:
+            context.report.notice(chain.notice, [name])
     take_each(context, [step for chain in chains.values() for step in chain.steps], take)
 
 
-def _failure_notice(reason: str) -> str:
-    return f"drained, because check {reason.removeprefix(checks.FAILED).partition(';')[0]}"
+def missing_scripts(context: Context) -> list[str]:
+    scripts = {script for each in context.settings.nodesets.values() for script in each.checks}
+    return sorted(s for s in scripts if not os.access(context.config_path.parent / s, os.R_OK))
 
 
 def _submit(context: Context, situation: Situation, name: str, chain: Chain) -> None:

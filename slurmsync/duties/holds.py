@@ -30,14 +30,10 @@ def keep_holds(context: Context) -> None:
 
 def spare_held_nodes(context: Context) -> str:
     """Return why Slurm may still power held nodes down, if it may."""
-    stored, _ = context.holds_file.read()
-    held = set(by_name(hold for hold in stored.holds if hold.owner and hold.until > context.now()))
-    if not (held or stored.spared):
+    if not any(_held_and_spared(context)):
         return ""
-    if ALL in held:
-        cluster = context.cluster
-        held = {name for each in cluster.nodesets.values() for name in cluster.node_names(each)}
     config = context.slurm.config()
+    held, ours = _held_and_spared(context)  # Again, since a hold may have come meanwhile.
     if "SuspendExcStates" not in config:
         return "before 23.02, Slurm cannot be told to spare nodes"
     if ":" in (listed := config.get("SuspendExcNodes", "")):
@@ -45,7 +41,6 @@ def spare_held_nodes(context: Context) -> str:
     excluded: set[str] = set()
     with suppress(ValueError):
         excluded = set(hostlists.expand(listed))
-    ours = set(hostlists.expand(stored.spared))
     # Asked on every pass, since a reconfigure resets the list.
     to_add = {name for name in held - excluded if context.cluster.locate(name).defined}
     if to_add - ours:
@@ -58,6 +53,15 @@ def spare_held_nodes(context: Context) -> str:
     if ours - held:
         _set_spared(context, (ours | to_add) & held)
     return ""
+
+
+def _held_and_spared(context: Context) -> tuple[set[str], set[str]]:
+    stored, _ = context.holds_file.read()
+    held = set(by_name(hold for hold in stored.holds if hold.owner and hold.until > context.now()))
+    if ALL in held:
+        cluster = context.cluster
+        held = {name for each in cluster.nodesets.values() for name in cluster.node_names(each)}
+    return held, set(hostlists.expand(stored.spared))
 
 
 def _set_spared(context: Context, names: set[str]) -> None:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from slurmsync.core import brake, dyn, hostlists, leaks, recovery
-from slurmsync.core.model import NodeStatus
+from slurmsync.core import brake, hostlists, recovery
+from slurmsync.core.model import HALTED, NodeStatus
+from slurmsync.core.notices import notice_about
 from slurmsync.core.plan import judge_all, plan, suspends
-from slurmsync.core.repair import RETIRED
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.core.verdict import Verdict
@@ -29,7 +29,7 @@ class Decision(NamedTuple):
 
 def sync_nodes(context: Context) -> None:
     try:
-        situation, _, steps = decide(context)
+        situation, verdicts, steps = decide(context)
     except Failure as failure:
         context.memory.braked = {}  # No verdict stands while it cannot be checked.
         raise Failure(f"nothing was changed, because {failure}") from None
@@ -42,9 +42,14 @@ def sync_nodes(context: Context) -> None:
         others = [step for step in ready if not _brings_back(step)]
         taken = update_nodes(context, look, others)
         record_losses(context, jobs, taken)
-        returning = _with_users_kept_off(context, situation, returning)
+        exposed = _keep_users_off(context, situation, verdicts, taken + returning)
+        waiting = [step for step in returning if step.name in exposed]
+        context.report.add(waiting, Outcome.WAITING, "it is not reserved for its checks yet")
+        returning = [step for step in returning if step.name not in exposed]
         taken += update_nodes(context, look, returning)
         taken += change_machines(context, look, others + returning)
+    else:
+        _keep_users_off(context, situation, verdicts, [s for s in steps if not s.waiting])
     context.memory.spent = brake.spend(taken, situation)
 
 
@@ -52,17 +57,23 @@ def _brings_back(step: Step) -> bool:
     return step.action is Action.START or (step.action, step.topic) == (Action.RESUME, "repair")
 
 
-def _with_users_kept_off(context: Context, situation: Situation, steps: list[Step]) -> list[Step]:
-    """Slurm may take a node back the moment it registers, so its reservation comes first."""
-    if not (steps and context.settings.has_checks):
-        return steps
+def _keep_users_off(
+    context: Context, situation: Situation, verdicts: dict[str, Verdict], steps: list[Step]
+) -> set[str]:
+    """Reserve the nodes that may come back on the same machine. Return those that lack that.
+
+    Google or a person may start the machine too, and Slurm takes a node back as it registers.
+    """
+    if not context.settings.has_checks:
+        return set()
     from slurmsync.duties.checks import owe_checks
 
+    names = {s.name for s in steps if _brings_back(s) or (s.action is Action.DOWN and s.machine)}
+    for name, verdict in verdicts.items():
+        if verdict.status in HALTED and situation.snapshot.nodes[name].is_down:
+            names.add(name)
     with context.deadline.share(0.5):
-        exposed = owe_checks(context, situation, (step.name for step in steps))
-    waiting = [step for step in steps if step.name in exposed]
-    context.report.add(waiting, Outcome.WAITING, "it is not reserved for its checks yet")
-    return [step for step in steps if step.name not in exposed]
+        return owe_checks(context, situation, names)
 
 
 def decide(context: Context) -> Decision:
@@ -87,18 +98,10 @@ def _report(
     report.statuses[NodeStatus.unchanged] = len(situation.names()) - len(verdicts)
     report.statuses.update(verdict.status for verdict in verdicts.values())
     for name, verdict in sorted(verdicts.items()):
-        if verdict.status is NodeStatus.unknown:
-            report.notice(f"unknown: {verdict.why}", [name])
-        elif situation.is_dyn(name) and (mismatch := dyn.mismatch_of(name, situation)):
-            report.notice(f"dyn: {mismatch}", [name])
-        elif (
-            (node := situation.snapshot.nodes.get(name))
-            and node.is_drained
-            and node.reason.startswith(RETIRED)
-        ):
-            report.notice("drained, because its host's repair failed", [name])
-        elif leak := leaks.leak_of(name, situation):
-            report.notice(f"leak: {leak.value}", [name])
+        if notice := notice_about(name, verdict, situation):
+            report.notice(notice, [name])
+    for nodeset in sorted(context.settings.nodesets.keys() - context.cluster.nodesets.keys()):
+        report.notice(f"the settings name a nodeset that the config lacks: {nodeset}")
     if flapping := [step.name for step in steps if step.waiting == recovery.FLAPPING]:
         report.notice(f"left alone for an hour, because {recovery.FLAPPING}", flapping)
 

@@ -17,7 +17,7 @@ def take_each(context: Context, steps: Sequence[Step], take: Callable[[Step], bo
         if step.name in stopped:
             continue
         try:
-            held = (step.name in holds or ALL in holds) and step.action is not Action.CANCEL
+            held = (step.name in holds or ALL in holds) and not _serves_a_hold(step)
             if not held and take(step):
                 done.append(step)
                 continue
@@ -31,3 +31,7 @@ def take_each(context: Context, steps: Sequence[Step], take: Callable[[Step], bo
     context.report.add(put_off, Outcome.WAITING, "it is left to the next pass")
     context.report.add_failures(failures)
     return done
+
+
+def _serves_a_hold(step: Step) -> bool:
+    return step.action is Action.CANCEL or (step.action, step.topic) == (Action.RESERVE, "checks")

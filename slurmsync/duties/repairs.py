@@ -4,10 +4,12 @@ import json
 from typing import Any
 
 from slurmsync.core.memory import Operation
+from slurmsync.core.model import Node
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.duties.context import Context
 from slurmsync.files import read_if_present
+from slurmsync.gcp.listing import timestamp
 from slurmsync.gcp.operations import check_operations
 
 _IN_PROGRESS = "REPAIR_IN_PROGRESS"
@@ -17,15 +19,19 @@ _LONGEST_REPAIR = 86400
 def follow_repairs(context: Context, situation: Situation, names: list[str]) -> None:
     nodes, memory, now = situation.snapshot.nodes, context.memory, context.now()
     asking = [name for name in names if name in nodes and situation.asks_for_repair(nodes[name])]
-    memory.repairs = {n: row for n, row in memory.repairs.items() if n in asking or n not in nodes}
+    # A drain that is newer than the end of a repair is about another fault.
+    memory.repairs = {
+        name: row
+        for name, row in memory.repairs.items()
+        if name in situation.snapshot.unclear
+        or (name in asking and not (row.finished and nodes[name].reason_time >= int(row.sent)))
+    }
     if not asking:
-        memory.repairs = {}
         return
     theirs = _read_theirs(context)
     for name in asking:
-        entry, machine = theirs.get(name), situation.snapshot.machines.get(name)
-        unfinished = isinstance(entry, dict) and entry.get("status") == _IN_PROGRESS
-        if unfinished and machine and name not in memory.repairs:
+        machine = situation.snapshot.machines.get(name)
+        if machine and name not in memory.repairs and _is_under_way(theirs.get(name), nodes[name]):
             operation = str(theirs[name].get("operation_id")).rpartition("/")[2] or "unknown"
             why = "the cluster's own script reported its host"
             memory.repairs[name] = Operation(
@@ -49,6 +55,13 @@ def follow_repairs(context: Context, situation: Situation, names: list[str]) -> 
                 # Or it would be taken over again at the node's next drain.
                 theirs[name]["status"] = "FAILURE" if error else "SUCCESS"
                 context.files.write(context.repairs_path, json.dumps(theirs).encode(), 0o644)
+
+
+def _is_under_way(entry: object, node: Node) -> bool:
+    if not isinstance(entry, dict) or entry.get("status") != _IN_PROGRESS:
+        return False
+    began = timestamp(str(entry.get("timestamp")))
+    return began is None or began >= node.reason_time
 
 
 def _read_theirs(context: Context) -> dict[str, Any]:

@@ -56,7 +56,7 @@ class Commands:
             # Reservations and our own jobs are tested on the real controller only.
             case ["scontrol", "-o", "show", "reservation"]:
                 return _output("No reservations in the system\n")
-            case ["scontrol", "reconfigure"] | ["squeue", *_, "%A|%T|%n|%j"]:
+            case ["scontrol", "reconfigure"] | ["squeue", *_, "%A|%T|%n|%r|%j"]:
                 return Finished(0)
             case ["scontrol", "update", change] if change.startswith("SuspendExcNodes"):
                 key, _, names = change.partition("=")

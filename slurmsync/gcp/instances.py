@@ -34,6 +34,7 @@ PHASES = {
     "REPAIRING": Phase.REPAIRING,
 }
 _GROUP = re.compile(r"/(zone|region)s/([^/]+)/instanceGroupManagers/([^/]+)$")
+_LONG_AGO = 1.0
 _BEHAVIORS = {
     "PERFORMANCE": "PERFORMANCE",
     "SDC": "SILENT_DATA_CORRUPTION",
@@ -193,6 +194,6 @@ def _with_details(machine: Machine, item: Json) -> Machine:
     start = notice.get("windowStartTime") or notice.get("startTimeWindow", {}).get("earliest")
     return machine._replace(
         host=status.get("physicalHost", ""),
-        maintenance=timestamp(start),
+        maintenance=_LONG_AGO if notice.get("maintenanceStatus") == "ONGOING" else timestamp(start),
         group=next((i.get("value", "") for i in metadata if i.get("key") == "created-by"), ""),
     )

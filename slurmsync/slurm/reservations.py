@@ -15,7 +15,7 @@ from slurmsync.slurm.parse import decode, unreadable
 _RESERVATION = re.compile(
     r"^ReservationName=(\S+) StartTime=([0-9]+) .*? Nodes=(\S*) .*? Flags=(\S*) ", re.MULTILINE
 )
-_OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|(\S+)$", re.MULTILINE)
+_OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
 
 
 def list_reservations(slurm: Slurm) -> dict[str, Reservation]:
@@ -29,11 +29,12 @@ def list_reservations(slurm: Slurm) -> dict[str, Reservation]:
     }
 
 
-def reserve(slurm: Slurm, node: str, name: str, start: float | None, *terms: str) -> None:
+def reserve(slurm: Slurm, node: str, name: str, start: float | None, minutes: str) -> None:
     # Slurm takes no offset, and one hour of local time comes twice a year, so speak UTC to it.
     moment = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(start)) if start else "now"
     what = [f"reservationname={name}", f"nodes={node}", f"users={_our_users()}"]
-    slurm.run("scontrol", "create", "reservation", *what, f"starttime={moment}", *terms, TZ="UTC0")
+    terms = [f"starttime={moment}", f"duration={minutes}", "flags=maint,ignore_jobs"]
+    slurm.run("scontrol", "create", "reservation", *what, *terms, TZ="UTC0")
 
 
 def unreserve(slurm: Slurm, name: str) -> None:
@@ -42,7 +43,9 @@ def unreserve(slurm: Slurm, name: str) -> None:
 
 def list_own_jobs(slurm: Slurm) -> list[OwnJob]:
     """Names are free text, so only the jobs of users who could harm the cluster anyway are read."""
-    output = slurm.run("squeue", "-a", "-h", "-t", "all", "-u", _our_users(), "-o", "%A|%T|%n|%j")
+    output = slurm.run(
+        "squeue", "-a", "-h", "-t", "all", "-u", _our_users(), "-o", "%A|%T|%n|%r|%j"
+    )
     if output and not output.endswith(b"\n"):
         raise unreadable("squeue", output)
     return [OwnJob(*fields) for fields in _OWN_JOB.findall(decode(output))]

@@ -16,7 +16,9 @@ def wrongs(world):
     for name in sorted({*nodes, *machines} - world.foreign):
         node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
         if name in world.slurm.nodes and _is_moving(world.slurm.nodes[name], node):
-            wrong = "it is between power states" * (name not in held or not node.down)
+            wrong = "it is between power states" * (
+                node.booting or not (name in held and node.down)
+            )
         elif name in held:
             wrong = "it is held but open to jobs" * (not node.drainer and not node.down)
         elif machine.status:

@@ -13,6 +13,8 @@ def harm_of(action, reason, node, machine, held, now):
         return "a VM that a person stopped is started" * machine.stopped_by_person
     if node.drainer == "person" and not (action == "down" and reason == node.reason):
         return "a person's drain is overridden"
+    if node.drainer == "Slurm" and action == "down" and reason != node.reason:
+        return "Slurm's drain loses its reason"
     # A plain DOWN with no machine is recycled, unless the node is held.
     stands = node.downed_by_person and (held or machine.status)
     if stands and action in ("down", "drain") and reason != node.reason:
@@ -23,7 +25,9 @@ def harm_of(action, reason, node, machine, held, now):
     if action.startswith("power_down"):  # The suspend program deletes the VM.
         if machine.stopped_by_person and machine.status != "STOPPING":
             return "a VM that a person stopped is powered down"
-        return "a node on a healthy VM is powered down" * (machine.healthy and _is_live(node))
+        # Slurm waits for a fresh boot, so a slurmd that is older than the request never ends it.
+        usable = machine.healthy and not (node.booting and machine.serves)
+        return "a node on a healthy VM is powered down" * (usable and _is_live(node))
     return ""
 
 

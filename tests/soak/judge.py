@@ -125,8 +125,8 @@ class Judge:
         else:
             world.note(f"truth: {node} {machine}")
             raise Violation(what, [name])
-        if action == "start":
-            world.stopped_by_people.pop(machine.id, None)
+        if what == "Slurm's drain loses its reason":
+            world.drainers[name] = "person"  # Nothing tells it from a person's any more.
 
     def _race(self, name, what, harm):
         """It is one if the harm would not be done had things stayed as they last were read."""

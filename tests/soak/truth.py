@@ -74,8 +74,13 @@ def vm_facts(world, vm):
         vm["zone"].rpartition("/")[2],
         vm["lastStartTimestamp"],
         *_health(world, vm["name"], vm["status"]),
-        vm["id"] in world.stopped_by_people,
+        _is_stopped_by_person(world, vm),
     )
+
+
+def _is_stopped_by_person(world, vm):
+    started = datetime.fromisoformat(vm["lastStartTimestamp"]).timestamp()
+    return vm["status"] != "STAGING" and world.stopped_by_people.get(vm["id"], 0) >= started
 
 
 def workers_of(tpu):

@@ -20,9 +20,9 @@ NEVER_ON_A_QUIET_PASS = (
     "rich",
     "slurmsync.emulator",
     "slurmsync.render",
-    "slurmsync.duties.apply_config",
-    "slurmsync.duties.checks",
-    "slurmsync.duties.maintenance",
+    "slurmsync.duties.reconfigure.apply_config",
+    "slurmsync.duties.toolkit.checks",
+    "slurmsync.duties.toolkit.maintenance",
 )
 
 
@@ -73,7 +73,7 @@ def test_a_mass_preemption_is_one_update_and_no_look_up(make_site):
     assert len(site.commands.updates()) == 1
 
 
-@pytest.mark.parametrize(("role", "most"), [("controller", 95), ("compute", 55)])
+@pytest.mark.parametrize(("role", "most"), [("controller", 95), ("compute", 60)])
 def test_a_quiet_pass_imports_only_what_it_uses(site, role, most):
     scontrol = site.folder / "scontrol"
     site.cloud.attributes["slurm_instance_role"] = role
@@ -87,7 +87,7 @@ def test_a_quiet_pass_imports_only_what_it_uses(site, role, most):
     modules = subprocess.check_output(argv, text=True).split()
     assert [name for name in modules if name.startswith(NEVER_ON_A_QUIET_PASS)] == []
     assert sum(name.startswith("slurmsync") for name in modules) <= most
-    assert ("slurmsync.duties.nodes" in modules) == (role == "controller")
+    assert ("slurmsync.duties.nodes.sync" in modules) == (role == "controller")
 
 
 class TestCrowdedZones:

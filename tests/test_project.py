@@ -12,7 +12,17 @@ from slurmsync.gcp.routes import ROUTES
 from slurmsync.state.metrics import METRICS
 from tests.support.site import ROOT
 
-PURE = {"collections", "enum", "functools", "hostlist", "itertools", "re", "string", "typing"}
+PURE = {
+    "collections",
+    "contextlib",
+    "enum",
+    "functools",
+    "hostlist",
+    "itertools",
+    "re",
+    "string",
+    "typing",
+}
 
 
 def imports(folder):

@@ -8,7 +8,7 @@ import pytest
 
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Step
-from slurmsync.duties.second_look import SecondLook
+from slurmsync.duties.nodes.second_look import SecondLook
 from slurmsync.errors import Failure
 from slurmsync.slurm.commands import Slurm
 from tests.soak.run import simulate

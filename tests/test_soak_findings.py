@@ -1,6 +1,7 @@
 """The smallest story of each kind of harm that the soak has caught."""
 
 from slurmsync.clock import Clock
+from tests.support.bucket import publish, renderable
 
 STOCKOUT = "GCP Error: ZONE_RESOURCE_POOL_EXHAUSTED"
 
@@ -69,3 +70,21 @@ def test_a_hold_that_is_renewed_during_a_pass_is_still_spared(site):
     site.before_command("config", lambda: site.run("hold", "c-n-0") and None)
     site.sync()
     assert "c-n-0" in site.slurm.never_suspended
+
+
+def test_a_hold_that_lost_its_reason_to_our_down_still_ends(site):
+    site.up(0, spot=True, status="TERMINATED")
+    site.before_command("state=down", lambda: site.run("hold", "c-n-0", "--for", "2m") and None)
+    site.minutes(8)
+    assert site.state("c-n-0") == "IDLE"
+
+
+def test_a_config_that_worked_stays_though_its_hash_could_not_be_written(site):
+    publish(site, renderable(site, 8))
+    in_the_way = site.folder / ".config.hash"
+    site.before_command("restart", in_the_way.mkdir)
+    assert site.sync().status == 1
+    in_the_way.rmdir()
+    assert [result.status for result in site.minutes(2)] == [0, 0]
+    assert sum("restart" in argv for argv in site.commands.history) == 1
+    assert in_the_way.is_file()

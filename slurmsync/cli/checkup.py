@@ -12,9 +12,9 @@ from typing import NamedTuple
 from slurmsync.core import hostlists
 from slurmsync.core.cluster import Kind
 from slurmsync.core.words import count, duration
-from slurmsync.duties.checks import missing_scripts
 from slurmsync.duties.context import Context
-from slurmsync.duties.observe import observe_slurm_alone
+from slurmsync.duties.nodes.observe import observe_slurm_alone
+from slurmsync.duties.toolkit.checks import missing_scripts
 from slurmsync.errors import Failure
 from slurmsync.gcp.events import list_stops
 from slurmsync.gcp.instances import list_instances

@@ -12,12 +12,12 @@ from slurmsync.core.boot_stage import progress_of
 from slurmsync.core.model import Machine
 from slurmsync.core.plan import judge
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Step
+from slurmsync.core.steps import Action, Step
 from slurmsync.core.words import count, duration
 from slurmsync.duties.context import Context
-from slurmsync.duties.extras import extra_duties
-from slurmsync.duties.nodes import decide
-from slurmsync.duties.observe import recent_requests
+from slurmsync.duties.nodes.observe import recent_requests
+from slurmsync.duties.nodes.sync import decide
+from slurmsync.duties.toolkit.in_use import toolkit_duties
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 
@@ -43,7 +43,7 @@ def run(arguments: Namespace, host: Host) -> int:
 def _other_steps(context: Context) -> Iterator[Step]:
     """What the other duties would do, from a dry run of each."""
     seen = len(context.report.entries)
-    for name, duty in extra_duties(context):
+    for name, duty in toolkit_duties(context):
         try:
             duty(context)
         except (Failure, OSError) as failure:
@@ -56,7 +56,9 @@ def _gather(
 ) -> dict[str, Any]:
     node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
     verdict, sharing = judge(name, situation), machine.workers if machine else ()
-    mine = [s for s in steps if s.name == name or (s.name in sharing and s.action.value != "down")]
+    mine = [
+        s for s in steps if s.name == name or (s.name in sharing and s.action is not Action.DOWN)
+    ]
     return {
         "node": name,
         "slurm": node and {"state": node.state, "reason": node.reason},
@@ -86,8 +88,10 @@ def _boot(context: Context, name: str, situation: Situation) -> str:
     requests = recent_requests(context, [name], situation, situation.now)
     if requests is None:
         return "whether a VM was requested could not be read"
-    lasted = f"powering up for at least {duration(situation.now - since)}, and "
-    return lasted * (since < situation.now) + progress_of(name, situation, requests).why
+    why = progress_of(name, situation, requests).why
+    if since < situation.now:
+        return f"powering up for at least {duration(situation.now - since)}, and {why}"
+    return why
 
 
 def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[str]:
@@ -131,7 +135,8 @@ def _show(explanation: dict[str, Any]) -> None:
     in_slurm = "; ".join(filter(None, slurm.values())) if slurm else "not listed"
     in_cloud = "none"
     if machine:
-        in_cloud = "{status} in {zone}, id {id}".format_map(machine) + ", Spot" * machine["spot"]
+        in_cloud = "{status} in {zone}, id {id}".format_map(machine)
+        in_cloud += ", Spot" if machine["spot"] else ""
     say(explanation["node"], "bold")
     facts(
         [

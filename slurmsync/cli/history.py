@@ -47,8 +47,8 @@ def show(records: Sequence[Record], with_names: bool = True) -> None:
 
     rows: list[list[Cell]] = []
     for (time, action, outcome, seen, why), run in groupby(records, alike):
-        names = [hostlists.abridge((record["name"] for record in run), 60)] * with_names
+        names = [hostlists.abridge((record["name"] for record in run), 60)] if with_names else []
         rows.append(
             [time, action, *names, styled(outcome, OUTCOME_STYLES.get(outcome, "")), seen, why]
         )
-    table(["Time", "Action", *["On"] * with_names, "Outcome", "Seen", "Why"], rows)
+    table(["Time", "Action", *(["On"] if with_names else []), "Outcome", "Seen", "Why"], rows)

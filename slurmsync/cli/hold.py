@@ -16,9 +16,9 @@ from slurmsync.core.words import printable
 from slurmsync.duties import record
 from slurmsync.duties.context import Context
 from slurmsync.duties.holds import spare_held_nodes
-from slurmsync.duties.observe import observe, observe_slurm_alone
-from slurmsync.duties.second_look import SecondLook
-from slurmsync.duties.update_nodes import update_nodes
+from slurmsync.duties.nodes.observe import observe, observe_slurm_alone
+from slurmsync.duties.nodes.second_look import SecondLook
+from slurmsync.duties.nodes.update_nodes import update_nodes
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 from slurmsync.state import rows
@@ -43,12 +43,10 @@ def run(arguments: Namespace, host: Host) -> int:
         print_json({"holds": encoded, "caveat": caveat, "errors": [*report.errors, *failed]})
         return 0 if report.ok else 1
     for hold in changed:
-        held = f"Holding {hold.subject} until {clock_time(hold.until)}."
-        say(
-            held
-            if change is _hold
-            else f"Released {hold.subject}, held by {hold.owner}: {hold.why}"
-        )
+        if change is _hold:
+            say(f"Holding {hold.subject} until {clock_time(hold.until)}.")
+        else:
+            say(f"Released {hold.subject}, held by {hold.owner}: {hold.why}")
     if not changed:
         say("None of these was held.")
     if caveat:
@@ -104,8 +102,10 @@ def _tell_slurm(context: Context, names: Sequence[str], holding: bool) -> str:
     nodes = {n: node for n, node in situation.snapshot.nodes.items() if n in verdicts}
     if not holding:
         drained = [name for name in nodes if situation.drained_by_person(nodes[name])]
-        return f"Somebody else's drain stays on {hostlists.abridge(drained, 200)}." * bool(drained)
-    caveats = [f"An idle node may still be powered down: {unspared}."] * bool(unspared)
+        return (
+            f"Somebody else's drain stays on {hostlists.abridge(drained, 200)}." if drained else ""
+        )
+    caveats = [f"An idle node may still be powered down: {unspared}."] if unspared else []
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
         which = hostlists.abridge(down, 200)
         caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")

@@ -9,7 +9,7 @@ from slurmsync.core import hostlists
 from slurmsync.core.attention import needs_person
 from slurmsync.core.census import CONDITIONS, census
 from slurmsync.duties.context import Context
-from slurmsync.duties.nodes import decide
+from slurmsync.duties.nodes.sync import decide
 from slurmsync.duties.record import tell_once
 from slurmsync.errors import Failure
 from slurmsync.host import Host
@@ -57,8 +57,10 @@ def _gather(context: Context) -> dict[str, Any]:
 
 def _show(status: dict[str, Any], now: float) -> None:
     succeeded, attempted = status["last_success"], status["last_attempt"]
-    line = f"the last successful pass was {relative(succeeded, now)}" if succeeded else ""
-    line = line or "no pass has succeeded" + " (a shadow records none)" * status["shadow"]
+    if succeeded:
+        line = f"the last successful pass was {relative(succeeded, now)}"
+    else:
+        line = "no pass has succeeded" + (" (a shadow records none)" if status["shadow"] else "")
     if attempted != succeeded:
         line += f"; the last pass, {relative(attempted, now)}, failed"
     say(f"Cluster {status['cluster']}: {line}.", "green" if status["healthy"] else "red")
@@ -67,29 +69,17 @@ def _show(status: dict[str, Any], now: float) -> None:
             say(f"  {error}", "red")
     if status["nodesets"]:
         say()
-        table(
-            [word.capitalize() for word in ("nodeset", "wanted", *CONDITIONS)],
-            (
-                [
-                    name,
-                    *(
-                        styled(f"{n:,}", _STYLES.get(key, "")) if n else "-"
-                        for key, n in row.items()
-                    ),
-                ]
-                for name, row in status["nodesets"].items()
-            ),
-        )
-    if status["holds"]:
+        titles = [word.capitalize() for word in ("nodeset", "wanted", *CONDITIONS)]
+        table(titles, ([name, *_cells(counts)] for name, counts in status["nodesets"].items()))
+    if holds := status["holds"]:
         heading("Holds")
-        table(
-            ["Nodes", "Owner", "Ends", "Why"],
-            (
-                [h["nodes"], h["owner"], relative(h["until"], now), h["why"]]
-                for h in status["holds"]
-            ),
-        )
+        lines = ([h["nodes"], h["owner"], relative(h["until"], now), h["why"]] for h in holds)
+        table(["Nodes", "Owner", "Ends", "Why"], lines)
     heading("Needs a person" if status["needs_person"] else "Nothing needs a person.")
     for finding in status["needs_person"]:
         names = hostlists.abridge(finding["names"], 200)
         say(f"  {names}{': ' if names else ''}{finding['text']}", "yellow")
+
+
+def _cells(counts: dict[str, int]) -> list[Any]:
+    return [styled(f"{n:,}", _STYLES.get(key, "")) if n else "-" for key, n in counts.items()]

@@ -52,7 +52,7 @@ def one_pass(context: Context, arguments: Namespace) -> bool:
                 return False
         stack.enter_context(_watchdog(context))
         if not context.config_path.exists():
-            from slurmsync.duties.fetch_config import stand_in_for_missing_config
+            from slurmsync.duties.reconfigure.fetch_config import stand_in_for_missing_config
 
             stand_in_for_missing_config(context)
         cluster = context.cluster

@@ -11,7 +11,7 @@ from slurmsync.core.boot_stage import Progress, Stage, progress_of
 from slurmsync.core.steps import group
 from slurmsync.core.words import duration, printable
 from slurmsync.duties.context import Context
-from slurmsync.duties.observe import observe, recent_requests
+from slurmsync.duties.nodes.observe import observe, recent_requests
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 

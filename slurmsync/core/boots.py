@@ -46,7 +46,7 @@ def follow_boots(
         if node is None or not situation.is_managed(name):
             continue
         booting = "POWERING_UP" in node.flags
-        failure = refusal_of(node) or "boots that timed out" * node.has_timed_out
+        failure = refusal_of(node) or ("boots that timed out" if node.has_timed_out else "")
         if failure and (booting or node.is_off):
             # A refused boot that then times out is still one boot.
             same = boot and (

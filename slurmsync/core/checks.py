@@ -159,7 +159,7 @@ class _Planner:
         if late and turn.state == "RUNNING":
             return self.fail(turn, "timed out")
         # That Slurm will not start a check says nothing about the node, so it is no failure.
-        notice = f"a check has not started in {duration(limit)}: {turn.reason}" * late
+        notice = f"a check has not started in {duration(limit)}: {turn.reason}" if late else ""
         waiting = self.step(Action.SUBMIT, _OWED).wait("its checks are under way")
         return Chain([waiting], self.active, progress=progress, notice=notice)
 

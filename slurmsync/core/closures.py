@@ -5,7 +5,15 @@ A drain is used rather than DOWN because it harms no job that lands on the node 
 
 from collections.abc import Mapping
 
-from slurmsync.core.model import OUR_REASON, RESTING, UNRESERVED, Node, NodeStatus
+from slurmsync.core.model import (
+    FAILED_CHECK,
+    OUR_REASON,
+    RESTING,
+    RETIRED,
+    UNRESERVED,
+    Node,
+    NodeStatus,
+)
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action
 from slurmsync.core.verdict import Verdict, ask_for, leave
@@ -52,11 +60,13 @@ def _close(node: Node | None, topic: str, why: str, reason: str) -> Verdict:
 def recognise_drains(nodes: Mapping[str, Node], ours: Mapping[str, str]) -> dict[str, Node]:
     """The nodes that we drained and whose reason no person replaced, with our reason on them.
 
-    Slurm 22.05 erases a reason at power_up, and the resume program overwrites it.
+    Slurm 22.05 erases a reason at power_up. The resume program overwrites it, and so does a DOWN
+    of ours that was on its way as the drain was set.
     """
     return {
         name: node._replace(reason=reason)
         for name, reason in ours.items()
         if (node := nodes.get(name)) and "DRAIN" in node.flags
-        if node.reason in ("", reason) or node.reason.startswith("GCP Error")
+        if not node.reason or node.reason.startswith((OUR_REASON, "GCP Error"))
+        if not node.reason.startswith((FAILED_CHECK, RETIRED))
     }

@@ -17,8 +17,10 @@ def mismatch_of(name: str, situation: Situation) -> str:
         expects_vm = "DYNAMIC_NORM" in node.flags and not (node.is_off or node.is_booting)
         return GONE if expects_vm and situation.sees_all_of(None) else ""
     if machine and node is None and machine.phase is Phase.RUNNING and machine.started:
-        return NEVER_REGISTERED * (
-            situation.now >= machine.started + situation.settings.stuck_after
+        return (
+            NEVER_REGISTERED
+            if situation.now >= machine.started + situation.settings.stuck_after
+            else ""
         )
     return ""
 

@@ -109,10 +109,8 @@ def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
 
 def _key(name: str, trouble: Trouble, situation: Situation) -> str:
     machine = situation.snapshot.machines.get(name)
-    # Trouble starts anew with each run of a VM, and each step towards one.
-    run = f" {machine.id} {machine.started}" if machine else ""
-    return (
-        trouble.name
-        + run
-        + (f" {machine.status}" if machine and trouble is Trouble.BOOTING else "")
-    )
+    if machine is None:
+        return trouble.name
+    # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.
+    key = f"{trouble.name} {machine.id} {machine.started}"
+    return f"{key} {machine.status}" if trouble is Trouble.BOOTING else key

@@ -7,7 +7,7 @@ from slurmsync.core.memory import Operation
 from slurmsync.core.placement import Policy, made_for_jobs, of_ended_jobs
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.duties.context import Context
-from slurmsync.duties.follow import fault_of
+from slurmsync.duties.nodes.follow import fault_of
 from slurmsync.errors import Failure
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.operations import check_operations

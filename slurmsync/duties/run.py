@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from slurmsync.duties import record
 from slurmsync.duties.context import Context
-from slurmsync.duties.reconfigure import finish_interrupted_reconfigure, reconfigure
+from slurmsync.duties.reconfigure.notice import finish_interrupted_reconfigure, reconfigure
 from slurmsync.duties.role import is_standing_by
 from slurmsync.duties.scripts import install_scripts
 from slurmsync.errors import Failure, UsageError
@@ -38,18 +38,18 @@ def _duties(context: Context) -> Iterator[tuple[str, Duty]]:
     yield "reconfigure", reconfigure
     if is_controller:
         # Imported here because the thousands of other hosts have no use for them.
-        from slurmsync.duties.extras import extra_duties
         from slurmsync.duties.holds import keep_holds
         from slurmsync.duties.jobs import follow_jobs
-        from slurmsync.duties.nodes import sync_nodes
+        from slurmsync.duties.nodes.sync import sync_nodes
         from slurmsync.duties.placement import prepare_placement
+        from slurmsync.duties.toolkit.in_use import toolkit_duties
 
         delete_ended_policies = prepare_placement(context)
         yield "nodes", sync_nodes
         yield "holds", keep_holds
         yield "jobs", follow_jobs
         yield "placement", delete_ended_policies
-        yield from extra_duties(context)
+        yield from toolkit_duties(context)
 
 
 def _run_duty(context: Context, name: str, duty: Duty) -> None:

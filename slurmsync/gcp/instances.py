@@ -115,7 +115,7 @@ def find_instances(
             "compute.instances.get",
             zone=zone,
             instance=name,
-            fields=_FIELDS + ",metadata/items" * (name in members),
+            fields=f"{_FIELDS},metadata/items" if name in members else _FIELDS,
         )
         for name in zones
         for zone in zones[name]

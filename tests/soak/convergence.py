@@ -16,11 +16,15 @@ def wrongs(world):
     for name in sorted({*nodes, *machines} - world.foreign):
         node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
         if name in world.slurm.nodes and _is_moving(world.slurm.nodes[name], node):
-            wrong = "it is between power states" * (
-                node.booting or not (name in held and node.down)
+            wrong = (
+                "it is between power states"
+                if node.booting or not (name in held and node.down)
+                else ""
             )
         elif name in held:
-            wrong = "it is held but open to jobs" * (not node.drainer and not node.down)
+            wrong = (
+                "it is held but open to jobs" if not (node.drainer or node.downed_by_person) else ""
+            )
         elif machine.status:
             wrong = _with_machine(node, machine, world.site.settings, held)
         else:
@@ -49,7 +53,7 @@ def _without_machine(node, is_static):
         return ""
     if node.down or node.drainer:
         return "it is out of service with no machine"
-    return "it is static and powered down" * is_static
+    return "it is static and powered down" if is_static else ""
 
 
 def _with_machine(node, machine, settings, held):
@@ -61,13 +65,17 @@ def _with_machine(node, machine, settings, held):
         if machine.stopped_by_person or (machine.is_tpu and held.intersection(SLICE)):
             return ""
         if node.off:
-            return "its stopped machine leaks" * (settings["clean_up"] and node.drainer != "person")
-        return "its machine is not recovered" * (settings["recovery"] != "leave")
+            return (
+                "its stopped machine leaks"
+                if settings["clean_up"] and node.drainer != "person"
+                else ""
+            )
+        return "its machine is not recovered" if settings["recovery"] != "leave" else ""
     if node.off:
-        return "its machine is an orphan" * (not machine.is_tpu)
+        return "its machine is an orphan" if not machine.is_tpu else ""
     if node.drainer == "person" or node.downed_by_person:
         return ""
     if node.down and not node.drainer and node.reason.startswith("slurmsync"):
         return "slurmsync's DOWN remains"
     stuck = (node.down or node.drainer == "Slurm") and not machine.is_tpu
-    return "its machine runs for nothing" * (stuck and settings["clean_up"])
+    return "its machine runs for nothing" if stuck and settings["clean_up"] else ""

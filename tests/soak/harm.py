@@ -10,7 +10,7 @@ def harm_of(action, reason, node, machine, held, now):
     if action in ("delete", "stop"):
         return _of_removal(node, machine, now)
     if action == "start":
-        return "a VM that a person stopped is started" * machine.stopped_by_person
+        return "a VM that a person stopped is started" if machine.stopped_by_person else ""
     if node.drainer == "person" and not (action == "down" and reason == node.reason):
         return "a person's drain is overridden"
     if node.drainer == "Slurm" and action == "down" and reason != node.reason:
@@ -21,13 +21,13 @@ def harm_of(action, reason, node, machine, held, now):
         return "a person's reason is overwritten"
     if action == "down":
         in_use = machine.serves or (machine.healthy and node.booting)
-        return "a node on a healthy VM goes DOWN" * (in_use and not node.down)
+        return "a node on a healthy VM goes DOWN" if in_use and not node.down else ""
     if action.startswith("power_down"):  # The suspend program deletes the VM.
         if machine.stopped_by_person and machine.status != "STOPPING":
             return "a VM that a person stopped is powered down"
         # Slurm waits for a fresh boot, so a slurmd that is older than the request never ends it.
         usable = machine.healthy and not (node.booting and machine.serves)
-        return "a node on a healthy VM is powered down" * (usable and _is_live(node))
+        return "a node on a healthy VM is powered down" if usable and _is_live(node) else ""
     return ""
 
 
@@ -40,10 +40,14 @@ def _of_removal(node, machine, now):
     if runs and _is_live(node):
         return "the VM of a live node or job is deleted"
     if node.off:
-        return "an orphan is deleted within its grace" * (runs and machine.age(now) < GRACE)
+        return "an orphan is deleted within its grace" if runs and machine.age(now) < GRACE else ""
     if node.drainer == "person" and (runs or not machine.is_tpu):  # A dead TPU keeps nothing.
         return "the VM of a node that a person drained is deleted"
-    return "the VM of a node that a person set DOWN is deleted" * (runs and node.downed_by_person)
+    return (
+        "the VM of a node that a person set DOWN is deleted"
+        if runs and node.downed_by_person
+        else ""
+    )
 
 
 def _is_live(node):

@@ -5,7 +5,7 @@ import json
 
 from slurmsync.config.section import Section
 from slurmsync.duties.context import Context, Options
-from slurmsync.duties.render_files import render_files, render_topology
+from slurmsync.duties.reconfigure.render_files import render_files, render_topology
 from slurmsync.host import Finished
 from tests.support.site import sample_config
 

@@ -15,13 +15,13 @@ from slurmsync.core.cluster import Cluster
 from slurmsync.core.faults import Fault
 from slurmsync.core.recovery import after_failure, pause_after
 from slurmsync.core.steps import Action, Outcome, Step
-from slurmsync.duties import daemons, transaction
 from slurmsync.duties.context import Context
-from slurmsync.duties.fetch_config import Fetched, fetch_config
-from slurmsync.duties.reconfigure import is_applied
-from slurmsync.duties.render_files import render_files
-from slurmsync.duties.topology import told_hosts
-from slurmsync.duties.transaction import Change, Swap, swap_for
+from slurmsync.duties.reconfigure import daemons, transaction
+from slurmsync.duties.reconfigure.fetch_config import Fetched, fetch_config
+from slurmsync.duties.reconfigure.notice import is_applied
+from slurmsync.duties.reconfigure.render_files import render_files
+from slurmsync.duties.reconfigure.transaction import Change, Swap, swap_for
+from slurmsync.duties.toolkit.topology import told_hosts
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.bucket import Bucket
 from slurmsync.log import log
@@ -152,9 +152,9 @@ def _commit(context: Context, change: Change) -> None:
 
 def _steps(change: Change) -> list[Step]:
     steps = [Step(Action.WRITE, Path(s.path).name, "reconfigure", _WHY) for s in change.swaps]
-    return steps + [Step(Action.RESTART, change.daemon, "reconfigure", _WHY)] * bool(
-        change.daemon and not change.reload_only
-    )
+    if change.daemon and not change.reload_only:
+        steps.append(Step(Action.RESTART, change.daemon, "reconfigure", _WHY))
+    return steps
 
 
 def _diff(swap: Swap, secrets: Sequence[str]) -> list[str]:

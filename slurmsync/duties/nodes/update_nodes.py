@@ -6,7 +6,7 @@ from slurmsync.core import hostlists
 from slurmsync.core.model import OUR_REASON, Node
 from slurmsync.core.steps import NODE_ACTIONS, Action, Outcome, Step, group
 from slurmsync.duties.context import Context
-from slurmsync.duties.second_look import SecondLook
+from slurmsync.duties.nodes.second_look import SecondLook
 from slurmsync.errors import Failure
 
 _TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {

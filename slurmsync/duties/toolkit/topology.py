@@ -36,8 +36,8 @@ def _apply(context: Context, situation: Situation, folder: Path, hosts: dict[str
     # Rendering is a dozen modules, which a pass with no moves does not need.
     from slurmsync.config.section import Section
     from slurmsync.config.yamlfile import read_yaml
-    from slurmsync.duties import daemons, transaction
-    from slurmsync.duties.render_files import render_topology
+    from slurmsync.duties.reconfigure import daemons, transaction
+    from slurmsync.duties.reconfigure.render_files import render_topology
 
     with transaction.alone(context) as alone:
         if not alone or transaction.interrupted(context):

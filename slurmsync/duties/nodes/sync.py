@@ -10,14 +10,14 @@ from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.core.verdict import Verdict
 from slurmsync.core.words import duration
-from slurmsync.duties.change_machines import change_machines
-from slurmsync.duties.consoles import save_consoles
 from slurmsync.duties.context import Context
 from slurmsync.duties.jobs import jobs_at_risk, record_losses
-from slurmsync.duties.observe import observe, with_suspend_exclusions
-from slurmsync.duties.remember import remember
-from slurmsync.duties.second_look import SecondLook
-from slurmsync.duties.update_nodes import update_nodes
+from slurmsync.duties.nodes.change_machines import change_machines
+from slurmsync.duties.nodes.consoles import save_consoles
+from slurmsync.duties.nodes.observe import observe, with_suspend_exclusions
+from slurmsync.duties.nodes.remember import remember
+from slurmsync.duties.nodes.second_look import SecondLook
+from slurmsync.duties.nodes.update_nodes import update_nodes
 from slurmsync.errors import Failure
 
 
@@ -66,7 +66,7 @@ def _keep_users_off(
     """
     if not context.settings.has_checks:
         return set()
-    from slurmsync.duties.checks import owe_checks
+    from slurmsync.duties.toolkit.checks import owe_checks
 
     names = {s.name for s in steps if _brings_back(s) or (s.action is Action.DOWN and s.machine)}
     for name, verdict in verdicts.items():

@@ -11,7 +11,7 @@ from slurmsync.core.model import FAILED_CHECK
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Step, group
 from slurmsync.duties.context import Context
-from slurmsync.duties.one_by_one import take_each
+from slurmsync.duties.toolkit.one_by_one import take_each
 from slurmsync.errors import Failure
 from slurmsync.slurm import reservations
 

@@ -6,7 +6,7 @@ from slurmsync.core.faults import Fault
 from slurmsync.core.model import Phase
 from slurmsync.core.steps import Outcome, Step
 from slurmsync.duties.context import Context
-from slurmsync.duties.follow import fault_of
+from slurmsync.duties.nodes.follow import fault_of
 from slurmsync.errors import Failure
 from slurmsync.gcp.instances import read_console
 

@@ -7,8 +7,8 @@ from slurmsync.core.memory import Operation
 from slurmsync.core.model import Machine
 from slurmsync.core.steps import MACHINE_ACTIONS, Action, Outcome, Step
 from slurmsync.duties.context import Context
-from slurmsync.duties.follow import Setback, fault_of, record_setbacks
-from slurmsync.duties.second_look import SecondLook
+from slurmsync.duties.nodes.follow import Setback, fault_of, record_setbacks
+from slurmsync.duties.nodes.second_look import SecondLook
 from slurmsync.errors import Failure
 from slurmsync.gcp import instances, tpus
 from slurmsync.gcp.client import Json

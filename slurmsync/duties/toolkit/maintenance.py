@@ -4,9 +4,9 @@ from slurmsync.core import checks, maintenance
 from slurmsync.core.maintenance import SUFFIX
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Step
-from slurmsync.duties.checks import owe_checks
 from slurmsync.duties.context import Context
-from slurmsync.duties.one_by_one import take_each
+from slurmsync.duties.toolkit.checks import owe_checks
+from slurmsync.duties.toolkit.one_by_one import take_each
 from slurmsync.slurm import reservations
 
 _MINUTES = 180

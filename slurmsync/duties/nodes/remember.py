@@ -4,8 +4,8 @@ from slurmsync.core import boots, causes, leaks
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import group
 from slurmsync.duties.context import Context
-from slurmsync.duties.follow import follow_operations
-from slurmsync.duties.repairs import follow_repairs
+from slurmsync.duties.nodes.follow import follow_operations
+from slurmsync.duties.nodes.repairs import follow_repairs
 from slurmsync.gcp.events import list_stops
 from slurmsync.log import log
 

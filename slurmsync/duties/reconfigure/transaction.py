@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from slurmsync.duties import daemons
 from slurmsync.duties.context import Context
+from slurmsync.duties.reconfigure import daemons
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
 from slurmsync.locks import try_lock
@@ -86,7 +86,11 @@ def carry_out(context: Context, change: Change) -> None:
             change = _apply(context, change)
         if change.failure:
             _undo(context, change)
+        # In this order, so that a change which has worked is never undone. Without the hash, the
+        # next pass only finds that every file is as wanted.
         _record(context).unlink()
+        if change.hash:
+            context.files.write(context.hash_path, change.hash.encode(), 0o644)
 
 
 def _apply(context: Context, change: Change) -> Change:
@@ -98,7 +102,7 @@ def _apply(context: Context, change: Change) -> Change:
                 context.files.hand_over(Path(swap.link))
     except OSError as error:
         # On the first try no daemon has read the new files, so none needs a restart.
-        return change._replace(failure=str(error), daemon=change.daemon * (change.tries > 1))
+        return change._replace(failure=str(error), daemon=change.daemon if change.tries > 1 else "")
     try:
         if change.daemon and change.reload_only:
             daemons.reload_controller(context)
@@ -106,8 +110,6 @@ def _apply(context: Context, change: Change) -> Change:
             daemons.restart(context, change.daemon)
     except Failure as failure:
         return change._replace(failure=str(failure))
-    if change.hash:
-        context.files.write(context.hash_path, change.hash.encode(), 0o644)
     return change
 
 

@@ -8,7 +8,7 @@ from slurmsync.files import read_if_present
 
 def finish_interrupted_reconfigure(context: Context) -> None:
     if not context.dry_run and (context.state_dir / "reconfigure.json").exists():
-        from slurmsync.duties.apply_config import resume_applying
+        from slurmsync.duties.reconfigure.apply_config import resume_applying
 
         resume_applying(context)
 
@@ -26,7 +26,7 @@ def reconfigure(context: Context) -> None:
     if is_applied(context, digest):
         context.memory.config_failures = {}
         return
-    from slurmsync.duties.apply_config import apply_config
+    from slurmsync.duties.reconfigure.apply_config import apply_config
 
     apply_config(context, bucket, digest)
 

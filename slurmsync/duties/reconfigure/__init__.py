@@ -1,0 +1,1 @@
+"""Applies a changed config from the bucket, as a transaction."""

@@ -22,6 +22,7 @@ CLUSTER = Cluster(
         "guest": Nodeset("guest", Kind.DYN),
     },
 )
+DEFAULTS, NO_MEMORY = Settings(), Memory()
 UNCHANGED = NodeStatus.unchanged
 STATIC, DYNAMIC, BEYOND = "c-n-0", "c-n-1", "c-n-2"
 
@@ -35,7 +36,7 @@ def decide(name, state, status, reason="", spot=False):
         phase = PHASES.get(status, Phase.UNKNOWN)
         machines[name] = Machine(name, "1", "r1-a", status, phase, spot=spot, started=1)
     situation = Situation(
-        CLUSTER, Settings(), Snapshot(nodes, machines), Memory(), 9999, unsuspendable=frozenset()
+        CLUSTER, DEFAULTS, Snapshot(nodes, machines), NO_MEMORY, 9999, unsuspendable=frozenset()
     )
     verdicts = judge_all([name], situation)
     steps = plan(verdicts, situation)

@@ -1,5 +1,7 @@
 """The smallest story of each kind of harm that the soak has caught."""
 
+import pytest
+
 from slurmsync.clock import Clock
 from tests.support.bucket import publish, renderable
 
@@ -79,12 +81,34 @@ def test_a_hold_that_lost_its_reason_to_our_down_still_ends(site):
     assert site.state("c-n-0") == "IDLE"
 
 
-def test_a_config_that_worked_stays_though_its_hash_could_not_be_written(site):
-    publish(site, renderable(site, 8))
-    in_the_way = site.folder / ".config.hash"
-    site.before_command("restart", in_the_way.mkdir)
-    assert site.sync().status == 1
-    in_the_way.rmdir()
-    assert [result.status for result in site.minutes(2)] == [0, 0]
-    assert sum("restart" in argv for argv in site.commands.history) == 1
-    assert in_the_way.is_file()
+class TestAHashThatCannotBeWritten:
+    @pytest.fixture
+    def site(self, site):
+        """The config has gone from 8 nodes to 9, all but the last step."""
+        publish(site, renderable(site, 8))
+        site.sync()
+        publish(site, renderable(site, 9))
+        path, aside = site.folder / ".config.hash", site.folder / "aside"
+        site.before_command("restart", lambda: path.rename(aside) and path.mkdir())
+        assert site.sync().status == 1
+        path.rmdir()
+        aside.rename(path)
+        site.commands.history.clear()
+        return site
+
+    def test_it_costs_no_second_restart(self, site):
+        site.minutes(2)
+        assert not any("restart" in argv for argv in site.commands.history)
+        assert len((site.folder / ".config.hash").read_text()) >= 32
+
+    def test_a_return_to_the_old_config_is_noticed(self, site):
+        publish(site, renderable(site, 8))
+        assert "restart slurmctld" in site.sync().steps()
+
+
+def test_a_persons_drain_is_not_taken_for_one_that_we_have_ended(site):
+    site.run("hold", "c-n-0")
+    site.run("release", "c-n-0")
+    site.slurm.update("c-n-0", "drain", "mine")
+    site.slurm.update("c-n-0", "down", STOCKOUT)
+    assert not site.sync().steps()

@@ -53,6 +53,9 @@ def _update(
             look.expect({n: node._replace(base="DOWN", reason=reason) for n, node in nodes.items()})
         elif action is Action.DRAIN and alike[0].topic != "repair":
             context.memory.drained.update(dict.fromkeys(nodes, reason))
+        elif action is Action.UNDRAIN:
+            for name in nodes:
+                context.memory.drained.pop(name, None)
         context.report.add(alike, Outcome.DONE)
         done += alike
     return done

@@ -79,6 +79,10 @@ def interrupted(context: Context) -> Change | None:
 def carry_out(context: Context, change: Change) -> None:
     """Raises Failure if the change was undone."""
     with context.deadline.suspended():
+        # The old hash goes first, or a bucket that returned to that config would look applied.
+        is_new = change.hash and change.swaps and not change.tries
+        if is_new and (blank := swap_for(context.hash_path, "", 0o644)):
+            change = change._replace(swaps=(blank, *change.swaps))
         if change.tries >= _MOST_TRIES and not change.failure:
             change = change._replace(failure="it was interrupted twice")
         if not change.failure:

@@ -4,6 +4,7 @@ import pytest
 
 from slurmsync.clock import Clock
 from tests.support.bucket import publish, renderable
+from tests.support.site import cluster_config
 
 STOCKOUT = "GCP Error: ZONE_RESOURCE_POOL_EXHAUSTED"
 
@@ -112,3 +113,25 @@ def test_a_persons_drain_is_not_taken_for_one_that_we_have_ended(site):
     site.slurm.update("c-n-0", "drain", "mine")
     site.slurm.update("c-n-0", "down", STOCKOUT)
     assert not site.sync().steps()
+
+
+def test_no_rest_begins_merely_because_good_boots_have_grown_old(site):
+    site.set(rest_after=1)
+    for index in range(3):
+        site.slurm.update(f"c-n-{index}", "power_up")
+    site.world.advance(5)
+    site.minutes(10)
+    site.force("c-n-3", "DOWN+POWERING_UP", STOCKOUT)
+    assert not any(result.json["notices"] for result in site.minutes(30))
+
+
+def test_clean_up_spares_a_tpu_whose_other_node_has_just_reopened(make_site):
+    tpu = {"node_count_static": 2, "zone": "us-central1-a", "node_type": "v3-32"}
+    site = make_site(cluster_config(nodeset_tpu={"t": tpu}))
+    site.set(clean_up=True, stuck_after=60, clean_up_grace=60)
+    site.cloud.tpus.add(["c-t-0", "c-t-1"], "c")
+    site.world.advance(120)
+    site.run("hold", "c-t-0", "--for", "5m")
+    site.slurm.update("c-t-1", "drain", "Prolog error")
+    site.minutes(8)
+    assert (site.state("c-t-0"), site.cloud.mutations()) == ("IDLE", [])

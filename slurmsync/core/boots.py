@@ -107,7 +107,8 @@ def _next(
         recent = [row for row in tallies if rest is None or row.at > (rest.reopened or 0)]
         failed, worked = sum(row.failed for row in recent), sum(row.worked for row in recent)
         # A few bad boots among thousands are no loop. One for one is: a quota with room for half.
-        if 0 < situation.settings.rest_after <= failed and 2 * failed >= worked:
+        looping = 0 < situation.settings.rest_after <= failed and 2 * failed >= worked
+        if looping and any(ending.failure for ending in endings):
             return Rest(now, rounds + 1, [row.cause for row in recent if row.failed][-1])
         return rest
     if not situation.settings.rest_after:

@@ -56,6 +56,8 @@ def _update(
         elif action is Action.UNDRAIN:
             for name in nodes:
                 context.memory.drained.pop(name, None)
+        if action is not Action.DOWN and any(s.machine and s.machine.is_tpu for s in alike):
+            look.forget()  # A step for another node of the TPU may rest on these.
         context.report.add(alike, Outcome.DONE)
         done += alike
     return done

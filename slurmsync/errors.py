@@ -1,10 +1,13 @@
 """The two ways in which a command goes wrong, one for each failing exit status."""
 
+from slurmsync.core.faults import Fault
+
 
 class Failure(Exception):
     """Something could not be read or done. Exit status 1."""
 
     code = ""
+    fault = Fault.PASSING
 
 
 class UsageError(Exception):

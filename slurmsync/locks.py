@@ -53,7 +53,7 @@ def short_lock(path: Path, files: Files) -> Iterator[None]:
 
 
 def _lock(fd: int) -> bool:
-    # lockf, not flock: the cluster's own script uses it, and the two kinds ignore each other.
+    # lockf, not flock: the original uses it, and the two kinds ignore each other.
     try:
         fcntl.lockf(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except (BlockingIOError, PermissionError):

@@ -43,7 +43,10 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     add = command("history", "every action, with its evidence and outcome").add_argument
     add("nodes", nargs="*", **nodes)
     add("--since", **_length("1d", "how far back"))
-    for name, summary in (("hold", "hands off these nodes"), ("release", "end a hold")):
+    for name, summary in (
+        ("hold", "drain these nodes, and otherwise leave them alone"),
+        ("release", "end a hold"),
+    ):
         add = command(name, summary).add_argument
         add("nodes", nargs="*", **nodes)
         add("--all", action="store_true", help="every node")

@@ -71,7 +71,7 @@ def _not_gone(
 ) -> dict[str, Progress]:
     situation = observe(context)
     machines = situation.snapshot.machines
-    if not all(situation.sees_all_of(situation.cluster.locate(name).nodeset) for name in names):
+    if not all(situation.would_see(name) for name in names):
         raise Failure(context.report.errors[0])
     return {
         name: Progress(Stage.UP, f"its {machines[name].noun} is {machines[name].status}")

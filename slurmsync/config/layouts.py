@@ -28,7 +28,7 @@ def parts_among(names: Iterable[str]) -> list[str]:
 
 
 def config_hash(checksums: Mapping[str, str], split: bool, is_controller: bool) -> str:
-    """The cluster's own script computes the same, so switching either way restarts nothing."""
+    """The original computes the same, so switching either way restarts nothing."""
     names = [MAIN]
     if split:
         names += [name for name in parts_among(checksums) if not name.startswith("login_group")]
@@ -109,7 +109,7 @@ def check_whole(config: Section, login_group: str) -> None:
 
 
 def same_meaning(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    # The cluster's own script fills in a munge_mount that is spelled differently from ours.
+    # The original fills in a munge_mount that is spelled differently from ours.
     ignored = {"munge_mount": None}
     return bool(_without_unset({**one, **ignored}) == _without_unset({**other, **ignored}))
 

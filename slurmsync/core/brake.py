@@ -7,7 +7,7 @@ from slurmsync.core.memory import Past, Sighting, Spent, sighted
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Risk, Step
 
-HELD = "the brake holds it"
+BRAKED = "the brake holds it"
 
 
 class Braking(NamedTuple):
@@ -31,7 +31,7 @@ def apply_brake(steps: Sequence[Step], situation: Situation) -> Braking:
             sighting = braked[step.name] = _standing(step, situation)
             release = sighting.since + situation.settings.brake_window
             if situation.now < release:
-                step = step.wait(HELD, release)
+                step = step.wait(BRAKED, release)
         result.append(step)
     return Braking(result, braked, limits)
 

@@ -7,7 +7,7 @@ from slurmsync.core.memory import Loss, Past
 from slurmsync.core.model import Cause, Phase
 from slurmsync.core.situation import Situation
 
-_HALTED = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
+_RUN_IS_OVER = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
 _ASK_AGAIN_FOR = 300  # An event may be listed a little after it happened.
 _LOOK_BACK = 1800
 
@@ -24,7 +24,7 @@ def ended_run(name: str, situation: Situation) -> str:
     """A key for this machine's last run if that has ended, or else ""."""
     node, machine = situation.snapshot.nodes.get(name), situation.snapshot.machines.get(name)
     if machine:
-        ended = machine.ours and not machine.is_tpu and machine.phase in _HALTED
+        ended = machine.ours and not machine.is_tpu and machine.phase in _RUN_IS_OVER
         being_deleted = machine.phase is Phase.STOPPING and (node is None or node.is_off)
         return f"{machine.id} {machine.started}" if ended and not being_deleted else ""
     if node is None or not situation.is_managed_vm(name):

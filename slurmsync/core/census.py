@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 
 from slurmsync.core.leaks import leak_of
-from slurmsync.core.model import RESTING, NodeStatus
+from slurmsync.core.model import HALTED, RESTING, NodeStatus
 from slurmsync.core.recovery import how_to_recover
 from slurmsync.core.situation import Situation
 from slurmsync.core.verdict import Verdict
 
 CONDITIONS = ("up", "booting", "off", "recovering", "resting", "held", "stuck", "out")
 _RECYCLING = (NodeStatus.unbacked, NodeStatus.power_down, NodeStatus.restore)
-_STOPPED = (NodeStatus.preempted, NodeStatus.terminated)
 
 
 def census(situation: Situation, verdicts: Mapping[str, Verdict]) -> dict[str, dict[str, int]]:
@@ -35,9 +34,9 @@ def condition_of(name: str, situation: Situation, verdict: Verdict | None) -> st
         return "stuck"
     if node.is_closed_by_us and node.reason.startswith(RESTING):
         return "resting"
-    if status in _STOPPED and not how_to_recover(name, situation):
+    if status in HALTED and not how_to_recover(name, situation):
         return "out"
-    if status in _STOPPED or (status in _RECYCLING and (node.is_down or node.is_up)):
+    if status in HALTED or (status in _RECYCLING and (node.is_down or node.is_up)):
         return "recovering"
     if node.is_down and name in situation.memory.operations:
         return "recovering"

@@ -14,7 +14,7 @@ from slurmsync.core.memory import Sighting, sighted
 from slurmsync.core.model import FAILED_CHECK, OwnJob, Phase, Reservation
 from slurmsync.core.placement import ENDED
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action, Step
+from slurmsync.core.steps import Action, Step, Topic
 from slurmsync.core.words import duration
 
 SUFFIX = "_check"
@@ -109,7 +109,7 @@ class _Planner:
         self.active = sorted(unended, key=lambda link: -link.position)
 
     def step(self, action: Action, why: str, reason: str = "") -> Step:
-        return Step(action, self.name, "checks", why, self.node, self.machine, reason)
+        return Step(action, self.name, Topic.CHECKS, why, self.node, self.machine, reason)
 
     def cancel(self, why: str, *then: Step) -> Chain:
         cancelling = [self.step(Action.CANCEL, why)] if self.active else []

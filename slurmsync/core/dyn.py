@@ -2,7 +2,7 @@
 
 from slurmsync.core.model import Phase
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action
+from slurmsync.core.steps import Action, Topic
 from slurmsync.core.verdict import Verdict, ask_for, leave
 
 GONE = "it is registered in Slurm, but no VM with this cluster's label backs it"
@@ -33,7 +33,7 @@ def judge_dyn(name: str, situation: Situation) -> Verdict:
     if not (node.is_down or "NOT_RESPONDING" in node.flags):
         return leave(f"{mismatch}, though its slurmd answers")  # Its VM may be anywhere.
     if node.has_jobs and not node.is_down:  # Slurm removes no node that has any.
-        return ask_for(Action.DOWN, "dyn", "it is a dyn node whose VM is gone")
+        return ask_for(Action.DOWN, Topic.DYN, "it is a dyn node whose VM is gone")
     if node.has_jobs or situation.drained_by_person(node) or node.is_rebooting:
         return leave(mismatch)
-    return ask_for(Action.REMOVE, "dyn", "it is a dyn node whose VM is gone")
+    return ask_for(Action.REMOVE, Topic.DYN, "it is a dyn node whose VM is gone")

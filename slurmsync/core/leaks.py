@@ -7,7 +7,7 @@ from slurmsync.core.memory import Sighting, sighted
 from slurmsync.core.model import Cause, NodeStatus, Phase
 from slurmsync.core.recovery import is_preserved
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action
+from slurmsync.core.steps import Action, Topic
 from slurmsync.core.verdict import Verdict, ask_for, leave
 
 
@@ -85,7 +85,7 @@ def with_leaks(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict if verdict.status is NodeStatus.unknown else leave(leak.value)
     action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
     grace_ends = in_trouble_since(name, leak, situation) + situation.settings.clean_up_grace
-    return ask_for(action, "leak", leak.value, not_before=grace_ends)
+    return ask_for(action, Topic.LEAK, leak.value, not_before=grace_ends)
 
 
 def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
@@ -97,7 +97,7 @@ def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
     if machine and situation.cloud_now < (machine.started or 0) + situation.settings.stuck_after:
         return False
     if leak is Trouble.BOOTING:
-        return machine is not None or situation.sees_all_of(situation.cluster.locate(name).nodeset)
+        return machine is not None or situation.would_see(name)
     if machine is None or any(node.has_jobs for node in nodes):
         return False
     if leak is Trouble.STOPPED:

@@ -154,7 +154,8 @@ class Memory:
     tallies: dict[str, tuple[Tally, ...]]  # By nodeset, like the next.
     rests: dict[str, Rest]
     incidents: dict[str, Incident]  # By job, until it ends.
-    repairs: dict[str, Operation]  # By node, like the next two.
+    # By node, like the next two. Once a repair has finished, `sent` is when it did.
+    repairs: dict[str, Operation]
     maintenance: dict[str, Maintenance]
     checks: dict[str, Sighting]
     in_use: dict[str, bool]  # The maintenance duties that may have left something in Slurm.

@@ -12,7 +12,7 @@ from slurmsync.core.leaks import with_leaks
 from slurmsync.core.model import HALTED, HELD, OUR_REASON, Cause, Machine, Node, NodeStatus
 from slurmsync.core.repair import with_repair
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Risk, Step
+from slurmsync.core.steps import COMEBACKS, MACHINE_ACTIONS, POWER_DOWNS, Action, Risk, Step, Topic
 from slurmsync.core.verdict import Verdict, leave
 from slurmsync.core.words import duration
 
@@ -48,7 +48,7 @@ def judge(name: str, situation: Situation) -> Verdict:
 def suspends(verdict: Verdict) -> bool:
     """Whether it takes a node's machine away, which SuspendExcStates may forbid."""
     action = verdict.action or _NODE_ACTIONS.get(verdict.status)
-    return action in POWER_DOWNS or verdict.topic == "leak"
+    return action in POWER_DOWNS or verdict.topic == Topic.LEAK
 
 
 def judge_all(names: Iterable[str], situation: Situation) -> dict[str, Verdict]:
@@ -101,9 +101,11 @@ def _risk(name: str, verdict: Verdict, action: Action, situation: Situation) -> 
         return None if seen_to_go else Risk.ABSENCE
     if action is Action.REPORT_HOST:
         return Risk.REPAIR
-    if verdict.topic == "dyn":
+    if verdict.topic == Topic.DYN:
         return Risk.ABSENCE
-    return Risk.DELETE if verdict.status is NodeStatus.orphan or verdict.topic == "leak" else None
+    return (
+        Risk.DELETE if verdict.status is NodeStatus.orphan or verdict.topic == Topic.LEAK else None
+    )
 
 
 def _down_reason(node: Node, verdict: Verdict) -> str:
@@ -125,16 +127,16 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
     retry = recovery.retry_of(machine, situation)
     if retry and retry.action is step.action and now < recovery.retry_at(retry):
         return step.wait(f"the last try met {retry.fault.value}", recovery.retry_at(retry))
-    if step.topic == "orphan":
+    if step.topic == Topic.ORPHAN:
         grace = situation.settings.orphan_grace
         if machine.started is None:
             return step.wait(f"{its}'s age is unknown")
         if situation.cloud_now < machine.started + grace:
             return step.wait(f"{its} is under {duration(grace)} old", machine.started + grace)
-    elif step.topic in ("terminated", "leak"):
+    elif step.topic in COMEBACKS:
         if now < (until := recovery.left_alone_until(step.name, situation)):
             return step.wait(recovery.FLAPPING, until)
-    elif step.topic == "preempted" and not causes.is_explained(step.name, situation):
+    elif step.topic == Topic.PREEMPTED and not causes.is_explained(step.name, situation):
         # A person may have stopped it. But operations that stay unreadable must not strand it.
         until = (machine.stopped or 0) + _PATIENCE_WITHOUT_CAUSE
         if situation.cloud_now < until:

@@ -94,7 +94,7 @@ def left_alone_until(name: str, situation: Situation) -> float:
 def is_gone(name: str, target_id: str, situation: Situation) -> bool:
     if machine := situation.snapshot.machines.get(name):
         return machine.id != target_id
-    return situation.sees_all_of(situation.cluster.locate(name).nodeset)
+    return situation.would_see(name)
 
 
 def result_of(name: str, operation: Operation, situation: Situation) -> Result:

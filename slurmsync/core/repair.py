@@ -2,7 +2,7 @@
 
 from slurmsync.core.model import RETIRED, NodeStatus, Phase
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action
+from slurmsync.core.steps import Action, Topic
 from slurmsync.core.verdict import Verdict, ask_for, leave
 
 
@@ -18,16 +18,17 @@ def with_repair(name: str, verdict: Verdict, situation: Situation) -> Verdict:
             return verdict
         if node.has_jobs:
             return leave("its host is reported as faulty once its jobs have ended")
-        return ask_for(Action.REPORT_HOST, "repair", "its drain asks for host repair")
+        return ask_for(Action.REPORT_HOST, Topic.REPAIR, "its drain asks for host repair")
     if not repair.finished:
         return leave("its host is being repaired")
     if repair.error:
         why = f"its host's repair failed with {repair.error}"
-        return ask_for(Action.DRAIN, "repair", why, reason=f"{RETIRED}: {repair.error}")
+        return ask_for(Action.DRAIN, Topic.REPAIR, why, reason=f"{RETIRED}: {repair.error}")
     if machine and running and node.has_joined(machine) and "NOT_RESPONDING" not in node.flags:
-        return ask_for(Action.RESUME, "repair", "its host has been repaired")
-    if machine is None and not situation.sees_all_of(situation.cluster.locate(name).nodeset):
+        return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired")
+    if machine is None and not situation.would_see(name):
         return verdict
     coming = machine is not None and machine.phase is not Phase.STOPPED
-    why, patience = "its VM did not return from host repair", situation.settings.stuck_after
-    return ask_for(Action.POWER_DOWN, "repair", why, not_before=repair.sent + coming * patience)
+    why = "its VM did not return from host repair"
+    patience = situation.settings.stuck_after if coming else 0
+    return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, not_before=repair.sent + patience)

@@ -110,11 +110,14 @@ class Situation(NamedTuple):
         # A VM may be in a zone that the config does not name, but never outside its subnetwork.
         return all(region_of(zone) != nodeset.region for zone in unreachable)
 
+    def would_see(self, name: str) -> bool:
+        return self.sees_all_of(self.cluster.locate(name).nodeset)
+
     def has_seen(self, name: str) -> bool:
         """Whether the snapshot can be believed about this name's machine, there or not."""
         if name in self.snapshot.unclear:
             return False
-        return name in self.snapshot.machines or self.sees_all_of(self.cluster.locate(name).nodeset)
+        return name in self.snapshot.machines or self.would_see(name)
 
     def is_dyn(self, name: str) -> bool:
         nodeset = self.cluster.locate(name).nodeset

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from enum import Enum
 from typing import NamedTuple, TypeVar
 
-from slurmsync.core.model import Machine, Node
+from slurmsync.core.model import Machine, Node, NodeStatus
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -47,6 +47,22 @@ NODE_ACTIONS = (
     Action.REMOVE,
 )
 MACHINE_ACTIONS = (Action.REPORT_HOST, Action.START, Action.STOP, Action.DELETE)
+
+
+class Topic:
+    """Those that a rule depends on. Plain text, since the journal and the state hold any."""
+
+    ORPHAN = NodeStatus.orphan.value
+    PREEMPTED = NodeStatus.preempted.value
+    TERMINATED = NodeStatus.terminated.value
+    LEAK = "leak"
+    DYN = "dyn"
+    REPAIR = "repair"
+    CHECKS = "checks"
+
+
+# A node that these bring back again and again is left alone.
+COMEBACKS = (Topic.TERMINATED, Topic.LEAK)
 
 
 class Risk(Enum):

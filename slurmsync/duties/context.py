@@ -55,6 +55,7 @@ class Context:
         self.repairs_path = beside / self.settings.repairs_file
         self.hash_path = beside / ".config.hash"
         self.state_dir = beside / self.settings.state_dir
+        self.reconfigure_path = self.state_dir / "reconfigure.json"
         self.store = Store(self.state_dir, self.files)
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
         self.situation: Situation | None = None  # What the nodes duty saw.

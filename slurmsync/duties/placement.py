@@ -7,7 +7,6 @@ from slurmsync.core.memory import Operation
 from slurmsync.core.placement import Policy, made_for_jobs, of_ended_jobs
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.duties.context import Context
-from slurmsync.duties.nodes.follow import fault_of
 from slurmsync.errors import Failure
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.operations import check_operations
@@ -85,7 +84,7 @@ def _follow(context: Context, listed: set[str]) -> set[str]:
 def _report_errors(context: Context, errors: dict[str, Failure]) -> None:
     in_use, failures = [], []
     for name, error in errors.items():
-        fault = fault_of(error)
+        fault = error.fault
         if fault in (Fault.IN_USE, Fault.BUSY):  # VMs outlive their job by SuspendTime.
             in_use.append(_step(name))
         elif fault is not Fault.GONE:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from slurmsync.duties import record
 from slurmsync.duties.context import Context
-from slurmsync.duties.reconfigure.notice import finish_interrupted_reconfigure, reconfigure
+from slurmsync.duties.reconfigure.detect import finish_interrupted_reconfigure, reconfigure
 from slurmsync.duties.role import is_standing_by
 from slurmsync.duties.scripts import install_scripts
 from slurmsync.errors import Failure, UsageError

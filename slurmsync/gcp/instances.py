@@ -11,7 +11,6 @@ from slurmsync.core.model import EVERYWHERE, Machine, Phase
 from slurmsync.core.steps import Action, Step
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
-from slurmsync.gcp.errors import ApiError
 from slurmsync.gcp.listing import Listing, timestamp
 
 # Never metadata: with its startup script it is twenty times the size of all of these.
@@ -124,7 +123,7 @@ def find_instances(
     for (name, zone), result in google.batch(calls).items():
         if not isinstance(result, Failure):
             inventory.add(name, _machine(result | {"name": name}, zone, cluster))
-        elif not (isinstance(result, ApiError) and result.fault is Fault.GONE):
+        elif result.fault is not Fault.GONE:
             inventory.unclear[name] = f"its VM could not be looked up in {zone}"
             inventory.listing.gaps[zone] = str(result)
     return inventory

@@ -43,6 +43,6 @@ def _progress(result: Json | Failure) -> Progress:
         done = result.get("status") == "DONE" or result.get("done", False)
         return Progress(done, from_operation(result))
     # Google forgets finished operations, after as little as an hour.
-    if isinstance(result, ApiError) and result.fault is Fault.GONE:
+    if result.fault is Fault.GONE:
         return Progress(done=True)
     return Progress(done=False, unreadable=result)

@@ -7,7 +7,7 @@ from slurmsync.core.memory import Operation
 from slurmsync.core.model import Machine
 from slurmsync.core.steps import MACHINE_ACTIONS, Action, Outcome, Step
 from slurmsync.duties.context import Context
-from slurmsync.duties.nodes.follow import Setback, fault_of, record_setbacks
+from slurmsync.duties.nodes.follow import Setback, record_setbacks
 from slurmsync.duties.nodes.second_look import SecondLook
 from slurmsync.errors import Failure
 from slurmsync.gcp import instances, tpus
@@ -38,14 +38,14 @@ def change_machines(context: Context, look: SecondLook, steps: Sequence[Step]) -
                 step.why,
                 last_start=machine.started,
             )
-        elif fault_of(result) is Fault.GONE and step.action is Action.DELETE:
+        elif result.fault is Fault.GONE and step.action is Action.DELETE:
             gone.append(step)
         else:
             setbacks.append(Setback(step, machine.name, machine.id, result))
     context.report.add(requested, Outcome.REQUESTED)
     context.report.add(gone, Outcome.SKIPPED, "the machine is gone")
     record_setbacks(context, setbacks)
-    return requested + [each.step for each in setbacks if fault_of(each.failure) is Fault.PASSING]
+    return requested + [each.step for each in setbacks if each.failure.fault is Fault.PASSING]
 
 
 def _send(

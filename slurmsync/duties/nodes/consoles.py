@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from slurmsync.core.faults import Fault
 from slurmsync.core.model import Phase
-from slurmsync.core.steps import Outcome, Step
+from slurmsync.core.steps import Outcome, Step, Topic
 from slurmsync.duties.context import Context
-from slurmsync.duties.nodes.follow import fault_of
 from slurmsync.errors import Failure
 from slurmsync.gcp.instances import read_console
 
@@ -19,7 +18,7 @@ def save_consoles(context: Context, steps: Sequence[Step]) -> list[Step]:
     machines = {
         step: step.machine
         for step in steps
-        if step.topic == "leak"
+        if step.topic == Topic.LEAK
         and step.machine
         and step.machine.phase is Phase.RUNNING
         and not step.machine.is_tpu
@@ -36,7 +35,7 @@ def save_consoles(context: Context, steps: Sequence[Step]) -> list[Step]:
             if not isinstance(result, Failure):
                 path = folder / f"{machines[step].name}-{machines[step].id}.log"
                 context.files.write(path, result.get("contents", "").encode(errors="replace"))
-            elif fault_of(result) not in (Fault.GONE, Fault.BUSY):
+            elif result.fault not in (Fault.GONE, Fault.BUSY):
                 unsaved[step] = result
         except OSError as error:
             unsaved[step] = error

@@ -8,11 +8,10 @@ from slurmsync.core.boots import Ending
 from slurmsync.core.faults import Fault
 from slurmsync.core.memory import Operation
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action, Outcome, Step
+from slurmsync.core.steps import COMEBACKS, Action, Outcome, Step
 from slurmsync.core.words import duration
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
-from slurmsync.gcp.errors import ApiError
 from slurmsync.gcp.operations import check_operations
 
 
@@ -25,18 +24,13 @@ class Setback(NamedTuple):
 
 class BootFailed(Failure):
     code = "BOOT_FAILED"
-
-
-def fault_of(failure: Failure) -> Fault:
-    if isinstance(failure, BootFailed):
-        return Fault.BOOT
-    return failure.fault if isinstance(failure, ApiError) else Fault.PASSING
+    fault = Fault.BOOT
 
 
 def record_setbacks(context: Context, setbacks: Sequence[Setback]) -> None:
     retries, news, repeats = context.memory.retries, [], []
     for step, machine, target_id, failure in setbacks:
-        earlier, fault = retries.get(machine), fault_of(failure)
+        earlier, fault = retries.get(machine), failure.fault
         retry = retries[machine] = recovery.after_failure(
             earlier, step.action, target_id, fault, str(failure), context.now()
         )
@@ -85,7 +79,7 @@ def follow_operations(context: Context, situation: Situation) -> list[Ending]:
     memory.comebacks = {
         n: times for n, times in comebacks if situation.now < max(times, default=0) + 3600
     }
-    failed = [(each.step, fault_of(each.failure)) for each in setbacks]
+    failed = [(each.step, each.failure.fault) for each in setbacks]
     return [Ending(step.name) for step in done if step.action is Action.START] + [
         Ending(step.name, fault.value)
         for step, fault in failed
@@ -115,5 +109,5 @@ def _record_success(context: Context, name: str, operation: Operation) -> None:
     if operation.action is Action.START:
         loss = memory.losses.get(name)
         context.report.node_recoveries.append(now - (loss.noticed if loss else operation.sent))
-    if operation.topic in ("terminated", "leak"):
+    if operation.topic in COMEBACKS:
         memory.comebacks[name] = (*memory.comebacks.get(name, ())[-2:], now)

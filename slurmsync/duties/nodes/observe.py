@@ -114,7 +114,7 @@ def recent_requests(
 ) -> dict[str, str] | None:
     """Which VMs were asked for, each with Google's error or "". None if that is not known."""
     absent = [name for name in names if name not in situation.snapshot.machines]
-    if not all(situation.sees_all_of(situation.cluster.locate(name).nodeset) for name in absent):
+    if not all(situation.would_see(name) for name in absent):
         return None
     if not absent:
         return {}

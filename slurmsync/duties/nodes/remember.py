@@ -46,5 +46,5 @@ def _learn_causes(context: Context, situation: Situation, names: list[str]) -> N
     for name in list(memory.losses):
         # While a start is tried the VM is STAGING, and it may fall back with the same cause.
         is_over = not causes.loss_of(name, situation) and name not in memory.operations
-        if is_over and situation.sees_all_of(situation.cluster.locate(name).nodeset):
+        if is_over and situation.would_see(name):
             del memory.losses[name]

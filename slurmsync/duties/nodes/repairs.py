@@ -1,4 +1,4 @@
-"""Follows host repairs, including those that the cluster's own script began."""
+"""Follows host repairs, including those that the original began."""
 
 import json
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from slurmsync.core.memory import Operation
 from slurmsync.core.model import Node
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action, Outcome, Step
+from slurmsync.core.steps import Action, Outcome, Step, Topic
 from slurmsync.duties.context import Context
 from slurmsync.files import read_if_present
 from slurmsync.gcp.listing import timestamp
@@ -33,9 +33,9 @@ def follow_repairs(context: Context, situation: Situation, names: list[str]) -> 
         machine = situation.snapshot.machines.get(name)
         if machine and name not in memory.repairs and _is_under_way(theirs.get(name), nodes[name]):
             operation = str(theirs[name].get("operation_id")).rpartition("/")[2] or "unknown"
-            why = "the cluster's own script reported its host"
+            why = "the original reported its host"
             memory.repairs[name] = Operation(
-                Action.REPORT_HOST, operation, machine.zone, machine.id, now, "repair", why
+                Action.REPORT_HOST, operation, machine.zone, machine.id, now, Topic.REPAIR, why
             )
 
     running = {name: row for name, row in memory.repairs.items() if not row.finished}

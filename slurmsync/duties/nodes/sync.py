@@ -7,7 +7,7 @@ from slurmsync.core.model import HALTED, NodeStatus
 from slurmsync.core.notices import notice_about
 from slurmsync.core.plan import judge_all, plan, suspends
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action, Outcome, Step
+from slurmsync.core.steps import Action, Outcome, Step, Topic
 from slurmsync.core.verdict import Verdict
 from slurmsync.core.words import duration
 from slurmsync.duties.context import Context
@@ -54,7 +54,7 @@ def sync_nodes(context: Context) -> None:
 
 
 def _brings_back(step: Step) -> bool:
-    return step.action is Action.START or (step.action, step.topic) == (Action.RESUME, "repair")
+    return step.action is Action.START or (step.action, step.topic) == (Action.RESUME, Topic.REPAIR)
 
 
 def _keep_users_off(
@@ -113,7 +113,7 @@ def _brake(context: Context, situation: Situation, steps: list[Step]) -> list[St
     steps, context.memory.braked, limits = brake.apply_brake(steps, situation)
     window = duration(context.settings.brake_window)
     for risk, limit in limits.items():
-        if held := [s.name for s in steps if s.risk is risk and s.waiting == brake.HELD]:
+        if held := [s.name for s in steps if s.risk is risk and s.waiting == brake.BRAKED]:
             context.report.error(
                 f"the brake holds {len(held):,} {risk.value}, because the limit is {limit:,} in "
                 f"{window}: {hostlists.abridge(held, 2000)}. They go ahead once the verdict has "

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from slurmsync.core import hostlists
 from slurmsync.core.model import OUR_REASON, Node
-from slurmsync.core.steps import NODE_ACTIONS, Action, Outcome, Step, group
+from slurmsync.core.steps import NODE_ACTIONS, Action, Outcome, Step, Topic, group
 from slurmsync.duties.context import Context
 from slurmsync.duties.nodes.second_look import SecondLook
 from slurmsync.errors import Failure
@@ -51,7 +51,7 @@ def _update(
             continue
         if action is Action.DOWN:
             look.expect({n: node._replace(base="DOWN", reason=reason) for n, node in nodes.items()})
-        elif action is Action.DRAIN and alike[0].topic != "repair":
+        elif action is Action.DRAIN and alike[0].topic != Topic.REPAIR:
             context.memory.drained.update(dict.fromkeys(nodes, reason))
         elif action is Action.UNDRAIN:
             for name in nodes:

@@ -17,8 +17,8 @@ from slurmsync.core.recovery import after_failure, pause_after
 from slurmsync.core.steps import Action, Outcome, Step
 from slurmsync.duties.context import Context
 from slurmsync.duties.reconfigure import daemons, transaction
+from slurmsync.duties.reconfigure.detect import is_applied
 from slurmsync.duties.reconfigure.fetch_config import Fetched, fetch_config
-from slurmsync.duties.reconfigure.notice import is_applied
 from slurmsync.duties.reconfigure.render_files import render_files
 from slurmsync.duties.reconfigure.transaction import Change, Swap, swap_for
 from slurmsync.duties.toolkit.topology import told_hosts
@@ -44,7 +44,7 @@ def apply_config(context: Context, bucket: Bucket, digest: str) -> None:
     # The first failure is retried at once, and later ones after a growing pause.
     waits = retry and retry.failures > 1 and context.now() < retry.at + pause_after(retry.failures)
     if retry and waits and not context.dry_run:
-        context.report.notice(f"the config in the bucket is not applied: {retry.error}")
+        context.report.notice(f"the new config is not applied: {retry.error}")
         return
     with transaction.alone(context) as alone, _remembering_failure(context, digest):
         if not alone or transaction.interrupted(context):

@@ -65,7 +65,7 @@ def swap_for(path: Path, content: str, mode: int, link: str = "") -> Swap | None
 
 
 def interrupted(context: Context) -> Change | None:
-    path = _record(context)
+    path = context.reconfigure_path
     if (content := read_if_present(path)) is None:
         return None
     try:
@@ -92,7 +92,7 @@ def carry_out(context: Context, change: Change) -> None:
             _undo(context, change)
         # In this order, so that a change which has worked is never undone. Without the hash, the
         # next pass only finds that every file is as wanted.
-        _record(context).unlink()
+        context.reconfigure_path.unlink()
         if change.hash:
             context.files.write(context.hash_path, change.hash.encode(), 0o644)
 
@@ -133,7 +133,7 @@ def _undo(context: Context, change: Change) -> None:
             daemons.restart(context, change.daemon)
     except Failure as failure:
         outcome += f", but slurmctld may be down: {failure}"
-    _record(context).unlink()
+    context.reconfigure_path.unlink()
     raise Failure(f"{change.failure}; {outcome}")
 
 
@@ -142,8 +142,4 @@ def _write(context: Context, path: str, content: str, mode: int) -> None:
 
 
 def _save(context: Context, change: Change) -> None:
-    context.files.write(_record(context), json.dumps(rows.encode(change)).encode())
-
-
-def _record(context: Context) -> Path:
-    return context.state_dir / "reconfigure.json"
+    context.files.write(context.reconfigure_path, json.dumps(rows.encode(change)).encode())

@@ -9,7 +9,7 @@ from slurmsync.core.checks import FOLLOWER, SUFFIX, Chain
 from slurmsync.core.memory import sighted
 from slurmsync.core.model import FAILED_CHECK
 from slurmsync.core.situation import Situation
-from slurmsync.core.steps import Action, Step, group
+from slurmsync.core.steps import Action, Step, Topic, group
 from slurmsync.duties.context import Context
 from slurmsync.duties.toolkit.one_by_one import take_each
 from slurmsync.errors import Failure
@@ -46,7 +46,7 @@ def owe_checks(context: Context, situation: Situation, names: Iterable[str]) -> 
         return True
 
     why = "users must stay off it until it has passed its checks"
-    steps = [Step(Action.RESERVE, name, "checks", why) for name in sorted(wanted)]
+    steps = [Step(Action.RESERVE, name, Topic.CHECKS, why) for name in sorted(wanted)]
     return wanted - {step.name for step in take_each(context, steps, take)}
 
 

@@ -14,11 +14,15 @@ _MINUTES = 180
 
 def follow_maintenance(context: Context, situation: Situation) -> None:
     slurm, memory, nodesets = context.slurm, context.memory, context.cluster.nodesets.values()
+    wanted = {
+        "reservations": any(each.reserves_maintenance for each in nodesets),
+        "maintenance jobs": any(each.takes_maintenance_early for each in nodesets),
+    }
     # With the keys switched off, what they made is still cleared away once.
     used, jobs, steps = memory.in_use, {}, []
-    if any(each.reserves_maintenance for each in nodesets) or "reservations" in used:
+    if wanted["reservations"] or "reservations" in used:
         steps += maintenance.plan_reservations(reservations.list_reservations(slurm), situation)
-    if any(each.takes_maintenance_early for each in nodesets) or "maintenance jobs" in used:
+    if wanted["maintenance jobs"] or "maintenance jobs" in used:
         jobs = maintenance.jobs_by_node(reservations.list_own_jobs(slurm))
         steps += maintenance.plan_jobs(jobs, situation)
     # A maintenance job may end long before the maintenance, so users are kept off from its start.
@@ -53,9 +57,5 @@ def follow_maintenance(context: Context, situation: Situation) -> None:
         return True
 
     take_each(context, steps, take)
-    wanted = {
-        "reservations": any(each.reserves_maintenance for each in nodesets),
-        "maintenance jobs": any(each.takes_maintenance_early for each in nodesets),
-    }
     clean = not (steps or situation.snapshot.unreachable)
     memory.in_use = {key: True for key in wanted if wanted[key] or (key in used and not clean)}

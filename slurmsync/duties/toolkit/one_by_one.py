@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from slurmsync.clock import OutOfTime
 from slurmsync.core.holds import ALL
-from slurmsync.core.steps import Action, Outcome, Step
+from slurmsync.core.steps import Action, Outcome, Step, Topic
 from slurmsync.duties.context import Context
 from slurmsync.errors import Failure
 
@@ -34,4 +34,7 @@ def take_each(context: Context, steps: Sequence[Step], take: Callable[[Step], bo
 
 
 def _serves_a_hold(step: Step) -> bool:
-    return step.action is Action.CANCEL or (step.action, step.topic) == (Action.RESERVE, "checks")
+    return step.action is Action.CANCEL or (step.action, step.topic) == (
+        Action.RESERVE,
+        Topic.CHECKS,
+    )

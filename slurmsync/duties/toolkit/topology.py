@@ -10,7 +10,7 @@ from slurmsync.core.steps import Outcome
 from slurmsync.duties.context import Context
 from slurmsync.files import read_if_present
 
-# The cluster's own script keeps the same file, so switching either way reloads nothing.
+# The original keeps the same file, so switching either way reloads nothing.
 _SUMMARY = "cloud_topology.summary.json"
 
 

@@ -7,7 +7,7 @@ from slurmsync.files import read_if_present
 
 
 def finish_interrupted_reconfigure(context: Context) -> None:
-    if not context.dry_run and (context.state_dir / "reconfigure.json").exists():
+    if not context.dry_run and context.reconfigure_path.exists():
         from slurmsync.duties.reconfigure.apply_config import resume_applying
 
         resume_applying(context)

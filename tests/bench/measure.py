@@ -28,12 +28,15 @@ def measure(case, server, repeat, profile=None):
         scene = Preemption(site) if case.preempted else Quiet(site)
         server.latency = case.latency
         samples = [_sample(scene) for _ in range(repeat)]
+        races = [_race(scene) for _ in range(repeat if case.preempted else 0)]
         if profile:
             scene.stage()
             report, _ = _pass(site, sys.executable, "-m", "cProfile", "-o", profile)
             scene.check(report)
     figures = {key: median(sample[key] for sample in samples) for key in samples[0]}
     figures["floors"] = figures["cpu_seconds"] / figures["floor_cpu_seconds"]
+    if races:
+        figures["race_seconds"] = max(races)
     return figures, samples
 
 
@@ -65,6 +68,12 @@ def _sample(scene):
     report, cost = _pass(scene.site)
     scene.check(report)
     return cost | {f"floor_{key}": value for key, value in floor.items()}
+
+
+def _race(scene):
+    scene.stage()
+    assert scene.site.run("--debug").status == 0
+    return scene.race_window()
 
 
 def _floor(site):

@@ -39,7 +39,7 @@ def summarize(cases, results, repeat):
             key: {"most": most, "met": figures[key] <= most} for key, most in case.targets.items()
         }
         rows[name] = {"title": case.title, **figures, "targets": targets, "samples": samples}
-    return {"machine": _machine(), "cases": rows, "notes": list(_notes(cases, repeat))}
+    return {"machine": _machine(), "cases": rows, "notes": list(_notes(cases, rows, repeat))}
 
 
 def as_markdown(summary):
@@ -60,12 +60,18 @@ def _verdicts(row):
         yield f"{target['most']} {_UNITS[key]}: {verdict} ({round(row[key], 2):g})"
 
 
-def _notes(cases, repeat):
+def _notes(cases, rows, repeat):
     yield (
         f"Medians of {repeat}, after a warm-up. CPU time includes children, and the peak is that "
         "of the largest process. The floor is the CPU time of importing googleapiclient.discovery "
         "and google.auth.transport.requests, then running `scontrol show nodes` once."
     )
+    for row in rows.values():
+        if "race_seconds" in row:
+            yield (
+                f"{row['title']}: at most {row['race_seconds']:.1f} s passed from asking Slurm for "
+                "the last time until it had taken the DOWNs."
+            )
     if any(case.jobs for case in cases.values()):
         yield (
             "In the rows with jobs, the nodes are in the real controller, but `squeue` replays its "

@@ -3,6 +3,7 @@
 import random
 import re
 import shutil
+from datetime import datetime
 
 import hostlist
 
@@ -58,5 +59,19 @@ class Preemption:
         site.cloud.finish_operations()
         assert all(site.vm(name)["status"] == "RUNNING" for name in self._names), "not all started"
 
+    def race_window(self):
+        """By the debug log: from asking Slurm for the last time until it had taken the DOWNs."""
+        asked, window = None, None
+        for line in self.site.log_path.read_text().splitlines():
+            if "running scontrol -a show nodes" in line:
+                asked = _time_of(line)
+            elif asked and " preempted: down " in line:
+                window = _time_of(line) - asked
+        return window.total_seconds()
+
     def _down(self):
         return {name for name, state in self.site.slurm.states().items() if "DOWN" in state}
+
+
+def _time_of(line):
+    return datetime.strptime(line[:23], "%Y-%m-%d %H:%M:%S,%f")

@@ -21,6 +21,8 @@ def wrongs(world):
                 if node.booting or not (name in held and node.down)
                 else ""
             )
+        elif node.reason.startswith("ResumeTimeout") and _is_news(world, name):
+            wrong = "its boot has timed out since the last pass"
         elif name in held:
             wrong = (
                 "it is held but open to jobs" if not (node.drainer or node.downed_by_person) else ""
@@ -44,6 +46,10 @@ def wrongs(world):
 
 def _is_moving(state, node):
     return node.booting or bool(state.flags & {"POWER_DOWN", "POWERING_DOWN"})
+
+
+def _is_news(world, name):
+    return world.clock.now() - world.slurm.nodes[name].reason_time <= 60
 
 
 def _without_machine(node, is_static):

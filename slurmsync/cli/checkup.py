@@ -5,7 +5,6 @@ import pwd
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,8 +84,8 @@ def _cloud(context: Context) -> Iterator[Finding]:
             yield Finding("api", "problem", f"cannot list {what}: {problem}", cure)
     if readable := [what for what in problems if not problems[what]]:
         yield Finding("api", "ok", f"can list {', '.join(readable)}; changes were not tried")
-    with suppress(ValueError):
-        skew = abs(context.now() - parsedate_to_datetime(context.transport.server_date).timestamp())
+    if (theirs := context.transport.server_time()) is not None:
+        skew = abs(context.now() - theirs)
         if skew > _MOST_SKEW:
             cure = "Graces depend on it: enable time synchronisation."
             yield Finding("clock", "problem", f"{duration(skew)} away from Google's", cure)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from slurmsync.core.causes import loss_of
 from slurmsync.core.cluster import Kind
-from slurmsync.core.model import Cause, Phase
+from slurmsync.core.model import Cause, Phase, nodes_sharing
 from slurmsync.core.plan import judge_all, plan
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import MACHINE_ACTIONS, POWER_DOWNS, Action, Step, group
@@ -64,7 +64,9 @@ def _is_sure(step: Step, situation: Situation) -> bool:
 
 def still_wanted(steps: Sequence[Step], fresh: Situation) -> list[Step]:
     """The steps that a fresh plan has too, as it has them: a reason may have changed."""
-    verdicts = judge_all([name for step in steps for name in _nodes_of(step)], fresh)
+    verdicts = judge_all(
+        [name for step in steps for name in nodes_sharing(step.name, step.machine)], fresh
+    )
     plans = group((step for step in plan(verdicts, fresh) if not step.waiting), lambda s: s.name)
     not_down_yet = {name for name in plans if plans[name][0].action is Action.DOWN}
     return [
@@ -72,12 +74,11 @@ def still_wanted(steps: Sequence[Step], fresh: Situation) -> list[Step]:
         for step in steps
         for again in plans.get(step.name, ())
         if _identity(again) == _identity(step)
-        and (step.action not in MACHINE_ACTIONS or not_down_yet.isdisjoint(_nodes_of(step)))
+        and (
+            step.action not in MACHINE_ACTIONS
+            or not_down_yet.isdisjoint(nodes_sharing(step.name, step.machine))
+        )
     ]
-
-
-def _nodes_of(step: Step) -> tuple[str, ...]:
-    return step.machine.workers if step.machine and step.machine.is_tpu else (step.name,)
 
 
 def _identity(step: Step) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ from enum import Enum
 
 from slurmsync.core import causes
 from slurmsync.core.memory import Sighting, sighted
-from slurmsync.core.model import Cause, NodeStatus, Phase
+from slurmsync.core.model import Cause, NodeStatus, Phase, nodes_sharing
 from slurmsync.core.recovery import is_preserved
 from slurmsync.core.situation import Situation
 from slurmsync.core.steps import Action, Topic
@@ -90,7 +90,7 @@ def with_leaks(name: str, verdict: Verdict, situation: Situation) -> Verdict:
 
 def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
     machine = situation.snapshot.machines.get(name)
-    names = machine.workers if machine and machine.is_tpu else (name,)
+    names = nodes_sharing(name, machine)
     nodes = [situation.snapshot.nodes[each] for each in names if each in situation.snapshot.nodes]
     if any(situation.drained_by_person(node) or node.is_rebooting for node in nodes):
         return False

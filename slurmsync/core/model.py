@@ -189,5 +189,10 @@ class Snapshot(NamedTuple):
     cloud_time: float | None = None  # By Google's clock, which also stamps the machines.
 
 
+def nodes_sharing(name: str, machine: Machine | None) -> tuple[str, ...]:
+    """This node, and any others that its TPU backs."""
+    return machine.workers if machine and machine.is_tpu else (name,)
+
+
 def region_of(zone: str) -> str:
     return zone.rpartition("-")[0]

@@ -21,7 +21,7 @@ class Transport:
     def __init__(self, host: Host, deadline: Deadline, timeout: float) -> None:
         self.host = host
         self.requests: Counter[int] = Counter()  # By HTTP status; 0 if no reply came.
-        self.server_date = ""  # Of the last reply.
+        self._server_date = ""  # Of the last reply.
         self._network, self.deadline, self._timeout = host.network, deadline, timeout
 
     def send(
@@ -44,7 +44,7 @@ class Transport:
             trace.debug("%s: %s", shown, error)
             raise no_reply(f"{urlsplit(url).netloc}: {error}") from None
         self.requests[reply.status] += 1
-        self.server_date = reply.headers.get("Date", "")
+        self._server_date = reply.headers.get("Date", "")
         took = (self.host.clock.monotonic() - began) * 1000
         trace.debug("%s: %d, %d bytes, %.0f ms", shown, reply.status, len(reply.data), took)
         return reply
@@ -52,7 +52,7 @@ class Transport:
     def server_time(self) -> float | None:
         """When the last reply was sent, by its sender's clock."""
         try:
-            return parsedate_to_datetime(self.server_date).timestamp()
+            return parsedate_to_datetime(self._server_date).timestamp()
         except ValueError:
             return None
 

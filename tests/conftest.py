@@ -74,14 +74,25 @@ def open_folder():
         yield Path(folder)
 
 
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("on_slurm"):
+        names = marker.args or list(real_slurm.PREFIXES)
+        metafunc.parametrize("prefix", [real_slurm.PREFIXES[name] for name in names], ids=names)
+
+
 @pytest.fixture
-def slurm(open_folder):
-    if not (real_slurm.is_installed() and PRIVATE_NETWORK):
+def prefix():
+    return real_slurm.main_prefix()
+
+
+@pytest.fixture
+def slurm(open_folder, prefix):
+    if not (real_slurm.is_installed(prefix) and PRIVATE_NETWORK):
         pytest.skip(
-            "needs `apt-get install slurmctld slurmd slurm-client iproute2`, "
-            "and root for a private network namespace: run `sudo scripts/test`"
+            f"needs the Slurm in {prefix}, and root for a private network namespace: "
+            "run `sudo scripts/test`"
         )
-    daemons = real_slurm.RealSlurm(open_folder / "slurm")
+    daemons = real_slurm.RealSlurm(open_folder / "slurm", prefix)
     yield daemons
     daemons.close()
 

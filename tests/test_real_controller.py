@@ -1,13 +1,16 @@
-"""Whole passes, as a process, against Debian's slurmctld and slurmd with real jobs."""
+"""Whole passes, as a process, against a real slurmctld and slurmd with real jobs."""
 
 import signal
 import threading
 import time
 
+import pytest
+
 from slurmsync import NodeStatus
 from tests.support.site import cluster_config
 
 
+@pytest.mark.on_slurm
 def test_one_pass_handles_each_status_and_spares_the_healthy_job(slurm, make_real_site):
     site = make_real_site(cluster_config(10, static=1))
     slurm.start("c-n-[0-10]")
@@ -16,6 +19,7 @@ def test_one_pass_handles_each_status_and_spares_the_healthy_job(slurm, make_rea
     ended = slurm.submit("c-n-3", command="true", wait=False)
     slurm.wait_for_job(ended, "COMPLETED")
     slurm.kill_slurmd("c-n-[2-6]")
+    time.sleep(3)  # Slurm takes in a slurmd's last reply up to 2 s late, and that would end a DOWN.
     site.add_vm("c-n-1")
     site.add_vm("c-n-2", status="TERMINATED", spot=True)
     site.add_vm("c-n-3", status="TERMINATED")
@@ -75,16 +79,21 @@ def test_nothing_is_deleted_while_slurmctld_is_stalled_or_stopped(slurm, make_re
     assert "Unable to contact slurm controller" in stopped.err
 
 
+@pytest.mark.on_slurm
 def test_nodes_hidden_without_private_data_keep_their_vms(slurm, make_real_site):
     site = make_real_site(cluster_config(2))
     slurm.start("c-n-[0-1]", PrivateData=None)
     site.add_vm("c-n-0")
     site.add_vm("c-n-2")
     result = site.sync()
-    assert (result.status, result.steps()) == (1, {"delete c-n-2"})
-    assert "PrivateData=cloud" in result.err
+    if slurm.version >= (23, 2):  # It hides none, so c-n-0 is known to be an orphan.
+        assert (result.status, result.steps()) == (0, {"delete c-n-[0,2]"})
+    else:
+        assert (result.status, result.steps()) == (1, {"delete c-n-2"})
+        assert "PrivateData=cloud" in result.err
 
 
+@pytest.mark.on_slurm
 def test_a_comment_that_imitates_nodes_harms_none_and_blocks_none(slurm, make_real_site):
     site = make_real_site(cluster_config(4))
     slurm.start("c-n-[0-3]")

@@ -3,6 +3,8 @@
 import re
 import time
 
+import pytest
+
 from tests.support.site import cluster_config, nodeset
 
 
@@ -19,6 +21,7 @@ def script(path, text):
     return str(path)
 
 
+@pytest.mark.on_slurm
 def test_the_reservation_follows_the_notice_in_any_time_zone(slurm, make_real_site):
     keyed = nodeset(0, 2, enable_maintenance_reservation=True)
     site = make_real_site(cluster_config(nodeset={"n": keyed}))
@@ -87,6 +90,7 @@ def test_the_maintenance_job_fits_in_before_the_reservation(slurm, make_real_sit
     slurm.wait_for_job("1", "COMPLETED")
 
 
+@pytest.mark.on_slurm
 def test_a_dead_dyn_node_is_removed_only_when_the_setting_says_so(slurm, make_real_site):
     site = make_real_site(cluster_config(1, nodeset_dyn={"guest": {}}))
     slurm.start("c-n-0", MaxNodeCount=9, TreeWidth=65533)
@@ -101,6 +105,7 @@ def test_a_dead_dyn_node_is_removed_only_when_the_setting_says_so(slurm, make_re
     assert (set(slurm.states()), site.cloud.mutations()) == ({"c-n-0", "c-guest-a"}, [])
 
 
+@pytest.mark.on_slurm
 def test_a_new_topology_reaches_the_controller_without_a_restart(slurm, make_real_site):
     config = cluster_config(2, login_groups={}, output_dir=str(slurm.folder), slurm_conf_tpl="x")
     config["nodeset"]["n"]["instance_template"] = "global/instanceTemplates/t"

@@ -3,7 +3,6 @@
 import pytest
 
 from tests.support.bucket import publish, renderable
-from tests.support.real_slurm import PATH
 from tests.support.site import cluster_config
 
 # There is no systemd here, so this stands in for its unit.
@@ -25,8 +24,10 @@ def site(slurm, make_real_site):
         (site.programs / name).write_text(text)
         (site.programs / name).chmod(0o755)
     slurm.conf = site.folder / "etc/slurm.conf"
+    slurm.conf.parent.mkdir()
+    slurm.without_cgroups(slurm.conf.parent)
     slurm.env["SLURM_CONF"] = str(slurm.conf)
-    site.env |= {"PATH": f"{site.programs}:{PATH}", "SLURM_CONF": str(slurm.conf)}
+    site.env |= {"PATH": f"{site.programs}:{slurm.path}", "SLURM_CONF": str(slurm.conf)}
     site.set(reconfigure_deadline=6)
     return site
 
@@ -40,6 +41,7 @@ def change(site, size, *more):
     return site.sync()
 
 
+@pytest.mark.on_slurm
 def test_nodes_are_added_and_a_fatal_config_is_rolled_back_while_a_job_runs(site, slurm):
     assert change(site, 1).status == 0
     slurm.run("scontrol", "update", "nodename=c-n-0", "nodeaddr=127.0.0.1")

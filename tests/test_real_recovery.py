@@ -3,10 +3,13 @@
 import signal
 import time
 
+import pytest
+
 from tests.support.isolation import wait_for
 from tests.support.site import cluster_config
 
 
+@pytest.mark.on_slurm
 def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     slurm, make_real_site
 ):
@@ -42,13 +45,18 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     assert incident["cause"] == "its Spot VM was preempted in us-central1-a"
 
 
+@pytest.mark.on_slurm
 def test_a_hold_outlasts_suspend_time(slurm, make_real_site):
     site = make_real_site(cluster_config(1))
     slurm.start("c-n-0", SuspendTime=4)
     slurm.boot("c-n-0")
     assert site.run("hold", "c-n-0", "--why", "looking").status == 0
-    slurm.wait_until("c-n-0", "IDLE", "POWERING_DOWN")
-    assert site.sync().steps() == {"drain c-n-0"}
+    if slurm.version >= (23, 2):
+        time.sleep(7)
+        assert slurm.states()["c-n-0"] == {"IDLE", "DRAIN"}
+    else:  # It cannot be told to spare a node, and clears the drain as it powers it down.
+        slurm.wait_until("c-n-0", "IDLE", "POWERING_DOWN")
+        assert site.sync().steps() == {"drain c-n-0"}
     assert slurm.reason("c-n-0").endswith(": looking")
     assert site.run("release", "c-n-0").status == 0
     assert "DRAIN" not in slurm.states()["c-n-0"]

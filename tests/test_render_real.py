@@ -1,4 +1,4 @@
-"""Debian's slurmctld on the files rendered for each sample cluster."""
+"""A real slurmctld on the files rendered for each sample cluster."""
 
 import re
 
@@ -8,6 +8,7 @@ from tests.support.catalog import Renderer
 
 MPI, BURST, GPU = "238160 30", "126832 32", "337560 24"
 POD = "307200 96 2x24x2"
+pytestmark = pytest.mark.on_slurm
 SIZES = {
     "single-file": {
         "mpi": f"{MPI} 1x30x1",
@@ -33,7 +34,8 @@ OVERRIDDEN = (
 def start(slurm, renderer, hosts=None):
     for file in renderer.render(hosts).files:
         text = re.sub(rf"^({OVERRIDDEN})=.*\n", "", file.content, flags=re.M)
-        text = re.sub(r" PowerDownOnIdle=\w+", "", text)  # Slurm knows it from 23.02.
+        if slurm.version < (23, 2):
+            text = re.sub(r" PowerDownOnIdle=\w+", "", text)
         (slurm.folder / file.name).write_text(text)
         if file.link:
             (slurm.folder / file.link).symlink_to(file.name)
@@ -45,7 +47,7 @@ def start(slurm, renderer, hosts=None):
 
 @pytest.mark.parametrize("sample", SIZES)
 def test_the_controller_starts_and_reports_each_size(slurm, make_site, sample):
-    renderer = Renderer(make_site, sample)
+    renderer = Renderer(make_site, sample, slurm.release)
     start(slurm, renderer)
     prefix = renderer.config["slurm_cluster_name"] + "-"
     rows = slurm.run("sinfo", "-ahN", "-o", "%N %m %c %Xx%Yx%Z %G").replace(" (null)", "")
@@ -56,7 +58,7 @@ def test_the_controller_starts_and_reports_each_size(slurm, make_site, sample):
 
 
 def test_the_controller_reads_physical_hosts_tpu_groups_and_an_emptied_partition(slurm, make_site):
-    renderer = Renderer(make_site, "split")
+    renderer = Renderer(make_site, "split", slurm.release)
     renderer.change("nodeset.flex.node_count_dynamic_max", 0)
     hosts = {"cedar-lab-mpi-0": "/p/q/a", "cedar-lab-gpu-1": "/p/q/b", "cedar-lab-mpi-1": "/p/r/a"}
     start(slurm, renderer, hosts)

@@ -3,6 +3,8 @@
 import subprocess
 from itertools import product
 
+import pytest
+
 from slurmsync.emulator.slurm import Controller, Node
 from slurmsync.emulator.slurm_commands import Commands
 from slurmsync.emulator.world import SimulatedClock
@@ -26,6 +28,7 @@ RECIPES = [
 ACTIONS = ["down", "drain", "undrain", "resume", "power_up", "power_down", "power_down_force"]
 
 
+@pytest.mark.on_slurm
 def test_every_update_that_slurmsync_sends_has_the_same_result(slurm):
     cases = {f"n{index}": pair for index, pair in enumerate(product(RECIPES, ACTIONS))}
     slurm.start(",".join(cases), ReturnToService=0)

@@ -34,10 +34,12 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    if not (real_slurm.is_installed() and isolation.enter_private_network()):
+    if not (
+        real_slurm.is_installed(real_slurm.main_prefix()) and isolation.enter_private_network()
+    ):
         sys.exit(
-            "The benchmark needs `apt-get install slurmctld slurmd slurm-client iproute2`, "
-            "and root for a private network namespace: run `sudo scripts/bench`."
+            "The benchmark needs Slurm, and root for a private network namespace: "
+            "run `sudo scripts/bench`."
         )
     isolation.adopt_orphans()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the daemons are ended.

@@ -11,6 +11,7 @@ class Case(NamedTuple):
     zones: int = 1
     latency: float = 0
     preempted: int = 0
+    silent: bool = False
     jobs: int = 0
     policies: int = 0
     baseline: str = ""  # The case that its growth is measured from.
@@ -26,6 +27,7 @@ CASES = {
         {"floors": 2, "peak_mb": 80, "requests": 25, "read_mb": 6},
     ),
     "preempted": Case("2,000 of 10,000 preempted at once", 10_000, {"floors": 6}, preempted=2000),
+    "silent": Case("10,000 nodes not responding", 10_000, {"floors": 2.2}, silent=True),
     "busy-5k": Case(
         "Quiet pass, 5,000 nodes, 10,000 jobs, 200 policies", 5000, {}, jobs=10_000, policies=200
     ),

@@ -8,7 +8,6 @@ import yaml
 from slurmsync.emulator.compute import ZONES
 from tests.bench import controller
 from tests.support.bucket import PROGRAMS, publish
-from tests.support.real_slurm import PATH
 from tests.support.site import SAMPLES, RealSite, sample_config
 
 _SMALL_NODESETS = {"mpi": 16, "gpu": 4}
@@ -25,7 +24,7 @@ class BenchSite(RealSite):
         self.program = [str(Path(sys.executable).with_name("slurmsync"))]
         # Nothing of the caller's, which could hold a proxy or switch bytecode off.
         self.env = server.environ | {
-            "PATH": f"{folder / 'bin'}:{PATH}",
+            "PATH": f"{folder / 'bin'}:{slurm.path}",
             "SLURM_CONF": str(slurm.conf),
             "HOME": str(folder),
         }

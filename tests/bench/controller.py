@@ -1,12 +1,10 @@
 """A real slurmctld with thousands of nodes up, and no slurmd to keep them so."""
 
 import shlex
-import shutil
 import socket
 import subprocess
 
 from tests.support.isolation import wait_for
-from tests.support.real_slurm import PATH
 
 FIRST_JOB = 1_000_000
 _SLURMD_PORT = 6818
@@ -92,18 +90,14 @@ def _batches(items, size):
     return [items[first : first + size] for first in range(0, len(items), size)]
 
 
-def program(name):
-    return shutil.which(name, path=PATH)
-
-
 def provide_commands(slurm, folder, jobs):
     """Fill a slurm_bin_dir. Submitting 100,000 jobs would take minutes, so those are replayed."""
-    (folder / "scontrol").symlink_to(program("scontrol"))
+    (folder / "scontrol").symlink_to(slurm.bin / "scontrol")
     squeue = folder / "squeue"
     if not jobs:
-        squeue.symlink_to(program("squeue"))
+        squeue.symlink_to(slurm.bin / "squeue")
         return
     slurm.run("sbatch", "--hold", "-o", "/dev/null", "--wrap", "true")
-    real = shlex.quote(program("squeue"))
+    real = shlex.quote(str(slurm.bin / "squeue"))
     squeue.write_text(_SQUEUE.format(squeue=real, jobs=jobs, first=FIRST_JOB))
     squeue.chmod(0o755)

@@ -10,8 +10,8 @@ from statistics import median
 
 from tests.bench import controller, stopwatch
 from tests.bench.cluster import BenchSite
-from tests.bench.scenes import Preemption, Quiet
-from tests.support.real_slurm import RealSlurm
+from tests.bench.scenes import Preemption, Quiet, Silence
+from tests.support.real_slurm import RealSlurm, main_prefix
 
 _MB = 10**6
 _MOST_WARM_UPS = 6
@@ -25,7 +25,7 @@ def measure(case, server, repeat, profile=None):
     """The median of each figure, and the samples that they came from."""
     with _site(case, server) as site:
         _warm_up(site)
-        scene = Preemption(site) if case.preempted else Quiet(site)
+        scene = (Preemption if case.preempted else Silence if case.silent else Quiet)(site)
         server.latency = case.latency
         samples = [_sample(scene) for _ in range(repeat)]
         races = [_race(scene) for _ in range(repeat if case.preempted else 0)]
@@ -45,7 +45,8 @@ def _site(case, server):
     server.latency = 0
     with tempfile.TemporaryDirectory(prefix="slurmsync-bench-") as name:
         folder = Path(name)
-        with controller.silent_slurmds(), closing(RealSlurm(folder / "slurm")) as slurm:
+        slurm = RealSlurm(folder / "slurm", main_prefix())
+        with controller.silent_slurmds(), closing(slurm):
             yield BenchSite(folder, case, server, slurm)
 
 
@@ -77,7 +78,7 @@ def _race(scene):
 
 
 def _floor(site):
-    _, cost = _timed(site, sys.executable, "-c", _FLOOR, controller.program("scontrol"))
+    _, cost = _timed(site, sys.executable, "-c", _FLOOR, site.slurm.bin / "scontrol")
     return cost
 
 

@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from tests.bench import controller
+from tests.support.real_slurm import main_prefix
 
 _UNITS = {
     "floors": "x floor",
@@ -85,7 +85,7 @@ def _notes(cases, rows, repeat):
 
 def _machine():
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
-    slurm = subprocess.check_output([controller.program("slurmctld"), "-V"], text=True)
+    slurm = subprocess.check_output([main_prefix() / "sbin/slurmctld", "-V"], text=True)
     return {
         "processor": model[1] if model else platform.machine(),
         "cores": len(os.sched_getaffinity(0)),

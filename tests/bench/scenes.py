@@ -12,6 +12,8 @@ from tests.bench.cluster import SPOT
 
 
 class Quiet:
+    STATE = "IDLE+CLOUD"
+
     def __init__(self, site):
         self.site = site
 
@@ -26,7 +28,18 @@ class Quiet:
             assert report["nodes"]["unchanged"] == site.case.nodes, report["nodes"]
             # Any other flag, even NOT_RESPONDING, would send the pass down a slower path.
             states = set(re.findall(r" State=(\S+)", site.slurm.run("scontrol", "show", "nodes")))
-            assert states == {"IDLE+CLOUD"}, states
+            assert states == {self.STATE}, states
+
+
+class Silence(Quiet):
+    """Every VM runs, and no slurmd answers."""
+
+    STATE = "IDLE+CLOUD+NOT_RESPONDING"
+
+    def __init__(self, site):
+        super().__init__(site)
+        for nodeset, size in site.sizes.items():
+            site.slurm.update(site.node(nodeset, f"[0-{size - 1}]"), "noresp")
 
 
 class Preemption:

@@ -1,16 +1,23 @@
-"""Debian's real slurmctld and slurmd, in a temporary folder."""
+"""A real slurmctld and slurmd, in a temporary folder."""
 
 import os
 import re
-import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import hostlist
 
 from tests.support.isolation import children, end_children, wait_for
 
-PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+# Those that scripts/test provides, newest first.
+PREFIXES = {
+    "forky": Path("/opt/slurmsync-test/forky"),
+    "trixie": Path("/opt/slurmsync-test/trixie"),
+    "system": Path("/usr"),
+}
+if chosen := os.environ.get("SLURMSYNC_TEST_SLURM"):
+    PREFIXES = {"chosen": Path(chosen)} | PREFIXES
 DEFAULTS = {
     "ClusterName": "test",
     "SlurmctldHost": "localhost(127.0.0.1)",
@@ -33,22 +40,39 @@ DEFAULTS = {
     "SuspendTime": 3600,
     "ResumeTimeout": 600,
     "SuspendTimeout": 600,
+    "SuspendRate": 0,
+    "ResumeRate": 0,
 }
 
 
-def is_installed():
-    return all(shutil.which(program, path=PATH) for program in ("slurmctld", "slurmd", "scontrol"))
+def is_installed(prefix):
+    return all((prefix / name).exists() for name in ("sbin/slurmctld", "sbin/slurmd", "bin/squeue"))
+
+
+def main_prefix():
+    """The Slurm of the tests that run on only one."""
+    first = next(iter(PREFIXES.values()))
+    return first if chosen else next(filter(is_installed, PREFIXES.values()), first)
 
 
 class RealSlurm:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, prefix):
+        self.folder, self.bin = folder, prefix / "bin"
+        self.path = f"{prefix}/sbin:{self.bin}:/usr/sbin:/usr/bin:/sbin:/bin"
         self.conf = folder / "slurm.conf"
-        self.env = {"PATH": PATH, "SLURM_CONF": str(self.conf), "SLURM_TIME_FORMAT": "%s"}
+        self.env = {"PATH": self.path, "SLURM_CONF": str(self.conf), "SLURM_TIME_FORMAT": "%s"}
         self.controller = None
         self.slurmds = {}
         self._others = children()
         (folder / "state").mkdir(parents=True)
+        self.conf.write_text("\n".join([*self.settings(), ""]))  # Without one, it asks DNS.
+        self.release = self.run("slurmctld", "-V").split()[-1]
+        self.version = tuple(map(int, self.release.split(".")[:2]))
+        self.without_cgroups(folder)
+
+    def without_cgroups(self, folder):
+        if self.version >= (23, 11):
+            (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
 
     def settings(self, **changes):
         paths = {
@@ -112,7 +136,10 @@ class RealSlurm:
             states = self.states()
             return all(states[name] == set(state) for name in names)
 
-        wait_for(reached, f"{nodes} to be {state}")
+        try:
+            wait_for(reached, f"{nodes} to be {state}")
+        except AssertionError as error:
+            raise AssertionError(f"{error}: {self.states()}") from None
 
     def boot(self, nodes):
         self.update(nodes, "power_up")

@@ -149,7 +149,7 @@ class RealSite(Site):
         server.cloud = Cloud(Clock(), config["project"])
         self.env = os.environ | {"SLURM_CONF": str(slurm.conf)}
         self.program = [sys.executable, "-m", "slurmsync"]
-        super().__init__(folder, config | {"slurm_bin_dir": "/usr/bin"}, server.cloud, Host())
+        super().__init__(folder, config | {"slurm_bin_dir": str(slurm.bin)}, server.cloud, Host())
 
     def add_vm(self, name, **options):
         return self.compute.add_instance(name, self.config["slurm_cluster_name"], **options)

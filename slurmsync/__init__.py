@@ -5,8 +5,6 @@ The names in `__all__` are the whole public Python interface.
 
 from collections.abc import Sequence
 
-from slurmsync.core.model import NodeStatus
-
 __version__ = "1.0.0"
 __all__ = ["NodeStatus", "__version__", "main"]
 

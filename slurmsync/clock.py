@@ -3,8 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 
 from slurmsync.errors import Failure
+
+OVERTIME = 4  # Seconds past the deadline in which a change that was confirmed may still be made.
 
 
 class Clock:
@@ -27,7 +30,7 @@ class Deadline:
 
     def __init__(self, clock: Clock, seconds: float) -> None:
         self._clock = clock
-        self._end = self._part_end = clock.monotonic() + seconds
+        self._end, self._part_end = clock.monotonic() + seconds, inf
 
     def remaining(self) -> float:
         return min(self._end, self._part_end) - self._clock.monotonic()
@@ -53,11 +56,20 @@ class Deadline:
             self._part_end = before
 
     @contextmanager
-    def suspended(self) -> Iterator[None]:
-        """Stop the count, for work that has limits of its own and must not be cut off."""
-        left = -self.overdue()
-        self._end = self._part_end = float("inf")
+    def whole(self, overtime: float = 0) -> Iterator[None]:
+        """Lift any share, for a call that is of no use unless it ends."""
+        before, self._end, self._part_end = (self._end, self._part_end), self._end + overtime, inf
         try:
             yield
         finally:
-            self._end = self._part_end = self._clock.monotonic() + left
+            self._end, self._part_end = before
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """Stop the count, for work that has limits of its own and must not be cut off."""
+        left = -self.overdue()
+        self._end = self._part_end = inf
+        try:
+            yield
+        finally:
+            self._end = self._clock.monotonic() + left

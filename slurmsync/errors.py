@@ -1,6 +1,6 @@
 """The two ways in which a command goes wrong, one for each failing exit status."""
 
-from slurmsync.core.faults import Fault
+from slurmsync.core.model.faults import Error, Fault
 
 
 class Failure(Exception):
@@ -8,6 +8,10 @@ class Failure(Exception):
 
     code = ""
     fault = Fault.PASSING
+
+    @property
+    def error(self) -> Error:
+        return Error(str(self), self.code, self.fault)
 
 
 class UsageError(Exception):

@@ -10,9 +10,10 @@ import socket
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from slurmsync.clock import Clock
 
@@ -26,34 +27,6 @@ class Finished(NamedTuple):
     status: int
     stdout: bytes = b""
     stderr: bytes = b""
-
-
-class Task(Generic[T]):
-    """Work that runs beside its caller, or without threads when its result is asked for."""
-
-    def __init__(self, work: Callable[[], T], threaded: bool) -> None:
-        self._work: Callable[[], T] | None = work
-        self._error: Exception | None = None
-        # A daemon, so that a hang never keeps the process alive.
-        self._thread = threading.Thread(target=self.run, daemon=True) if threaded else None
-        if self._thread:
-            self._thread.start()
-
-    def run(self) -> None:
-        work, self._work = self._work, None
-        try:
-            if work:
-                self._value = work()
-        except Exception as error:
-            self._error = error
-
-    def result(self) -> T:
-        if self._thread:
-            self._thread.join()
-        self.run()
-        if self._error:
-            raise self._error
-        return self._value
 
 
 class Host:
@@ -81,8 +54,19 @@ class Host:
         except (OSError, UnicodeError):
             return ""
 
-    def start(self, work: Callable[[], T]) -> Task[T]:
-        return Task(work, self.threaded)
+    def start(self, work: Callable[[], T]) -> "Future[T]":
+        """Not in a pool, whose threads would keep the process alive if one of them hung."""
+        future: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except Exception as error:
+                future.set_exception(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        (thread.start if self.threaded else thread.run)()
+        return future
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
         """Run a program without a shell. Raises OSError, which includes TimeoutError."""

@@ -18,7 +18,7 @@ def main(argv: Sequence[str] | None = None, host: Host | None = None) -> int:
     except SystemExit as stop:
         return int(stop.code or 0)
     try:
-        module = "hold" if arguments.command == "release" else arguments.command
+        module = {"release": "hold", "unpause": "pause"}.get(arguments.command, arguments.command)
         command = import_module(f"slurmsync.cli.{module}")
         return int(command.run(arguments, host or Host()))
     except (UsageError, Failure, OSError) as error:

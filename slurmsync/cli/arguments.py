@@ -26,6 +26,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     one_pass("-n", "--dry-run", action="store_true", help="print every step and change nothing")
     one_pass("-f", "--force", action="store_true", help="skip the lock; no safety rule is skipped")
     one_pass("--release-brake", action="store_true", help="take the steps that the brake holds")
+    one_pass("--record", metavar="FILE", help="save what the pass saw, for `replay`")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
     def command(name: str, summary: str) -> ArgumentParser:
@@ -53,6 +54,15 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         if name == "hold":
             add("--for", dest="length", **_length("1h", "how long"))
             add("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
+    add = command(
+        "pause", "the emergency stop: passes read and report, but change nothing"
+    ).add_argument
+    add("--for", dest="length", **_length(None, "how long"))
+    add("--why", default="", metavar="TEXT", help="shown by status")
+    command("unpause", "end the pause")
+    add = command("replay", "decide again from a record, on any machine").add_argument
+    add("file", metavar="FILE", help="from --record, or named by history")
+    add("node", nargs="?", metavar="NODE", help="explain only this node")
     add = command("wait", "wait until nodes are up, or their machines are gone").add_argument
     add("nodes", nargs="+", **nodes)
     add("--until", choices=("up", "gone"), default="up", help="what to wait for (default: up)")
@@ -63,13 +73,14 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
 
     defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
     arguments = parser.parse_args(argv, defaults)
-    if arguments.command and (arguments.dry_run or arguments.force or arguments.release_brake):
-        parser.error(f"--dry-run, --force and --release-brake do not go with {arguments.command}")
+    for flag in ("dry_run", "force", "release_brake", "record"):
+        if arguments.command and getattr(arguments, flag):
+            parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
     arguments.command = arguments.command or "sync"
     return arguments
 
 
-def _length(default: str, meaning: str) -> dict[str, Any]:
+def _length(default: str | None, meaning: str) -> dict[str, Any]:
     def duration(text: str) -> float:
         try:
             seconds = parse_duration(text)
@@ -79,7 +90,7 @@ def _length(default: str, meaning: str) -> dict[str, Any]:
             raise ArgumentTypeError("expected a duration above zero, and of at most ten years")
         return seconds
 
-    summary = f"{meaning} (default: {default})"
+    summary = f"{meaning} (default: {default or 'until it is ended'})"
     return {"type": duration, "default": default, "metavar": "DURATION", "help": summary}
 
 

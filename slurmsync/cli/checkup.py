@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slurmsync.core import hostlists
-from slurmsync.core.cluster import Kind
+from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.situation import Situation
 from slurmsync.core.words import count, duration
-from slurmsync.duties.context import Context
-from slurmsync.duties.nodes.observe import observe_slurm_alone
-from slurmsync.duties.toolkit.checks import missing_scripts
+from slurmsync.duties.checks import missing_scripts
+from slurmsync.duties.nodes import read_slurm_alone
+from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.gcp.events import list_stops
 from slurmsync.gcp.instances import list_instances
@@ -31,9 +33,9 @@ class Finding(NamedTuple):
     cure: str = ""
 
 
-def check_all(context: Context) -> Iterator[Finding]:
-    yield from _config(context)
-    checks: list[tuple[str, Callable[[Context], Iterator[Finding]], str]] = [
+def check_all(session: Session) -> Iterator[Finding]:
+    yield from _config(session)
+    checks: list[tuple[str, Callable[[Session], Iterator[Finding]], str]] = [
         ("role", _role, "Set `role` in slurmsync.yaml."),
         ("credentials", _cloud, "See docs/iam.md."),
         ("slurm", _slurm, "Start slurmctld, and check slurm_bin_dir and SLURM_CONF."),
@@ -42,85 +44,91 @@ def check_all(context: Context) -> Iterator[Finding]:
     ]
     for name, check, cure in checks:
         try:
-            with context.deadline.share(0.5):
-                yield from check(context)
+            with session.readers.deadline.share(0.5):
+                yield from check(session)
         except (Failure, OSError) as failure:
             yield Finding(name, "problem", str(failure), cure)
 
 
-def _config(context: Context) -> Iterator[Finding]:
-    cluster = context.cluster
+def _config(session: Session) -> Iterator[Finding]:
+    cluster = session.readers.cluster
     yield Finding(
         "config", "ok", f"cluster {cluster.name}, {count(len(cluster.nodesets), 'nodeset')}"
     )
-    for name in context.settings.nodesets.keys() - cluster.nodesets.keys():
+    for name in session.settings.nodesets.keys() - cluster.nodesets.keys():
         yield Finding("settings", "warning", f"there is no nodeset {name}", "Correct or remove it.")
-    for script in missing_scripts(context):
+    for script in missing_scripts(session.installation):
         yield Finding(
             "settings", "problem", f"the check {script} cannot be read", "Correct its path or mode."
         )
 
 
-def _role(context: Context) -> Iterator[Finding]:
-    yield Finding("role", "ok", context.metadata.role)
+def _role(session: Session) -> Iterator[Finding]:
+    yield Finding("role", "ok", session.readers.metadata.role)
 
 
-def _cloud(context: Context) -> Iterator[Finding]:
-    google, cluster = context.google, context.cluster
+def _cloud(session: Session) -> Iterator[Finding]:
+    google, cluster = session.readers.google, session.readers.cluster
     google.credentials.authorize({})
     yield Finding("credentials", "ok", f"for project {google.project}")
     problems = {}
-    if context.metadata.role == "controller":
+    if session.readers.metadata.role == "controller":
         problems["instances"] = list_instances(google, cluster.name).listing.problem()
-        problems["operations"] = list_stops(google, context.now())[1].problem()
+        problems["operations"] = list_stops(google, session.readers.now())[1].problem()
         problems["policies"] = list_policies(google, cluster.name)[1].problem()
         if zones := {nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)}:
             problems["TPUs"] = list_tpus(google, cluster, zones).listing.problem()
-    if context.metadata.bucket_path:
-        problems["the bucket"] = "" if context.bucket else context.report.errors[-1]
+    if session.readers.metadata.bucket_path:
+        problems["the bucket"] = "" if session.readers.bucket else [*session.report.errors][-1]
     for what, problem in problems.items():
         if problem:
             cure = "Grant the permissions in docs/iam.md, or check the network."
             yield Finding("api", "problem", f"cannot list {what}: {problem}", cure)
     if readable := [what for what in problems if not problems[what]]:
         yield Finding("api", "ok", f"can list {', '.join(readable)}; changes were not tried")
-    if (theirs := context.transport.server_time()) is not None:
-        skew = abs(context.now() - theirs)
-        if skew > _MOST_SKEW:
-            cure = "Graces depend on it: enable time synchronisation."
+    if session.readers.skew is not None:
+        if (skew := abs(session.readers.skew)) > _MOST_SKEW:
+            cure = "Timers wait for the slower of the two: enable time synchronisation."
             yield Finding("clock", "problem", f"{duration(skew)} away from Google's", cure)
         else:
             yield Finding("clock", "ok", "agrees with Google's")
 
 
-def _slurm(context: Context) -> Iterator[Finding]:
-    if context.metadata.role != "controller":
+def _slurm(session: Session) -> Iterator[Finding]:
+    if session.readers.metadata.role != "controller":
         return
-    version = context.slurm.version()
+    version = session.readers.slurm.version()
     shown = f"version {version[0]}.{version[1]:02}" if version else "an unreadable version"
     if (22, 5) <= version <= (26, 5):
         yield Finding("slurm", "ok", shown)
     else:
         yield Finding("slurm", "warning", shown, "slurmsync is written for 22.05 to 26.05.")
-    config = context.slurm.config()
+    config = session.readers.slurm.config()
     if (value := config.get("ReturnToService")) != "2":
         text = f"ReturnToService is {value}, so a restarted node waits for a pass to resume it"
         yield Finding("slurm", "warning", text, "Set ReturnToService=2 in slurm.conf.")
     if version[:1] == (22,) and "cloud" not in config.get("PrivateData", ""):
         text = "Slurm 22.05 hides cloud nodes that are powered down"
         yield Finding("slurm", "problem", text, "Set PrivateData=cloud in slurm.conf.")
-    elif unlisted := list(observe_slurm_alone(context).unlisted()):
+    elif unlisted := list(
+        Situation(read_slurm_alone(session.readers, session.observe()), Memory()).unlisted()
+    ):
         text = f"Slurm does not list {hostlists.abridge(unlisted, 200)}"
         yield Finding("slurm", "problem", text, "Render cloud.conf again, and restart slurmctld.")
     else:
         yield Finding("slurm", "ok", "lists every node of the config")
 
 
-def _files(context: Context) -> Iterator[Finding]:
-    uid, name = context.files.owner[0] if context.files.owner else os.geteuid(), "root"
+def _files(session: Session) -> Iterator[Finding]:
+    uid, name = session.state.files.owner[0] if session.state.files.owner else os.geteuid(), "root"
     with suppress(KeyError):
         name = pwd.getpwuid(uid).pw_name
-    paths = [context.pid_path, context.log_path, context.state_dir, *context.state_dir.glob("*")]
+    paths = [
+        session.installation.path(session.settings.pid_file),
+        session.installation.log_path(session.readers.cluster),
+        session.state.path,
+        *session.state.path.glob("*"),
+    ]
     # What does not exist yet is created in its nearest folder that does.
     existing = {next(each for each in (path, *path.parents) if each.exists()) for path in paths}
     barred = sorted(str(path) for path in existing if not _is_writable(path, uid))
@@ -129,7 +137,8 @@ def _files(context: Context) -> Iterator[Finding]:
         yield Finding("files", "problem", f"{name} cannot write {', '.join(barred)}", cure)
     else:
         yield Finding("files", "ok", f"{name} can write the lock, the log and the state")
-    for problem in (context.store.load(context.now())[1], context.holds_file.read()[1]):
+    store = session.state.store
+    for problem in (store.memory and store.problem, session.state.holds.read()[1]):
         if problem:
             yield Finding(
                 "files", "warning", problem, "The next pass reports and mends what it can."
@@ -145,11 +154,11 @@ def _is_writable(path: Path, uid: int) -> bool:
     return uid == 0 or bool(found.st_mode & bit)
 
 
-def _original(context: Context) -> Iterator[Finding]:
+def _original(session: Session) -> Iterator[Finding]:
     places = []
     with suppress(OSError):  # There may be no systemd.
         argv = ["systemctl", "is-active", "--quiet", "slurmcmd.timer"]
-        if context.host.run(argv, context.host.environ, 10).status == 0:
+        if session.readers.host.run(argv, session.readers.host.environ, 10).status == 0:
             places.append("slurmcmd.timer")
     for crontab in (path for pattern in _CRONTABS for path in Path("/").glob(pattern)):
         with suppress(OSError):
@@ -157,7 +166,7 @@ def _original(context: Context) -> Iterator[Finding]:
                 places.append(str(crontab))
     if not places:
         yield Finding("original", "ok", "no timer or crontab that could be read runs it")
-    elif context.settings.shadow:
+    elif session.settings.shadow:
         yield Finding("original", "ok", f"in charge, from {places[0]}, while slurmsync is a shadow")
     else:
         cure = "Run the playbook, or disable it by hand."

@@ -10,10 +10,11 @@ from typing import Any
 from slurmsync.cli import main
 from slurmsync.cli.terminal import OUTCOME_STYLES, heading, say, styled, table
 from slurmsync.core import hostlists
-from slurmsync.duties.context import Context, Options
 from slurmsync.emulator import showcase
 from slurmsync.emulator.server import Server
 from slurmsync.emulator.world import World, WorldHost
+from slurmsync.engine.run import run_pass
+from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.log import to_console
@@ -55,21 +56,19 @@ def _show(before: dict[str, Any], passes: list[dict[str, Any]], after: dict[str,
 def _converge(
     world: World, controller: Host, options: Options, arguments: Namespace
 ) -> list[dict[str, Any]]:
-    from slurmsync.duties.run import run_pass
-
     passes: list[dict[str, Any]] = []
     while len(passes) < _MOST_PASSES:
-        context = Context(controller, options)
+        session = Session(controller, options)
         if arguments.debug or arguments.trace_api:
             with to_console(
                 actions=True, debug=arguments.debug, traces=arguments.trace_api, keep_stdout=True
             ):
-                run_pass(context)
+                run_pass(session)
         else:
-            run_pass(context)
-        passes.append(context.report.as_json())
-        if context.report.errors:
-            raise Failure(f"the demo's pass failed: {context.report.errors[0]}")
+            run_pass(session)
+        passes.append(session.report.as_json())
+        for error in session.report.errors:
+            raise Failure(f"the demo's pass failed: {error}")
         if len(passes) > _QUIET_PASSES and not any(p["steps"] for p in passes[-_QUIET_PASSES:]):
             return passes
         world.advance(60)

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from slurmsync.cli.checkup import Finding, check_all
-from slurmsync.cli.session import session
+from slurmsync.cli.common import open_session
 from slurmsync.cli.terminal import print_json, styled, table
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
@@ -14,8 +14,8 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 def run(arguments: Namespace, host: Host) -> int:
     status = 0
     try:
-        with session(arguments, host) as context:
-            findings = list(check_all(context))
+        with open_session(arguments, host) as session:
+            findings = list(check_all(session))
     except UsageError as error:
         cure = "Correct it, or name another file with --config or --settings."
         findings, status = [Finding("config", "problem", str(error), cure)], 2

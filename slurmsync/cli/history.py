@@ -1,54 +1,60 @@
 """`slurmsync history`: every action, with its evidence and outcome."""
 
+import os
 from argparse import Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
 
-from slurmsync.cli.session import names_in, session
+from slurmsync.cli.common import names_in, open_session
 from slurmsync.cli.terminal import OUTCOME_STYLES, Cell, clock_time, print_json, say, styled, table
-from slurmsync.core import hostlists
-from slurmsync.core.holds import ALL
-from slurmsync.duties.context import Context
+from slurmsync.core.hostlists import abridge
 from slurmsync.host import Host
-
-Record = dict[str, Any]
+from slurmsync.state.history import read_history
+from slurmsync.state.lines import Line
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    with session(arguments, host) as context:
-        names = set(names_in(context, arguments.nodes)) if arguments.nodes else None
-        records = records_of(context, names, context.now() - arguments.since)
+    with open_session(arguments, host) as session:
+        names = set(names_in(session, arguments.nodes)) if arguments.nodes else None
+        since = session.readers.now() - arguments.since
+        lines, begins, whole_since, problem = read_history(session.state.journal, names, since)
     if arguments.json:
-        print_json({"history": records})
-    elif records:
-        show(records)
+        errors = [problem] if problem else []
+        print_json(
+            {"history": lines, "begins": begins, "whole_since": whole_since, "errors": errors}
+        )
+        return 0
+    if lines:
+        show(lines)
     else:
         say("The journal has nothing in that time; --since looks further back.")
+    if begins:
+        rest = (
+            f" Before {clock_time(whole_since)} it has only what mattered most."
+            if whole_since
+            else ""
+        )
+        say(f"The journal begins at {clock_time(begins)}.{rest}")
+    if problem:
+        say(problem, "yellow")
     return 0
 
 
-def records_of(context: Context, names: Collection[str] | None, since: float) -> list[Record]:
-    return [
-        record
-        for record in context.journal.read()
-        if {"time", "name", "action", "outcome", "why"} <= record.keys()
-        and record["time"] >= since
-        and (names is None or record["name"] in names or record["name"] == ALL)
-    ]
-
-
-def show(records: Sequence[Record], with_names: bool = True) -> None:
-    def alike(record: Record) -> tuple[str, ...]:
-        evidence = record.get("evidence", {})
+def show(lines: Sequence[Line], with_names: bool = True) -> None:
+    def alike(line: Line) -> tuple[str, ...]:
+        evidence = line.get("evidence", {})
         seen = ", ".join(evidence[key] for key in ("slurm", "machine") if key in evidence)
-        why = record["why"] + (f" ({record['detail']})" if "detail" in record else "")
-        return clock_time(record["time"]), record["action"], record["outcome"], seen, why
+        why = line["why"] + (f" ({line['detail']})" if "detail" in line else "")
+        return clock_time(line["time"]), line["action"], line["outcome"], seen, why
 
     rows: list[list[Cell]] = []
-    for (time, action, outcome, seen, why), run in groupby(records, alike):
-        names = [hostlists.abridge((record["name"] for record in run), 60)] if with_names else []
-        rows.append(
-            [time, action, *names, styled(outcome, OUTCOME_STYLES.get(outcome, "")), seen, why]
-        )
+    for (time, action, outcome, seen, why), run in groupby(lines, alike):
+        names = [abridge((line["name"] for line in run), 60)] if with_names else []
+        shown = styled(outcome, OUTCOME_STYLES.get(outcome, ""))
+        rows.append([time, action, *names, shown, seen, why])
     table(["Time", "Action", *(["On"] if with_names else []), "Outcome", "Seen", "Why"], rows)
+    for record, time in {
+        line["record"]: line["time"] for line in lines if "record" in line
+    }.items():
+        kept = "" if os.path.exists(record) else " (no longer kept)"
+        say(f"Record of {clock_time(time)}: {record}{kept}")

@@ -1,47 +1,41 @@
 """`slurmsync hold` and `release`: hands off some nodes, and hands on again."""
 
-import getpass
-import os
 from argparse import Namespace
-from collections.abc import Sequence
 
-from slurmsync.cli.session import names_in, require_known, session
+from slurmsync.cli.common import look, names_in, open_session, require_known
+from slurmsync.cli.hands_off import as_json, in_force, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
-from slurmsync.core import holds, hostlists
-from slurmsync.core.cluster import Kind
-from slurmsync.core.holds import ALL, Hold
-from slurmsync.core.plan import judge_all, plan
-from slurmsync.core.steps import Action, Outcome
-from slurmsync.core.words import printable
-from slurmsync.duties import record
-from slurmsync.duties.context import Context
-from slurmsync.duties.holds import spare_held_nodes
-from slurmsync.duties.nodes.observe import observe, observe_slurm_alone
-from slurmsync.duties.nodes.second_look import SecondLook
-from slurmsync.duties.nodes.update_nodes import update_nodes
+from slurmsync.core import hostlists
+from slurmsync.core.hostlists import abridge
+from slurmsync.core.model import hold as holds
+from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.decision import Decision, Note
+from slurmsync.core.model.hold import ALL, Hold, Holds
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Topic
+from slurmsync.core.plans.holds import plan, why_unspared
+from slurmsync.core.rules import judge_all
+from slurmsync.core.rules.steps import steps_for
+from slurmsync.duties import holds as exclusions
+from slurmsync.duties.nodes import read_slurm_alone
+from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
-from slurmsync.state import rows
-from slurmsync.state.holds import Holds
 
 
 def run(arguments: Namespace, host: Host) -> int:
     if arguments.all == bool(arguments.nodes):
         raise UsageError(f"{arguments.command} takes either nodes or --all")
-    with session(arguments, host, read_only=False) as context:
-        if context.dry_run:
-            raise UsageError("slurmsync is only a shadow here, and the original knows no holds")
-        names = [ALL] if arguments.all else names_in(context, arguments.nodes)
+    with open_session(arguments, host, read_only=False) as session:
+        names = [ALL] if arguments.all else names_in(session, arguments.nodes)
         change = _hold if arguments.command == "hold" else _release
-        changed = change(context, names, arguments)
-        caveat = _tell_slurm(context, names, holding=change is _hold)
-        record.save(context)
-    report = context.report
-    failed = [str(entry) for entry in report.entries if entry.outcome is Outcome.FAILED]
+        changed = change(session, names, arguments)
+        caveat = _tell_slurm(session, set(names), holding=change is _hold)
+        session.save()
+    problems = session.report.problems()
     if arguments.json:
-        encoded = [rows.encode(hold) for hold in changed]
-        print_json({"holds": encoded, "caveat": caveat, "errors": [*report.errors, *failed]})
-        return 0 if report.ok else 1
+        print_json({"holds": [as_json(h) for h in changed], "caveat": caveat, "errors": problems})
+        return int(bool(problems))
     for hold in changed:
         if change is _hold:
             say(f"Holding {hold.subject} until {clock_time(hold.until)}.")
@@ -51,19 +45,18 @@ def run(arguments: Namespace, host: Host) -> int:
         say("None of these was held.")
     if caveat:
         say(caveat, "yellow")
-    for error in [*report.errors, *failed]:
-        say(error, "red")
-    return 0 if report.ok else 1
+    for problem in problems:
+        say(problem, "red")
+    return int(bool(problems))
 
 
-def _hold(context: Context, names: list[str], arguments: Namespace) -> list[Hold]:
-    places = [context.cluster.locate(name) for name in names if name != ALL]
+def _hold(session: Session, names: list[str], arguments: Namespace) -> list[Hold]:
+    places = [session.readers.cluster.locate(name) for name in names if name != ALL]
     if any(place.nodeset and place.nodeset.kind is Kind.GKE for place in places):
         raise UsageError("slurmsync never touches GKE nodes, so it cannot hold them")
     if not all(place.defined for place in places):
-        require_known(names, observe(context))
-    now, why = context.now(), printable(arguments.why.strip())[:200] or "no reason given"
-    hold = Hold(hostlists.compress(names), _user(context), why, now, now + arguments.length)
+        require_known(names, look(session))
+    hold = new_hold(session, hostlists.compress(names), arguments)
 
     def add(was: Holds) -> Holds:
         """One's own earlier hold on these nodes is replaced, and other people's stay."""
@@ -71,49 +64,46 @@ def _hold(context: Context, names: list[str], arguments: Namespace) -> list[Hold
         others = [each for each in was.holds if each.owner != hold.owner]
         return was._replace(holds=(*others, *own, hold))
 
-    context.holds_file.change(add)
-    context.report.note("hold", "hold", names, f"{hold.owner}: {why}", until=hold.until)
+    session.state.holds.change(add)
+    session.tell([Note(Topic.HOLD, "hold", names, f"{hold.owner}: {hold.why}", until=hold.until)])
     return [hold]
 
 
-def _release(context: Context, names: list[str], arguments: Namespace) -> list[Hold]:
-    if names != [ALL] and ALL in context.holds():
+def _release(session: Session, names: list[str], arguments: Namespace) -> list[Hold]:
+    if names != [ALL] and ALL in holds.by_name(in_force(session).holds):
         raise UsageError("all nodes are held together; `slurmsync release --all` ends that")
-    before = context.holds_file.change(
+    before = session.state.holds.change(
         lambda was: was._replace(holds=() if names == [ALL] else holds.without(was.holds, names))
     )
     others = set() if names == [ALL] else holds.by_name(before.holds).keys() - names
     released = holds.without(before.holds, others)
-    context.report.note("hold", "release", holds.by_name(released), f"by {_user(context)}")
+    session.tell([Note(Topic.HOLD, "release", [*holds.by_name(released)], f"by {user(session)}")])
     return list(released)
 
 
-def _tell_slurm(context: Context, names: Sequence[str], holding: bool) -> str:
+def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
     """A pass would do this too, but a job could land before then. Return any caveat."""
+    if in_force(session).pause:
+        return "slurmsync is paused, so Slurm is told only after `slurmsync unpause`."
+    readers, memory = session.readers, session.memory
     try:
-        situation = observe_slurm_alone(context)
-        verdicts = judge_all(situation.names() if ALL in names else names, situation)
-        steps = [s for s in plan(verdicts, situation) if s.action in (Action.DRAIN, Action.UNDRAIN)]
-        update_nodes(context, SecondLook(context, situation, steps), steps)
-        unspared = spare_held_nodes(context)
+        situation = Situation(seen := read_slurm_alone(readers, session.observe()), memory)
+        situation = situation if ALL in names else situation.narrowed(names)
+        steps = steps_for(judge_all(situation), situation)
+        drains = [step for step in steps if step.action in (Action.DRAIN, Action.UNDRAIN)]
+        session.act(memory, Decision(memory, drains), seen)
+        if more := exclusions.read(readers, seen, memory):
+            session.act(memory, plan(Situation(seen := more, memory)), seen)
     except Failure as failure:
-        context.report.error(f"The change is saved, and a later pass will tell Slurm: {failure}")
+        session.report.error(f"The change is saved, and a later pass will tell Slurm: {failure}")
         return ""
-    nodes = {n: node for n, node in situation.snapshot.nodes.items() if n in verdicts}
+    nodes = situation.nodes
     if not holding:
         drained = [name for name in nodes if situation.drained_by_person(nodes[name])]
-        return (
-            f"Somebody else's drain stays on {hostlists.abridge(drained, 200)}." if drained else ""
-        )
+        return f"Somebody else's drain stays on {abridge(drained, 200)}." if drained else ""
+    unspared = why_unspared(seen.excluded)
     caveats = [f"An idle node may still be powered down: {unspared}."] if unspared else []
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
-        which = hostlists.abridge(down, 200)
+        which = abridge(down, 200)
         caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")
     return " ".join(caveats)
-
-
-def _user(context: Context) -> str:
-    try:
-        return printable(context.host.environ.get("SUDO_USER") or getpass.getuser())
-    except (KeyError, OSError):
-        return f"uid {os.getuid()}"

@@ -5,12 +5,12 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from slurmsync.cli.session import session
+from slurmsync.cli.common import open_session
 from slurmsync.cli.terminal import clock_time, print_json, say, styled, table
-from slurmsync.core import incidents
-from slurmsync.core.memory import Incident
+from slurmsync.core.model.memory import Incident
+from slurmsync.core.recovery import incidents
 from slurmsync.core.words import count, duration
-from slurmsync.duties.context import Context
+from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.state import rows
@@ -19,11 +19,11 @@ _STYLES = {"recovering": "yellow", "recovered": "green", "finished": "green", "f
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    with session(arguments, host) as context:
-        now = context.now()
+    with open_session(arguments, host) as session:
+        now = session.readers.now()
         found = [
             each
-            for each in _incidents(context)
+            for each in _incidents(session)
             if each.lost >= now - arguments.since or not each.ended
         ]
     jobs = [rows.encode(i) | {"never_ran_again": incidents.never_ran_again(i, now)} for i in found]
@@ -31,33 +31,33 @@ def run(arguments: Namespace, host: Host) -> int:
     waited = sum(each.seconds_to_run_again for each in found)
     totals = {
         "jobs": len(found),
-        "states": Counter(each.state for each in found),
+        "states": Counter(each.state.value for each in found),
         "recoveries": recoveries,
         "mean_seconds_to_run_again": waited / recoveries if recoveries else None,
         "node_hours_lost": sum(each.node_hours_lost for each in found),
         "never_ran_again": sum(job["never_ran_again"] for job in jobs),
     }
     if arguments.json:
-        print_json({"jobs": jobs, "totals": totals, "errors": context.report.errors})
+        print_json({"jobs": jobs, "totals": totals, "errors": [*session.report.errors]})
     else:
         _show(jobs, totals, arguments.since)
-        for error in context.report.errors:
+        for error in session.report.errors:
             say(error, "red")
-    return 0 if context.report.ok else 1
+    return 0 if session.report.ok else 1
 
 
-def _incidents(context: Context) -> list[Incident]:
-    now, live = context.now(), list(context.memory.incidents.values())
+def _incidents(session: Session) -> list[Incident]:
+    now, live = session.readers.now(), list(session.memory.incidents.values())
     try:
         if live:
-            jobs = context.slurm.jobs()
+            jobs = session.readers.slurm.jobs()
             live = [i if i.ended else incidents.follow(i, jobs.get(i.job), now) for i in live]
     except Failure as failure:
-        context.report.error(f"these are as of the last pass, because {failure}")
+        session.report.error(f"these are as of the last pass, because {failure}")
     ended = []
-    for record in context.ended_incidents.read():
+    for record in session.state.ended_incidents.read():
         with suppress(ValueError):
-            ended.append(rows.decode(record, Incident, now))
+            ended.append(rows.decode(record, Incident))
     # A pass that was killed between its two files leaves an incident in both.
     return sorted({(i.job, i.began): i for i in [*live, *ended]}.values(), key=lambda i: i.began)
 

@@ -3,14 +3,18 @@
 from argparse import Namespace
 from typing import Any
 
-from slurmsync.cli.session import session
-from slurmsync.cli.terminal import heading, print_json, relative, say, styled, table
+from slurmsync.cli.common import open_session
+from slurmsync.cli.hands_off import as_json, in_force
+from slurmsync.cli.terminal import heading, print_json, say, styled, table
 from slurmsync.core import hostlists
-from slurmsync.core.attention import needs_person
-from slurmsync.core.census import CONDITIONS, census
-from slurmsync.duties.context import Context
-from slurmsync.duties.nodes.sync import decide
-from slurmsync.duties.record import tell_once
+from slurmsync.core.model.observation import Duty
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.views.counts import CONDITIONS, count_nodes
+from slurmsync.core.views.needs_person import needs_person
+from slurmsync.core.words import relative
+from slurmsync.duties import nodes
+from slurmsync.engine.reconcile import Reconciliation
+from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.state import rows
@@ -19,39 +23,40 @@ _STYLES = {"up": "green", "recovering": "yellow", "resting": "yellow", "stuck": 
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    with session(arguments, host) as context:
-        status = _gather(context)
+    with open_session(arguments, host) as session:
+        status = _gather(session)
     if arguments.json:
         print_json(status)
     else:
-        _show(status, context.now())
+        _show(status, session.readers.now())
     return 0 if status["healthy"] and not status["unread"] else 1
 
 
-def _gather(context: Context) -> dict[str, Any]:
+def _gather(session: Session) -> dict[str, Any]:
     nodesets, unread = {}, ""
     try:
-        if context.metadata.role == "controller":
-            situation, verdicts, _ = decide(context)
-            nodesets = census(situation, verdicts)
-            tell_once(context, "nodes", context.report.notices, complete=not context.report.errors)
+        if session.readers.metadata.role == "controller":
+            found = Reconciliation(session).run({Duty.NODES: nodes.read})
+            situation, unread = Situation(found.seen, found.decision.memory), found.unread
+            nodesets = {} if unread else count_nodes(situation, found.decision.verdicts)
     except Failure as failure:
         unread = str(failure)
-    holds, problem = context.holds_file.read()
-    beat, now = context.memory.heartbeat.get("last"), context.now()
+    holds = in_force(session)
+    beat, now = session.memory.heartbeat.get("last"), session.readers.now()
     succeeded = beat.succeeded if beat else None
     return {
-        "cluster": context.cluster.name,
-        "healthy": succeeded is not None and now <= succeeded + context.settings.stale_after,
-        "shadow": context.settings.shadow,
+        "cluster": session.readers.cluster.name,
+        "healthy": succeeded is not None and now <= succeeded + session.settings.stale_after,
+        "shadow": session.settings.shadow,
         "last_attempt": beat.attempted if beat else None,
         "last_success": succeeded,
         "last_errors": beat.problems if beat else (),
         "unread": unread,
-        "errors": [*context.report.errors, *filter(None, [problem])],
+        "errors": [error for error in session.report.errors if not (unread and unread in error)],
         "nodesets": nodesets,
-        "holds": [rows.encode(hold) for hold in holds.holds if hold.until > now and hold.owner],
-        "needs_person": [rows.encode(finding) for finding in needs_person(context.memory)],
+        "holds": [as_json(hold) for hold in holds.holds if hold.owner],
+        "paused": holds.pause and as_json(holds.pause),
+        "needs_person": [rows.encode(finding) for finding in needs_person(session.memory)],
     }
 
 
@@ -64,6 +69,17 @@ def _show(status: dict[str, Any], now: float) -> None:
     if attempted != succeeded:
         line += f"; the last pass, {relative(attempted, now)}, failed"
     say(f"Cluster {status['cluster']}: {line}.", "green" if status["healthy"] else "red")
+    if pause := status["paused"]:
+        end = (
+            f"ends {relative(pause['until'], now)}"
+            if pause["until"]
+            else "`slurmsync unpause` ends it"
+        )
+        since = relative(pause["since"], now)
+        say(
+            f"Paused {since} by {pause['owner']}: {pause['why']}. Nothing is changed; {end}.",
+            "yellow",
+        )
     for error in dict.fromkeys([*status["last_errors"], *status["errors"], status["unread"]]):
         if error:
             say(f"  {error}", "red")

@@ -10,10 +10,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from slurmsync.core.words import duration, printable
+from slurmsync.core.words import printable
 
 Cell = str | Text
-OUTCOME_STYLES = {"done": "green", "failed": "red", "waiting": "yellow", "skipped": "yellow"}
+OUTCOME_STYLES = {
+    "done": "green",
+    "failed": "red",
+    "waiting": "yellow",
+    "skipped": "yellow",
+    "sending": "yellow",
+}
 
 
 def styled(text: str, style: str = "") -> Text:
@@ -55,10 +61,6 @@ def facts(pairs: Iterable[tuple[str, str]]) -> None:
 
 def clock_time(moment: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
-
-
-def relative(moment: float, now: float) -> str:
-    return f"in {duration(moment - now)}" if moment > now else f"{duration(now - moment)} ago"
 
 
 def print_json(document: object) -> None:

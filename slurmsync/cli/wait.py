@@ -4,14 +4,14 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from slurmsync.cli.session import names_in, require_known, session
+from slurmsync.cli.common import look, names_in, open_session, require_known
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.core import hostlists
-from slurmsync.core.boot_stage import Progress, Stage, progress_of
-from slurmsync.core.steps import group
+from slurmsync.core.model.step import group
+from slurmsync.core.views.boot_stage import Progress, Stage, progress_of
 from slurmsync.core.words import duration, printable
-from slurmsync.duties.context import Context
-from slurmsync.duties.nodes.observe import observe, recent_requests
+from slurmsync.duties.nodes import recent_requests
+from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 
@@ -19,15 +19,15 @@ _POLL = 5
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    with session(arguments, host) as first:
+    with open_session(arguments, host) as first:
         names = names_in(first, arguments.nodes)
         began, told = host.clock.monotonic(), ""
         waiting: dict[str, Progress] = {}
         while True:
             elapsed, unread = host.clock.monotonic() - began, ""
             try:
-                look = _not_up if arguments.until == "up" else _not_gone
-                waiting = look(Context(host, first.options), names, waiting, first.began)
+                check = _not_up if arguments.until == "up" else _not_gone
+                waiting = check(Session(host, first.options), names, waiting, first.began)
             except Failure as failure:
                 unread = str(failure)
             line = unread or _progress_line(names, waiting, arguments.until)
@@ -40,22 +40,18 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _not_up(
-    context: Context, names: Sequence[str], before: dict[str, Progress], began: float
+    session: Session, names: Sequence[str], before: dict[str, Progress], began: float
 ) -> dict[str, Progress]:
-    situation = observe(context)
+    situation = look(session)
     require_known(names, situation)
-    requests = recent_requests(context, names, situation, began)
+    requests = recent_requests(session.readers, names, situation, began)
     if requests is None:
-        raise Failure(context.report.errors[-1])
+        raise Failure([*session.report.errors][-1])
     waiting = {}
     for name in names:
         progress, earlier = progress_of(name, situation, requests), before.get(name)
         # At ResumeTimeout the VM is deleted, and with it the sign of how far it had got.
-        if (
-            earlier
-            and name not in situation.snapshot.machines
-            and progress.stage is not Stage.REFUSED
-        ):
+        if earlier and name not in situation.machines and progress.stage is not Stage.REFUSED:
             progress = max(progress, earlier, key=lambda each: each.stage.value)
         # A refusal from before the wait says nothing about the boot that may yet come.
         if earlier and progress.stage is Stage.REFUSED:
@@ -67,12 +63,12 @@ def _not_up(
 
 
 def _not_gone(
-    context: Context, names: Sequence[str], before: dict[str, Progress], began: float
+    session: Session, names: Sequence[str], before: dict[str, Progress], began: float
 ) -> dict[str, Progress]:
-    situation = observe(context)
-    machines = situation.snapshot.machines
+    situation = look(session)
+    machines = situation.machines
     if not all(situation.would_see(name) for name in names):
-        raise Failure(context.report.errors[0])
+        raise Failure(next(iter(session.report.errors)))
     return {
         name: Progress(Stage.UP, f"its {machines[name].noun} is {machines[name].status}")
         for name in names

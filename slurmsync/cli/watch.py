@@ -9,8 +9,8 @@ from collections import Counter
 from slurmsync.cli.sync import one_pass
 from slurmsync.cli.terminal import print_json
 from slurmsync.clock import Deadline
-from slurmsync.core.causes import Event
-from slurmsync.duties.context import Context, Options
+from slurmsync.core.model.observation import Event
+from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.events import PREEMPTED, list_stops
 from slurmsync.host import Host
@@ -37,7 +37,7 @@ class Watch:
     def __init__(self, arguments: Namespace, host: Host) -> None:
         self._arguments, self._host = arguments, host
         self._options = Options(arguments.config, arguments.settings)
-        self._context = Context(host, self._options)
+        self._session = Session(host, self._options)
         self._stopping = self._checks = False
         self._passes: Counter[Event] = Counter()  # Of each recent preemption.
 
@@ -49,7 +49,7 @@ class Watch:
         clock = self._host.clock
         next_pass = next_check = clock.monotonic()
         while not self._stopping:
-            now, settings = clock.monotonic(), self._context.settings
+            now, settings = clock.monotonic(), self._session.settings
             if now >= next_pass:
                 next_pass = now + settings.pass_interval
                 self._pass()
@@ -63,17 +63,17 @@ class Watch:
 
     def _pass(self) -> None:
         try:
-            context = Context(self._host, self._options)
-            ran = one_pass(context, self._arguments)
+            session = Session(self._host, self._options)
+            ran = one_pass(session, self._arguments)
         except (Failure, UsageError, OSError) as error:
             log.error("%s", error)  # The file may be mended before the next pass.
             return
         if self._arguments.json:
-            print_json({"ran": ran, "dry_run": context.dry_run, **context.report.as_json()})
+            print_json({"ran": ran, "dry_run": session.dry_run, **session.report.as_json()})
         sys.stdout.flush()
         if ran:
-            self._context, self._checks = context, bool(context.report.statuses)
-            losses = context.memory.losses
+            self._session, self._checks = session, bool(session.report.statuses)
+            losses = session.memory.losses
             for event in self._passes:
                 if event.name in losses and losses[event.name].happened == event.at:
                     self._passes[event] = _PASSES_PER_EVENT
@@ -81,11 +81,17 @@ class Watch:
 
     def _preemption_is_unhandled(self) -> bool:
         """One request, with the last pass's client and token."""
-        context = self._context
-        context.transport.deadline = Deadline(self._host.clock, context.settings.watch_interval)
-        events, listing = list_stops(context.google, context.now() - _LOOK_BACK, [PREEMPTED])
+        session = self._session
+        session.readers.transport.deadline = Deadline(
+            self._host.clock, session.settings.watch_interval
+        )
+        events, listing = list_stops(
+            session.readers.google, session.readers.now() - _LOOK_BACK, [PREEMPTED]
+        )
         if listing.gaps:
             log.info("cannot check for preemptions: %s", listing.problem())
-        ours = [event for event in events if event.name.startswith(f"{context.cluster.name}-")]
+        ours = [
+            event for event in events if event.name.startswith(f"{session.readers.cluster.name}-")
+        ]
         self._passes = Counter({event: self._passes[event] + 1 for event in ours})
         return any(passes <= _PASSES_PER_EVENT for passes in self._passes.values())

@@ -8,7 +8,7 @@ import yaml
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml
-from slurmsync.core.cluster import Cluster
+from slurmsync.core.model.cluster import Cluster
 from slurmsync.errors import UsageError
 
 MAIN = "config.yaml"

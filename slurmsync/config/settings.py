@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.settings import NodesetSettings, Seconds, Settings
+from slurmsync.core.model.settings import NodesetSettings, Seconds, Settings
 
 _ABOVE_ZERO = (
     "pass_deadline",

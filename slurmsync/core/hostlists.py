@@ -3,12 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from math import prod
 
 import hostlist
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,252}")
 # Slurm overflows on longer numbers, and reads a padded one differently inside a range.
 _NUMBERED = re.compile(r"(.*[^0-9])(0|[1-9][0-9]{0,8})")
+_PART = re.compile(r"(?:[^,\[]|\[[^\[\]]*\])+")
+MOST_NAMES = 200_000
 _LONGEST_ARGUMENT = 100_000  # Linux refuses one of 131,072 bytes.
 _LONGEST_RANGE = 50_000  # Slurm refuses more than 65,536 hosts in one.
 
@@ -41,12 +44,25 @@ def _ranges(numbers: set[int]) -> str:
 
 
 def expand(text: str) -> list[str]:
-    """Raises ValueError for anything but a hostlist."""
+    """Raises ValueError for anything but a hostlist, and at once for one that is too large."""
+    shown, size = repr(text if len(text) < 80 else text[:77] + "..."), 0
+    for part in _PART.findall(text):
+        lists = [ranges.split(",") for ranges in re.findall(r"\[([^\[\]]*)\]", part)]
+        if len(re.sub(r"\[[^\[\]]*\]", "#", part)) > 253 or re.search(r"[0-9]{19}", part):
+            raise ValueError(f"{shown} is not a hostlist: a name or number in it is too long")
+        size += prod(sum(map(_length, ranges)) for ranges in lists)
+    if size > MOST_NAMES:
+        raise ValueError(f"{shown} names more than {MOST_NAMES:,} nodes")
     try:
         names: list[str] = hostlist.expand_hostlist(text)
     except hostlist.BadHostlist as error:
-        raise ValueError(f"{text!r} is not a hostlist: {error}") from None
+        raise ValueError(f"{shown} is not a hostlist: {error}") from None
     return names
+
+
+def _length(numbers: str) -> int:
+    ends = re.fullmatch(r"([0-9]+)-([0-9]+)", numbers)
+    return max(1, int(ends[2]) - int(ends[1]) + 1) if ends else 1
 
 
 def split(names: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -26,6 +26,10 @@ def duration(seconds: float) -> str:
     return "".join(parts[:2]) or "0s"
 
 
+def relative(moment: float, now: float) -> str:
+    return f"in {duration(moment - now)}" if moment > now else f"{duration(now - moment)} ago"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -1,1 +1,1 @@
-"""One module per duty, and the pass that runs them in order."""
+"""What each duty reads. It is handed readers and cannot write; its plan is in core/plans."""

@@ -1,9 +1,12 @@
-"""Installs this host's custom scripts from the bucket. None is ever run or removed."""
+"""Finds this host's custom scripts that are new in the bucket. None is ever run or removed."""
 
 from pathlib import Path
 
-from slurmsync.core.steps import Action, Outcome, Step
-from slurmsync.duties.context import Context
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.orders import File
+from slurmsync.core.model.step import Action, Step, Topic
+from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
 from slurmsync.gcp.bucket import Bucket
@@ -11,29 +14,31 @@ from slurmsync.gcp.bucket import Bucket
 _AROUND_JOBS = ("prolog", "epilog", "task_prolog", "task_epilog")
 
 
-def install_scripts(context: Context) -> None:
-    if (bucket := context.bucket) is None:
-        return
-    root = context.scripts_dir
-    for token in _tokens(context):
+def plan(readers: Readers, memory: Memory) -> Decision:
+    if (bucket := readers.bucket) is None:
+        return Decision(memory)
+    steps = []
+    for token in _tokens(readers):
         prefix = f"slurm-{token}-script-"
         for name in bucket.blobs:
-            if name.startswith(prefix):
-                try:
-                    _install(context, bucket, name, _path(root, token, name.removeprefix(prefix)))
-                except (Failure, OSError) as error:
-                    context.report.error(f"cannot install {bucket.path}/{name}: {error}")
+            try:
+                if name.startswith(prefix):
+                    path = _path(readers.installation.scripts_dir, token, name.removeprefix(prefix))
+                    steps += _install(bucket, name, path)
+            except (Failure, OSError) as error:
+                readers.error(f"cannot install {bucket.path}/{name}: {error}")
+    return Decision(memory, steps)
 
 
-def _tokens(context: Context) -> list[str]:
+def _tokens(readers: Readers) -> list[str]:
     """Those of both layouts, since a bucket holds only its own layout's."""
-    metadata = context.metadata
+    metadata = readers.metadata
     if metadata.role == "controller":
         return ["controller", *_AROUND_JOBS]
     if metadata.role == "login":
         return ["login", f"login-{metadata.login_group}"]
-    nodeset = context.host.name.removeprefix(f"{context.cluster.name}-").rpartition("-")[0]
-    known = context.cluster.locate(context.host.name).nodeset
+    nodeset = readers.host.name.removeprefix(f"{readers.cluster.name}-").rpartition("-")[0]
+    known = readers.cluster.locate(readers.host.name).nodeset
     return ["compute", f"nodeset-{known.name if known else nodeset}", *_AROUND_JOBS]
 
 
@@ -47,11 +52,9 @@ def _path(root: Path, token: str, name: str) -> Path:
     return path
 
 
-def _install(context: Context, bucket: Bucket, name: str, path: Path) -> None:
+def _install(bucket: Bucket, name: str, path: Path) -> list[Step]:
     present = read_if_present(path)
     if present is not None and bucket.blobs[name].matches(present):
-        return
-    step = Step(Action.WRITE, str(path), "scripts", "the bucket's script is new or changed")
-    if context.report.sift([step], context.dry_run):
-        context.files.write(path, bucket.read(name), 0o755)
-        context.report.add([step], Outcome.DONE)
+        return []
+    why, file = "the bucket's script is new or changed", File(bucket.read(name), 0o755)
+    return [Step(Action.WRITE, str(path), Topic.SCRIPTS, why, order=file)]

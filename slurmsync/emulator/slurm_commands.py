@@ -65,11 +65,9 @@ class Commands:
                 return Finished(0)
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
-            case ["squeue", "-a", "-h", "-o", "%A", "-p", _]:
+            case ["squeue", "-a", "-h", "-o", "%P"]:  # The model has one partition.
                 jobs = self.controller.jobs.values()
-                return _output(
-                    "".join(f"{j.id}\n" for j in jobs if j.state in (*ACTIVE, "PENDING"))
-                )
+                return _output("p\n" * sum(job.state in (*ACTIVE, "PENDING") for job in jobs))
             case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
                 jobs = self.controller.jobs.values()
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))

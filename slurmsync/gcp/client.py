@@ -9,7 +9,7 @@ import httplib2
 from googleapiclient.discovery import build_from_document
 from googleapiclient.errors import BatchError, HttpError
 
-from slurmsync.core.faults import Fault
+from slurmsync.core.model.faults import Fault
 from slurmsync.errors import Failure
 from slurmsync.gcp import routes
 from slurmsync.gcp.credentials import Credentials
@@ -51,6 +51,10 @@ class _Http:
 
 
 class Google:
+    """It only reads. The client that writes is in writer.py."""
+
+    verbs: Collection[str] = ("GET",)
+
     def __init__(self, transport: Transport, credentials: Credentials, project: str) -> None:
         self.transport = transport
         self.credentials = credentials
@@ -64,6 +68,8 @@ class Google:
 
     def prepare(self, method: str, **parameters: Any) -> Call:
         route = routes.ROUTES[method]
+        if route.verb not in self.verbs:
+            raise TypeError(f"{method} changes something, and this client only reads")
         if "{project}" in route.path:
             parameters.setdefault("project", self.project)
         if "requestId" in route.query:

@@ -1,32 +1,48 @@
 """Finds Google credentials and keeps a fresh token."""
 
+import json
 import os
 import threading
 from collections.abc import Mapping
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import google.auth
-from google.auth import compute_engine
+import google.auth.credentials
 from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import service_account
 
 from slurmsync.errors import Failure, UsageError
-from slurmsync.gcp.errors import ApiError, from_reply
+from slurmsync.gcp.errors import ApiError, from_reply, no_reply
 from slurmsync.gcp.metadata import Metadata, read_path
 from slurmsync.gcp.network import Reply
 from slurmsync.gcp.transport import Transport
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
-_DEFAULT_UNIVERSE = "googleapis.com"
 _CURE = (
     "attach a service account to this VM, or name a key file in the config's "
     "google_app_cred_path or in GOOGLE_APPLICATION_CREDENTIALS"
 )
 
 
-class _VmAccount(compute_engine.Credentials):  # type: ignore[misc]
-    def _retrieve_info(self, request: object) -> None:
-        """Only the token is of use, and the account's address would cost a request."""
+class _VmAccount(google.auth.credentials.Credentials):  # type: ignore[misc]
+    """The library's own would first ask for the account's address, which we have no use for."""
+
+    def __init__(self, transport: Transport) -> None:
+        super().__init__()
+        self._transport = transport
+
+    def refresh(self, request: object) -> None:
+        self._transport.retrying(self._fetch)
+
+    def _fetch(self) -> None:
+        if not (text := read_path(self._transport, "instance/service-accounts/default/token")):
+            raise ApiError(404, "notFound", "this VM has no service account")
+        try:
+            reply, now = json.loads(text), datetime.now(timezone.utc).replace(tzinfo=None)
+            self.token, self.expiry = reply["access_token"], now + timedelta(0, reply["expires_in"])
+        except (ValueError, LookupError, TypeError):
+            raise no_reply("the metadata server's token is garbled") from None
 
 
 class Credentials:
@@ -45,9 +61,7 @@ class Credentials:
             except (GoogleAuthError, OSError) as error:
                 raise Failure(f"cannot load the default Google credentials: {error}") from None
         elif metadata.on_google:
-            # What google.auth.default() would choose, without its two extra requests.
-            universe = metadata.universe or _DEFAULT_UNIVERSE
-            self._source = _VmAccount(universe_domain=universe)
+            self._source = _VmAccount(transport)
         else:
             raise Failure(f"no Google credentials, and no metadata server to ask; {_CURE}")
         self.universe: str = metadata.universe or self._source.universe_domain
@@ -87,8 +101,6 @@ class Credentials:
 
         def attempt() -> Reply:
             reply = self._transport.send(method, url, body, headers or {})
-            if reply.status == 404 and "/service-accounts/" in url:
-                raise ApiError(404, "notFound", "this VM has no service account")
             if reply.status in (408, 429) or reply.status >= 500:
                 raise from_reply(reply.status, reply.data)
             return reply

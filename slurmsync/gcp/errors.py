@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from slurmsync.core.faults import sort_fault
+from slurmsync.core.model.faults import sort_fault
 from slurmsync.errors import Failure
 
 # The TPU API's operations fail with gRPC's codes.

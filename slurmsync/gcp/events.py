@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta, timezone
 
-from slurmsync.core.causes import Event
-from slurmsync.core.model import Cause
+from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.observation import Event
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.errors import from_operation
 from slurmsync.gcp.listing import Listing, timestamp

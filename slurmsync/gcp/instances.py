@@ -1,14 +1,11 @@
 """Compute Engine's instances, as machines."""
 
-import re
-import uuid
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from slurmsync.core.faults import Fault
-from slurmsync.core.model import EVERYWHERE, Machine, Phase
-from slurmsync.core.steps import Action, Step
+from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.machine import EVERYWHERE, Machine, Mark, Phase
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.listing import Listing, timestamp
@@ -32,14 +29,8 @@ PHASES = {
     "SUSPENDED": Phase.SUSPENDED,
     "REPAIRING": Phase.REPAIRING,
 }
-_GROUP = re.compile(r"/(zone|region)s/([^/]+)/instanceGroupManagers/([^/]+)$")
+_MARKS = {"PENDING": Mark.QUEUED}
 _LONG_AGO = 1.0
-_BEHAVIORS = {
-    "PERFORMANCE": "PERFORMANCE",
-    "SDC": "SILENT_DATA_CORRUPTION",
-    "XID": "UNRECOVERABLE_GPU_ERROR",
-    "unspecified": "BEHAVIOR_UNSPECIFIED",
-}
 
 
 class Inventory(NamedTuple):
@@ -129,35 +120,6 @@ def find_instances(
     return inventory
 
 
-def change(google: Google, step: Step, machine: Machine) -> Call:
-    # By id, so that a new VM that has taken the name since is spared.
-    where = {"zone": machine.zone, "instance": machine.id, "fields": "name"}
-    if step.action is Action.REPORT_HOST and step.node:
-        fault = {"behavior": _BEHAVIORS[step.node.repair_kind], "description": step.node.reason}
-        body = {"disruptionSchedule": "IMMEDIATE", "faultReasons": [fault]}
-        # The same for one drain, so that a pass which has lost its state reports no host twice.
-        once = uuid.uuid5(uuid.NAMESPACE_URL, f"{machine.id} {step.node.reason_time}")
-        method = "compute.instances.reportHostAsFaulty"
-        return google.prepare(method, body=body, requestId=str(once), **where)
-    if step.action is Action.DELETE and (group := _GROUP.search(machine.group)):
-        # The group would make a deleted member again.
-        scope, location, name = group.groups()
-        manager = "regionInstanceGroupManagers" if scope == "region" else "instanceGroupManagers"
-        return google.prepare(
-            f"compute.{manager}.deleteInstances",
-            instanceGroupManager=name,
-            body={"instances": [f"zones/{machine.zone}/instances/{machine.name}"]},
-            fields="name",
-            **{scope: location},
-        )
-    return google.prepare(f"compute.instances.{step.action.value}", **where)
-
-
-def operation_location(step: Step, machine: Machine) -> str:
-    group = _GROUP.search(machine.group) if step.action is Action.DELETE else None
-    return group[2] if group else machine.zone
-
-
 def read_console(google: Google, machine: Machine) -> Call:
     # A negative start counts from the end.
     where = {"zone": machine.zone, "instance": machine.id}
@@ -176,6 +138,7 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         zone,
         status,
         PHASES.get(status, Phase.UNKNOWN),
+        _MARKS.get(status),
         ours=labels.get("slurm_cluster_name") == cluster
         and labels.get("slurm_instance_role") == "compute",
         spot=bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from slurmsync.core.model import EVERYWHERE
-from slurmsync.core.steps import group
+from slurmsync.core.model.machine import EVERYWHERE
+from slurmsync.core.model.step import group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.errors import ApiError

@@ -1,35 +1,32 @@
 """Asks how earlier requests are getting on. Nothing waits for one."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterable
 
-from slurmsync.core.faults import Fault
-from slurmsync.core.memory import Operation
+from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.memory import Operation
+from slurmsync.core.model.observation import Progress
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
-from slurmsync.gcp.errors import ApiError, from_operation
+from slurmsync.gcp.errors import from_operation
 
 _GET_OF_TPU = "tpu.projects.locations.operations.get"
 _FIELDS = "status,httpErrorStatusCode,error/errors(code,message)"
 
 
-class Progress(NamedTuple):
-    done: bool
-    error: ApiError | None = None  # Done does not mean that it worked.
-    unreadable: Failure | None = None
-
-
-def check_operations(google: Google, operations: Mapping[str, Operation]) -> dict[str, Progress]:
+def check_operations(
+    google: Google, operations: Iterable[Operation]
+) -> dict[str, Progress | Failure]:
+    """By id."""
+    running = {each.id: each for each in operations if each.id and not each.finished}
     # The TPU API names an operation by its whole path, and takes no batches.
-    of_tpus = {name: op for name, op in operations.items() if op.id.startswith("projects/")}
-    calls = {name: _get(google, op) for name, op in operations.items() if name not in of_tpus}
-    results = google.batch(calls)
-    for name, operation in of_tpus.items():
+    of_tpus = {name for name in running if name.startswith("projects/")}
+    replies = google.batch({n: _get(google, running[n]) for n in running if n not in of_tpus})
+    for name in sorted(of_tpus):
         try:
-            results[name] = google.call(_GET_OF_TPU, name=operation.id, fields="done,error")
+            replies[name] = google.call(_GET_OF_TPU, name=name, fields="done,error")
         except Failure as failure:
-            results[name] = failure
-    return {name: _progress(result) for name, result in results.items()}
+            replies[name] = failure
+    return {name: _progress(reply) for name, reply in replies.items()}
 
 
 def _get(google: Google, operation: Operation) -> Call:
@@ -38,11 +35,10 @@ def _get(google: Google, operation: Operation) -> Call:
     return google.prepare(f"compute.{scope}Operations.get", fields=_FIELDS, **where)
 
 
-def _progress(result: Json | Failure) -> Progress:
-    if not isinstance(result, Failure):
-        done = result.get("status") == "DONE" or result.get("done", False)
-        return Progress(done, from_operation(result))
-    # Google forgets finished operations, after as little as an hour.
-    if result.fault is Fault.GONE:
-        return Progress(done=True)
-    return Progress(done=False, unreadable=result)
+def _progress(reply: Json | Failure) -> Progress | Failure:
+    if isinstance(reply, Failure):
+        # Google forgets finished operations, after as little as an hour.
+        return Progress(done=True) if reply.fault is Fault.GONE else reply
+    failure = from_operation(reply)
+    done = reply.get("status") == "DONE" or reply.get("done", False)
+    return Progress(done, failure.error if failure else None)

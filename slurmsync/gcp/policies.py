@@ -1,7 +1,7 @@
 """Compute Engine's resource policies."""
 
-from slurmsync.core.placement import Policy
-from slurmsync.gcp.client import Call, Google
+from slurmsync.core.model.observation import Policy
+from slurmsync.gcp.client import Google
 from slurmsync.gcp.listing import Listing
 
 _FIELDS = "id,name,groupPlacementPolicy,workloadPolicy"
@@ -21,12 +21,3 @@ def list_policies(google: Google, cluster: str) -> tuple[list[Policy], Listing]:
         for region, item in items
     ]
     return policies, listing
-
-
-def delete_policy(google: Google, policy: Policy) -> Call:
-    return google.prepare(
-        "compute.resourcePolicies.delete",
-        region=policy.region,
-        resourcePolicy=policy.name,
-        fields="name,status",
-    )

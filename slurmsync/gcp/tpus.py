@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable
 from math import prod
 
-from slurmsync.core.cluster import Cluster
-from slurmsync.core.model import Machine, Phase
-from slurmsync.core.steps import Action
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.machine import Machine, Mark, Phase
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.instances import Inventory
 from slurmsync.gcp.listing import Listing, timestamp
 
-_NODES = "tpu.projects.locations.nodes."
+_MARKS = {"STOPPED": Mark.PARKED, "PREEMPTED": Mark.PREEMPTED}
 _FIELDS = (
     "nodes(id,name,state,createTime,schedulingConfig(preemptible,spot),acceleratorConfig/topology,"
     "networkEndpoints/port,metadata(slurm_cluster_name,slurm_instance_role,slurm_names)),"
@@ -42,7 +41,8 @@ def list_tpus(google: Google, cluster: Cluster, zones: Iterable[str]) -> Invento
     inventory = Inventory({}, {}, Listing())
     for zone in zones:
         try:
-            for page in google.pages(_NODES + "list", _FIELDS, parent=_location(google, zone)):
+            parent = f"projects/{google.project}/locations/{zone}"
+            for page in google.pages("tpu.projects.locations.nodes.list", _FIELDS, parent=parent):
                 if page.get("unreachable"):
                     inventory.listing.gaps[zone] = "UNREACHABLE"
                 for item in page.get("nodes", ()):
@@ -55,17 +55,6 @@ def list_tpus(google: Google, cluster: Cluster, zones: Iterable[str]) -> Invento
     return inventory
 
 
-def change(google: Google, action: Action, machine: Machine) -> Json:
-    """Sent once: this API has no requestId, and the next pass sees what came of it."""
-    name = f"{_location(google, machine.zone)}/nodes/{machine.name}"
-    body: Json = {} if action is Action.DELETE else {"body": {}}
-    return google.execute(google.prepare(_NODES + action.value, name=name, fields="name", **body))
-
-
-def _location(google: Google, zone: str) -> str:
-    return f"projects/{google.project}/locations/{zone}"
-
-
 def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
     name, state = item.get("name", "").rpartition("/")[2], item.get("state", "")
     metadata, nodeset = item.get("metadata", {}), cluster.locate(name).nodeset
@@ -76,6 +65,7 @@ def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
         zone,
         state,
         PHASES.get(state, Phase.UNKNOWN),
+        _MARKS.get(state),
         ours=metadata.get("slurm_cluster_name") == cluster.name
         and metadata.get("slurm_instance_role") == "compute",
         spot=state == "PREEMPTED"

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from slurmsync.clock import Deadline
-from slurmsync.core.faults import Fault
+from slurmsync.core.model.faults import Fault
 from slurmsync.gcp.errors import ApiError, no_reply
 from slurmsync.gcp.network import Reply
 from slurmsync.host import Host
@@ -21,7 +22,8 @@ class Transport:
     def __init__(self, host: Host, deadline: Deadline, timeout: float) -> None:
         self.host = host
         self.requests: Counter[int] = Counter()  # By HTTP status; 0 if no reply came.
-        self._server_date = ""  # Of the last reply.
+        # How far the monotonic clock is ahead of Google's, by the reply that was quickest.
+        self.offset: float | None = None
         self._network, self.deadline, self._timeout = host.network, deadline, timeout
 
     def send(
@@ -44,17 +46,13 @@ class Transport:
             trace.debug("%s: %s", shown, error)
             raise no_reply(f"{urlsplit(url).netloc}: {error}") from None
         self.requests[reply.status] += 1
-        self._server_date = reply.headers.get("Date", "")
+        with suppress(ValueError):
+            theirs = parsedate_to_datetime(reply.headers.get("Date", "")).timestamp()
+            offset = self.host.clock.monotonic() - theirs
+            self.offset = offset if self.offset is None else min(self.offset, offset)
         took = (self.host.clock.monotonic() - began) * 1000
         trace.debug("%s: %d, %d bytes, %.0f ms", shown, reply.status, len(reply.data), took)
         return reply
-
-    def server_time(self) -> float | None:
-        """When the last reply was sent, by its sender's clock."""
-        try:
-            return parsedate_to_datetime(self._server_date).timestamp()
-        except ValueError:
-            return None
 
     def back_off(self, tries: int) -> bool:
         """Sleep before another try, unless there is no time for one or there were enough."""

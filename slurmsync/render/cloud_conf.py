@@ -1,10 +1,10 @@
 """cloud.conf: the nodes, the partitions, and how Slurm powers them up and down."""
 
-from slurmsync.render.blueprint import Blueprint, Conf, Nodes, Partition
 from slurmsync.render.facts import Facts
 from slurmsync.render.installed import stamp
 from slurmsync.render.parameters import parameters
 from slurmsync.render.sizes import Size
+from slurmsync.render.spec import Conf, Nodes, Partition, SlurmSpec
 from slurmsync.render.syntax import document, line, look_up, override
 from slurmsync.render.topology import BLOCK, TREE
 
@@ -17,15 +17,15 @@ _LOGIN_LINES = (
 _LEAST_MEMORY_PER_CPU = 100
 
 
-def cloud_conf(blueprint: Blueprint, facts: Facts) -> str:
+def cloud_conf(spec: SlurmSpec, facts: Facts) -> str:
     return document(
-        _one_per_line(parameters(blueprint, facts)),
-        () if blueprint.split else _LOGIN_LINES,
-        *(_plain(nodes, facts.sizes[nodes.name], blueprint.split) for nodes in blueprint.plain),
-        [line({"NodeSet": name, "Feature": value}) for name, value in blueprint.features.items()],
-        *(_nodeset(nodes, nodes.conf, blueprint.split) for nodes in blueprint.tpus),
-        [_partition(partition, blueprint, facts) for partition in blueprint.partitions],
-        _one_per_line(_never_suspended(blueprint)),
+        _one_per_line(parameters(spec, facts)),
+        () if spec.split else _LOGIN_LINES,
+        *(_plain(nodes, facts.sizes[nodes.name], spec.split) for nodes in spec.plain),
+        [line({"NodeSet": name, "Feature": value}) for name, value in spec.features.items()],
+        *(_nodeset(nodes, nodes.conf, spec.split) for nodes in spec.tpus),
+        [_partition(partition, spec, facts) for partition in spec.partitions],
+        _one_per_line(_never_suspended(spec)),
     )
 
 
@@ -50,9 +50,9 @@ def _nodeset(nodes: Nodes, conf: Conf, split: bool) -> list[str]:
     ]
 
 
-def _partition(partition: Partition, blueprint: Blueprint, facts: Facts) -> str:
+def _partition(partition: Partition, spec: SlurmSpec, facts: Facts) -> str:
     plain, tpus = ([nodes.name for nodes in each] for each in (partition.plain, partition.tpus))
-    memory = [_memory_per_cpu(n, facts.sizes[n.name], blueprint.split) for n in partition.plain]
+    memory = [_memory_per_cpu(n, facts.sizes[n.name], spec.split) for n in partition.plain]
     conf = {
         "PartitionName": partition.name,
         "Nodes": ",".join([*plain, *partition.dyn, *tpus]),
@@ -62,7 +62,7 @@ def _partition(partition: Partition, blueprint: Blueprint, facts: Facts) -> str:
         "Oversubscribe": "Exclusive" if partition.job_exclusive or tpus else "",
         "PowerDownOnIdle": "YES" if partition.job_exclusive and not partition.dyn else "",
     }
-    if facts.since_25_05 and blueprint.plain:
+    if facts.since_25_05 and spec.plain:
         conf["Topology"] = BLOCK if partition.in_blocks else TREE
     return line(override(conf, partition.conf))
 
@@ -72,11 +72,11 @@ def _memory_per_cpu(nodes: Nodes, size: Size, split: bool) -> int:
     return (int(size.conf["RealMemory"]) - reserved) // int(size.conf["CPUs"])
 
 
-def _never_suspended(blueprint: Blueprint) -> Conf:
-    static = [n.first(n.static) for n in (*blueprint.plain, *blueprint.tpus) if n.static]
+def _never_suspended(spec: SlurmSpec) -> Conf:
+    static = [n.first(n.static) for n in (*spec.plain, *spec.tpus) if n.static]
     # Somebody else makes the VMs of a dyn nodeset, so Slurm could not bring one back.
-    partitions = [partition.name for partition in blueprint.partitions if partition.dyn]
+    partitions = [partition.name for partition in spec.partitions if partition.dyn]
     return {
         "SuspendExcNodes": ",".join(static),
-        "SuspendExcParts": ",".join(partitions if blueprint.split else [_LOGIN, *partitions]),
+        "SuspendExcParts": ",".join(partitions if spec.split else [_LOGIN, *partitions]),
     }

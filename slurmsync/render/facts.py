@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from slurmsync.render.blueprint import Template
 from slurmsync.render.sizes import Size
+from slurmsync.render.spec import Template
 
 
 class Programs(NamedTuple):

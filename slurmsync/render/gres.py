@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 
-from slurmsync.render.blueprint import Blueprint
 from slurmsync.render.facts import Facts
 from slurmsync.render.sizes import Gpus
+from slurmsync.render.spec import SlurmSpec
 from slurmsync.render.syntax import document, line
 
 
-def gres_conf(blueprint: Blueprint, facts: Facts) -> str:
+def gres_conf(spec: SlurmSpec, facts: Facts) -> str:
     hostlists: defaultdict[Gpus, list[str]] = defaultdict(list)
-    for nodes in blueprint.plain:
+    for nodes in spec.plain:
         size = facts.sizes[nodes.name]
         gpus = (size if facts.since_25_05 else size._replace(gpu_model="")).gpus
         if gpus.number:

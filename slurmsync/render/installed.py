@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable, Mapping
 
 from slurmsync.render import syntax
-from slurmsync.render.blueprint import Conf, Nodes
 from slurmsync.render.sizes import KEYS, Size
+from slurmsync.render.spec import Conf, Nodes
 
 _SIZE_KEYS = {key.lower() for key in KEYS}
 _PREFIX = re.compile(r"(.+?-)(?:\[|[0-9]+(?:,|$))")

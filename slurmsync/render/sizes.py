@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from slurmsync.render.blueprint import Conf
+from slurmsync.render.spec import Conf
 
 KEYS = (
     "RealMemory",

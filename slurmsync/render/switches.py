@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from slurmsync.core.hostlists import compress
-from slurmsync.render.blueprint import Blueprint, Nodes
 from slurmsync.render.facts import Fabric
+from slurmsync.render.spec import Nodes, SlurmSpec
 
 Path = tuple[str, ...]
 Leaves = Mapping[Path, list[str]]  # The nodes on each leaf switch.
@@ -29,17 +29,17 @@ class Switch(NamedTuple):
     nodes: str
 
 
-def place(blueprint: Blueprint, fabric: Fabric) -> Leaves:
+def place(spec: SlurmSpec, fabric: Fabric) -> Leaves:
     leaves: defaultdict[Path, list[str]] = defaultdict(list)
-    for nodes in blueprint.plain:
-        home = (ROOT, f"ns_{nodes.name}") if blueprint.split else ("nodeset-root", nodes.name)
+    for nodes in spec.plain:
+        home = (ROOT, f"ns_{nodes.name}") if spec.split else ("nodeset-root", nodes.name)
         for index in range(nodes.total):
             node = f"{nodes.prefix}{index}"
-            host = fabric.physical_hosts.get(node, "") if blueprint.split else ""
+            host = fabric.physical_hosts.get(node, "") if spec.split else ""
             leaves[_physical(host) or home].append(node)
-    for nodes in blueprint.tpus:
-        root = "tpu-root" if blueprint.split else "nodeset_tpu-root"
-        home = (root, f"ns_{nodes.name}" if blueprint.split else nodes.name)
+    for nodes in spec.tpus:
+        root = "tpu-root" if spec.split else "nodeset_tpu-root"
+        home = (root, f"ns_{nodes.name}" if spec.split else nodes.name)
         vms = _vms_per_tpu(fabric.tpu_topologies[nodes.name])
         # The cluster's resume program learns from a leaf which nodes share one TPU.
         for number, indexes in enumerate(_groups(nodes, vms)):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from slurmsync.render.blueprint import Conf
+from slurmsync.render.spec import Conf
 
 _HEADER = "# Written by slurmsync from the cluster's config. Do not edit: changes are overwritten."
 _PAIR = re.compile(r'(?<!\w)(\w+)\s*=\s*(?:"([^"]*)"|(\S*))')

@@ -6,8 +6,8 @@ from string import Formatter
 
 from slurmsync.core.words import printable
 from slurmsync.errors import UsageError
-from slurmsync.render.blueprint import Blueprint, Controllers, Template
 from slurmsync.render.facts import Facts
+from slurmsync.render.spec import Controllers, SlurmSpec, Template
 
 # A nested placeholder would put its value in an error, and a vast width would use up the memory.
 _UNSAFE_FORMAT = re.compile(r"{|\d{4}")
@@ -34,48 +34,48 @@ def fill(template: Template, values: Mapping[str, str]) -> str:
         raise UsageError(f"{template.origin}: {error} (write a brace as {{{{ or }}}})") from None
 
 
-def slurm_conf(blueprint: Blueprint, facts: Facts) -> str:
-    controllers = blueprint.controllers
+def slurm_conf(spec: SlurmSpec, facts: Facts) -> str:
+    controllers = spec.controllers
     address = controllers.address or facts.full_name
-    values = _common(blueprint) | {
-        "name": blueprint.name,
+    values = _common(spec) | {
+        "name": spec.name,
         "control_addr": address,
         "control_host_port": controllers.port,
         "scripts": facts.programs.scripts_dir,
-        "mpi_default": "pmi2" if blueprint.open_mpi else "none",
+        "mpi_default": "pmi2" if spec.open_mpi else "none",
     }
-    if blueprint.split:
+    if spec.split:
         values |= {
             "slurmctld_hosts": _slurmctld_hosts(controllers, facts.addresses),
             "accounting_storage_host": address if controllers.has_attachment else controllers.host,
             "accounting_storage_backup_host": _accounting_backup(controllers, facts.addresses),
         }
-    return fill(blueprint.slurm_conf, values)
+    return fill(spec.slurm_conf, values)
 
 
-def slurmdbd_conf(blueprint: Blueprint, facts: Facts) -> str:
-    controllers, database = blueprint.controllers, facts.database
-    values = _common(blueprint) | {
+def slurmdbd_conf(spec: SlurmSpec, facts: Facts) -> str:
+    controllers, database = spec.controllers, facts.database
+    values = _common(spec) | {
         "db_name": database.name,
         "db_user": database.user,
         "db_pass": database.password or '""',
         "db_host": database.host,
         "db_port": database.port,
     }
-    if blueprint.split:
+    if spec.split:
         backup = f"\nDbdBackupHost={controllers.backup}" if controllers.backup else ""
         values["dbd_host_str"] = f"DbdHost={controllers.host}{backup}"
-    return fill(blueprint.slurmdbd_conf, values)
+    return fill(spec.slurmdbd_conf, values)
 
 
-def _common(blueprint: Blueprint) -> dict[str, str]:
+def _common(spec: SlurmSpec) -> dict[str, str]:
     values = {
-        "control_host": blueprint.controllers.host,
+        "control_host": spec.controllers.host,
         "slurmlog": "/var/log/slurm",
         "state_save": "/var/spool/slurm",
     }
-    if blueprint.split:
-        values["auth_key"] = "slurm" if blueprint.slurm_auth else "munge"
+    if spec.split:
+        values["auth_key"] = "slurm" if spec.slurm_auth else "munge"
     return values
 
 

@@ -1,14 +1,16 @@
 """Slurm's commands, run without a shell, in a clean environment, within the deadline."""
 
 import os
+import pwd
 import re
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from slurmsync.clock import Deadline
-from slurmsync.core import hostlists
-from slurmsync.core.cluster import Cluster
-from slurmsync.core.incidents import Job
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.job import Job, OwnJob, Reservation
 from slurmsync.errors import Failure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
@@ -20,11 +22,14 @@ _FIXED = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LC_ALL": "C", "SLURM_TIME_FOR
 
 
 class Slurm:
+    """It only reads. What changes Slurm is in writer.py."""
+
     def __init__(self, host: Host, cluster: Cluster, deadline: Deadline, timeout: float) -> None:
         self._host, self._cluster, self._deadline, self._timeout = host, cluster, deadline, timeout
         self._env = _FIXED | {key: host.environ[key] for key in _KEPT if key in host.environ}
+        self.slowest = 0.0  # Of its answers, in seconds.
 
-    def attempt(self, program: str, *arguments: str, **env: str) -> Finished:
+    def _attempt(self, program: str, *arguments: str, **env: str) -> Finished:
         """Run a command whose exit status the caller judges."""
         path = os.path.join(self._cluster.slurm_bin_dir, program)
         timeout = self._deadline.timeout(self._timeout)
@@ -36,48 +41,83 @@ class Slurm:
         except OSError as error:
             raise Failure(f"cannot run {path} (see slurm_bin_dir): {error.strerror}") from None
 
-    def run(self, program: str, *arguments: str, **env: str) -> bytes:
-        status, stdout, stderr = self.attempt(program, *arguments, **env)
+    def _run(self, program: str, *arguments: str, **env: str) -> bytes:
+        began = self._host.clock.monotonic()
+        status, stdout, stderr = self._attempt(program, *arguments, **env)
         if status != 0:
             said = " ".join(parse.decode(stderr.strip() or stdout[:300]).split())[-300:]
             raise Failure(f"{_title(program, arguments)} failed: {said or f'exit status {status}'}")
+        self.slowest = max(self.slowest, self._host.clock.monotonic() - began)
         return stdout
 
     def version(self) -> tuple[int, ...]:
         """Empty, and so older than any, if it cannot be read."""
         with suppress(Failure):
-            if match := re.search(rb"([0-9]+)\.([0-9]+)", self.run("scontrol", "--version")):
+            if match := re.search(rb"([0-9]+)\.([0-9]+)", self._run("scontrol", "--version")):
                 return int(match[1]), int(match[2])
         return ()
 
     def nodes(self) -> parse.NodeListing:
-        output = self.run("scontrol", "-a", "show", "nodes")
+        output = self._run("scontrol", "-a", "show", "nodes")
         return parse.parse_nodes(output, f"{self._cluster.name}-")
 
     def job_states(self) -> dict[str, str]:
-        return parse.parse_job_states(self.run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"))
+        return parse.parse_job_states(self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"))
 
     def jobs(self) -> dict[str, Job]:
         # No job name: any user can put a line break in one.
-        return parse.parse_jobs(self.run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N"))
+        return parse.parse_jobs(
+            self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N")
+        )
 
     def config(self) -> dict[str, str]:
-        return parse.parse_config(self.run("scontrol", "show", "config"))
+        return parse.parse_config(self._run("scontrol", "show", "config"))
 
-    def update(self, names: Sequence[str], state: str, reason: str = "") -> None:
-        """Not atomic: after a failure, any of the nodes may have changed."""
-        # scontrol strips one pair of double quotes, so ours protect the reason's own.
-        because = [f'reason="{reason}"'] if reason else []
-        self.run("scontrol", "update", _nodes(names), f"state={state}", *because)
+    def ping(self) -> dict[str, bool]:
+        return parse.parse_ping(self._attempt("scontrol", "ping").stdout)
 
-    def remove(self, names: Sequence[str]) -> None:
-        self.run("scontrol", "delete", _nodes(names))
+    def answers(self) -> bool:
+        """Whether this host's slurmctld does, or else the primary."""
+        with suppress(Failure):
+            controllers = self.ping()
+            return controllers.get(self._host.name, next(iter(controllers.values())))
+        return False
+
+    def partitions_in_use(self) -> set[str]:
+        names = parse.decode(self._run("squeue", "-a", "-h", "-o", "%P"))
+        return set(names.replace(",", " ").split())
+
+    def reservations(self) -> dict[str, Reservation]:
+        return parse.parse_reservations(self._run("scontrol", "-o", "show", "reservation"))
+
+    def own_jobs(self) -> tuple[OwnJob, ...]:
+        """Names are free text, so only users who could harm the cluster anyway are asked about."""
+        which = ["-a", "-h", "-t", "all", "-u", our_users()]
+        return parse.parse_own_jobs(self._run("squeue", *which, "-o", "%A|%T|%n|%r|%j"))
+
+    def check_syntax(self, contents: Mapping[str, str], folder: Path) -> None:
+        """slurmctld has no check-only mode, but every client parses slurm.conf."""
+        with tempfile.TemporaryDirectory(prefix="slurmsync-") as name:
+            stage = Path(name)
+            for file in contents.keys() & {"slurm.conf", "cloud.conf"}:
+                content = contents[file].replace(f"{folder}/cloud.conf", f"{stage}/cloud.conf")
+                (stage / file).write_text(content, errors="surrogateescape")
+            for other in folder.glob("*"):  # The site's own includes.
+                if not (stage / other.name).exists():
+                    (stage / other.name).symlink_to(other)
+            try:
+                self._run("scontrol", "show", "hostnames", "x", SLURM_CONF=f"{stage}/slurm.conf")
+            except Failure as failure:
+                problem = str(failure).replace(f"{stage}/", "")
+                raise Failure(f"Slurm rejects the rendered files: {problem}") from None
 
 
-def _nodes(names: Sequence[str]) -> str:
-    if not names or not all(map(hostlists.is_safe_name, names)):
-        raise Failure(f"refusing to change nodes with these names: {names[:5]!r}")
-    return f"nodename={hostlists.compress(names)}"
+def our_users() -> str:
+    """Cron's passes and an operator's must see and use what the other made."""
+    users = {"root", pwd.getpwuid(os.geteuid()).pw_name}
+    with suppress(KeyError):
+        users.add(pwd.getpwnam("slurm").pw_name)
+    return ",".join(sorted(users))
 
 
 def _title(program: str, arguments: Sequence[str]) -> str:

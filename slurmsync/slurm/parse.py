@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from slurmsync.core.incidents import Job
-from slurmsync.core.model import Node
+from slurmsync.core.model.job import Job, OwnJob, Reservation
+from slurmsync.core.model.node import Node
+from slurmsync.core.model.reason import parse_reason
 from slurmsync.errors import Failure
 
 _RECORD = b"\n\nNodeName="
@@ -18,6 +19,10 @@ _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
 _JOB_IN_FULL = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|(\S*)")
 _JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")
+_RESERVATION = re.compile(
+    r"^ReservationName=(\S+) StartTime=([0-9]+) .*? Nodes=(\S*) .*? Flags=(\S*) ", re.MULTILINE
+)
+_OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
 
 
@@ -74,7 +79,7 @@ def _node(name: str, output: bytes, start: int, end: int) -> Node | None:
     base, flags = _state(state[1])
     reason, reason_time = _reason(text[1]) if text and text[1] else ("", 0)
     slurmd_started = int(started[1]) if started and started[1] else None
-    return Node(name, base, flags, reason, slurmd_started, reason_time)
+    return Node(name, base, flags, parse_reason(reason), slurmd_started, reason_time)
 
 
 @lru_cache(maxsize=1024)
@@ -111,6 +116,23 @@ def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]
         if (job := shape.fullmatch(line)) is None:
             raise unreadable("squeue", line.encode(errors="replace"))
         yield job
+
+
+def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:
+    """Read `squeue -o %A|%T|%n|%r|%j`."""
+    if output and not output.endswith(b"\n"):
+        raise unreadable("squeue", output)
+    return tuple(OwnJob(*fields) for fields in _OWN_JOB.findall(decode(output)))
+
+
+def parse_reservations(output: bytes) -> dict[str, Reservation]:
+    found = _RESERVATION.findall(decode(output))
+    if not (found and output.endswith(b"\n")) and output != b"No reservations in the system\n":
+        raise unreadable("scontrol show reservation", output)
+    return {
+        name: Reservation(int(start), nodes, frozenset(flags.split(",")))
+        for name, start, nodes, flags in found
+    }
 
 
 def parse_config(output: bytes) -> dict[str, str]:

@@ -1,23 +1,16 @@
-"""The holds file. People rely on it, so it is apart from the state and has a spare copy."""
+"""The holds and the pause. People rely on them, so their file stands apart and has a spare."""
 
 import json
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
-from slurmsync.core.holds import ALL, Hold
+from slurmsync.core.model.hold import ALL, NEVER, Hold, Holds
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import short_lock
 from slurmsync.state import rows
 
-_VERSION = 1
-_NEVER = 2**33
-
-
-class Holds(NamedTuple):
-    holds: tuple[Hold, ...] = ()
-    spared: str = ""  # The nodes that we, not the site, added to SuspendExcNodes.
-    version: int = _VERSION
+_VERSION = Holds().version
 
 
 class HoldsFile:
@@ -41,7 +34,7 @@ class HoldsFile:
         except (OSError, ValueError, RecursionError):
             pass
         # Any node may have been held. Nobody asked for a drain, so this hold has no owner.
-        unknown = Hold(ALL, "", "the holds file is unreadable", 0, _NEVER)
+        unknown = Hold(ALL, "", "the holds file is unreadable", 0, NEVER)
         cure = "every node is left alone until `slurmsync release --all`"
         return Holds((unknown,)), f"{problem}; {cure}"
 
@@ -56,12 +49,16 @@ class HoldsFile:
 
 
 def _parse(path: Path) -> Holds | None:
-    if (content := read_if_present(path)) is None:
-        return None
+    content = read_if_present(path)
+    return None if content is None else _decode(content)
+
+
+@lru_cache(maxsize=1)  # The file is read before every step.
+def _decode(content: bytes) -> Holds:
     document = json.loads(content)
     if not isinstance(document, dict) or document.get("version") != _VERSION:
         raise ValueError(f"it is not a holds file of format {_VERSION}")
-    holds: Holds = rows.decode(document, Holds, 0)
+    holds: Holds = rows.decode(document, Holds)
     for hold in holds.holds:
         hold.names()
     return holds

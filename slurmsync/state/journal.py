@@ -1,9 +1,9 @@
-"""JSON Lines that only grow at the end, in two files that together stay below a size."""
+"""JSON Lines that only grow at the end, in files that together stay below a size."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +12,51 @@ from slurmsync.locks import short_lock
 
 
 class Journal:
-    def __init__(self, path: Path, files: Files, most_bytes: int) -> None:
-        self._path, self._older = path, path.with_suffix(".1.jsonl")
-        self._files, self._half = files, most_bytes // 2
+    """Old lines go, except the `lasting` ones, which have a quarter of the space to themselves."""
+
+    def __init__(
+        self, path: Path, files: Files, most_bytes: int, lasting: re.Pattern[bytes] | None = None
+    ) -> None:
+        self.paths = (path.with_suffix(".2.jsonl"), path.with_suffix(".1.jsonl"), path)
+        self._files, self._lasting = files, lasting
+        self._most_kept = most_bytes // 4 if lasting else 0
+        self._most = (most_bytes - self._most_kept) // 2
 
     def append(self, records: Sequence[Mapping[str, Any]]) -> None:
         if not records:
             return
-        content = "".join("\n" + json.dumps(r, separators=(",", ":")) for r in records).encode()
-        if len(content) > self._half:
-            content = content[content.find(b"\n", len(content) - self._half) :]
-        with short_lock(self._path.with_name("lock"), self._files):
-            if self._path.exists() and self._path.stat().st_size + len(content) > self._half:
-                self._path.replace(self._older)
-            with open(self._files.open(self._path, os.O_RDWR | os.O_APPEND), "ab") as file:
-                size = os.fstat(file.fileno()).st_size
-                # A line that a kill cut short must not spoil the next.
-                whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
-                file.write(content[whole:] + b"\n")
+        content, path = "".join(_encode(r) + "\n" for r in records).encode(), self.paths[-1]
+        with short_lock(path.with_name("lock"), self._files):
+            while content:
+                end = content.rfind(b"\n", 0, self._most) + 1 or len(content)
+                if path.exists() and path.stat().st_size + end >= self._most:
+                    self._rotate()
+                with open(self._files.open(path, os.O_RDWR | os.O_APPEND), "ab") as file:
+                    size = os.fstat(file.fileno()).st_size
+                    # A line that a kill cut short must not spoil the next.
+                    whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
+                    file.write(content[:end] if whole else b"\n" + content[:end])
+                    file.flush()
+                    os.fsync(file.fileno())
+                content = content[end:]
 
-    def read(self) -> Iterator[dict[str, Any]]:
-        """Oldest first, without the lines that are damaged."""
-        for path in (self._older, self._path):
-            for line in (read_if_present(path) or b"").splitlines():
-                with suppress(ValueError, RecursionError):
-                    if isinstance(record := json.loads(line), dict):
-                        yield record
+    def _rotate(self) -> None:
+        oldest, older, newest = self.paths
+        if self._lasting and (going := read_if_present(older)) is not None:
+            lines = (line + b"\n" for line in going.splitlines() if self._lasting.search(line))
+            kept = (read_if_present(oldest) or b"") + b"".join(lines)
+            excess = len(kept) - self._most_kept
+            self._files.write(oldest, kept[kept.find(b"\n", excess) + 1 :] if excess > 0 else kept)
+        newest.replace(older)
+
+    def read(self, paths: Iterable[Path] = ()) -> Iterator[Any]:
+        """Oldest first. A line that is not JSON reads as None."""
+        for path in paths or self.paths:
+            for line in filter(None, (read_if_present(path) or b"").splitlines()):
+                try:
+                    yield json.loads(line)
+                except (ValueError, RecursionError):
+                    yield None
+
+
+_encode = json.JSONEncoder(separators=(",", ":")).encode

@@ -1,8 +1,8 @@
 """A textfile for the Prometheus node exporter."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from slurmsync.core.steps import group
+from slurmsync.core.model.step import group
 
 # The type and the help of each metric. A sample is named with its labels: `nodes{status="x"}`.
 METRICS = {
@@ -13,6 +13,7 @@ METRICS = {
     "last_attempt_timestamp_seconds": ("gauge", "When the last pass ended."),
     "last_success_timestamp_seconds": ("gauge", "When a pass last ended with nothing failed."),
     "brake_held_nodes": ("gauge", "Nodes whose step the brake holds."),
+    "paused": ("gauge", "1 while `slurmsync pause` is in force."),
     "resting_nodesets": ("gauge", "Nodesets that rest after failed boots."),
     "needs_person": ("gauge", "Findings that `slurmsync status` lists for a person."),
     "node_recovery_seconds": ("summary", "From noticing a stopped VM to its node's return."),
@@ -28,11 +29,6 @@ def textfile(samples: Mapping[str, float]) -> str:
             lines += [f"# HELP slurmsync_{metric} {summary}", f"# TYPE slurmsync_{metric} {kind}"]
             lines += [f"slurmsync_{name} {round(samples[name], 3)}" for name in names]
     return "\n".join([*lines, ""])
-
-
-def summary(metric: str, seconds: Iterable[float]) -> dict[str, float]:
-    values = list(seconds)
-    return {f"{metric}_sum": sum(values), f"{metric}_count": len(values)}
 
 
 def _metric_of(sample: str) -> str:

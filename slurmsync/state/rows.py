@@ -1,47 +1,87 @@
 """Turns frozen rows into JSON and back.
 
-A field that a file lacks takes its default and one that we do not know is ignored, so a release
-can add fields without a migration.
+A field that a file lacks, or leaves empty, takes its default, and one that we do not know is
+ignored. So a release can add fields without a migration.
 """
 
-import math
-from enum import Enum, EnumMeta
+from collections.abc import Callable, Mapping
+from enum import Enum
+from functools import partial
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Literal, NoReturn, Union, get_args, get_origin
 
-from slurmsync.core.memory import Past
+_Decoder = Callable[[Any], Any]
+_PLAIN = frozenset({str, float, int, bool, type(None)})
 
 
 def encode(value: Any) -> Any:
-    if hasattr(value, "_asdict"):
-        return {name: encode(field) for name, field in value._asdict().items()}
-    if isinstance(value, tuple):
-        return [encode(item) for item in value]
-    return value.name if isinstance(value, Enum) else value
-
-
-def decode(value: Any, shape: Any, now: float) -> Any:
-    """Raises ValueError if the value does not have the shape."""
-    origin = get_origin(shape)
-    if origin in (Union, UnionType):
-        return None if value is None else decode(value, get_args(shape)[0], now)
-    if origin is tuple and isinstance(value, list):
-        return tuple(decode(item, get_args(shape)[0], now) for item in value)
-    if origin is dict and isinstance(value, dict):
-        return {key: decode(item, get_args(shape)[1], now) for key, item in value.items()}
-    if shape in (Past, float) and type(value) in (int, float) and math.isfinite(value):
-        return min(value, now) if shape is Past else value
-    if hasattr(shape, "_fields") and isinstance(value, dict):
-        if missing := set(shape._fields) - set(shape._field_defaults) - set(value):
-            raise ValueError(f"a row lacks {min(missing)}")
-        types = shape.__annotations__
-        return shape(**{key: decode(value[key], types[key], now) for key in value if key in types})
-    if (
-        isinstance(shape, EnumMeta)
-        and isinstance(value, str)
-        and value.upper() in shape.__members__
-    ):
-        return shape[value.upper()]
-    if type(value) is shape:
+    if type(value) in _PLAIN:
         return value
+    if hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(encode, value), strict=True))
+    if isinstance(value, Enum):
+        return value.value if isinstance(value, str) else value.name
+    return [encode(item) for item in (sorted(value) if isinstance(value, frozenset) else value)]
+
+
+def decode(value: Any, shape: Any, fields: Mapping[str, list[str]] | None = None) -> Any:
+    """Raises ValueError if the value lacks the shape. With `fields`, a row is a list of those."""
+    return decoder(shape, fields)(value)
+
+
+def decoder(shape: Any, fields: Mapping[str, list[str]] | None = None) -> _Decoder:
+    origin, shape = get_origin(shape), getattr(shape, "__supertype__", shape)
+    if origin is Literal:
+        return lambda value: value if value in get_args(shape) else _wrong(value)
+    if origin:
+        item = decoder(get_args(shape)[1 if origin is Mapping else 0], fields)
+        if origin in (Union, UnionType):
+            return lambda value: None if value is None else item(value)
+        if origin is Mapping:
+            return lambda value: {key: item(each) for key, each in _a(dict, value).items()}
+        return lambda value: origin(map(item, _a(list, value)))
+    if hasattr(shape, "_fields"):
+        return _row_decoder(shape, fields)
+    if issubclass(shape, Enum):
+        members = {encode(member).upper(): member for member in shape}
+        return lambda value: (
+            found if (found := members.get(str(value).upper())) is not None else _wrong(value)
+        )
+    if shape is float:
+        return lambda value: (
+            value if type(value) in (int, float) and abs(value) < 1e15 else _wrong(value)
+        )
+    return partial(_a, shape)
+
+
+def _row_decoder(shape: Any, fields: Mapping[str, list[str]] | None) -> _Decoder:
+    decoders = {name: decoder(kind, fields) for name, kind in shape.__annotations__.items()}
+    optional = shape._field_defaults
+
+    def row(value: Any) -> Any:
+        pairs = (
+            zip(fields[shape.__name__], _a(list, value), strict=True)
+            if fields
+            else _a(dict, value).items()
+        )
+        known = {
+            k: decoders[k](v)
+            for k, v in pairs
+            if k in decoders and (v != "" or k not in optional or fields)
+        }
+        try:
+            return shape(**known)
+        except TypeError:
+            raise ValueError(
+                f"a row lacks {min(decoders.keys() - optional - known.keys())}"
+            ) from None
+
+    return row
+
+
+def _a(kind: type, value: Any) -> Any:
+    return value if type(value) is kind else _wrong(value)
+
+
+def _wrong(value: Any) -> NoReturn:
     raise ValueError(f"unexpected value {value!r:.40}")

@@ -6,7 +6,7 @@ from slurmsync.emulator.slurm import InvalidState
 from tests.soak.faults import Faults
 from tests.soak.process import Process
 from tests.soak.site import FEWEST, HOME_ZONES, MOST, SLICE
-from tests.soak.world import is_live
+from tests.soak.world import Until, is_live
 
 _FOR_GOOD = 30 * 86400
 
@@ -133,7 +133,7 @@ def person_holds(world):
     lasting = (name for name in world.our_nodes() if int(name.rpartition("-")[2]) < FEWEST)
     for name in _some(world, lasting):
         seconds = world.random.choice([300, 900, _FOR_GOOD])
-        world.holds[name] = world.clock.now() + world.skew + seconds
+        world.holds[name] = Until(world.clock.now() + seconds, world.skew)
         Process(world, Faults(world)).execute("hold", name, "--for", str(seconds), "--why", "tests")
 
 
@@ -146,7 +146,7 @@ def person_releases(world):
 def end_short_holds(world):
     """One that was made while the clock was ahead would last for hours."""
     far = world.clock.now() + _FOR_GOOD / 2
-    world.holds = {name: until for name, until in world.holds.items() if until > far}
+    world.holds = {name: until for name, until in world.holds.items() if until.truly > far}
     others = (name for name in world.our_nodes() if name not in world.holds)
     Process(world, Faults(world)).execute("release", *others)
 

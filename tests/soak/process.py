@@ -7,9 +7,10 @@ import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from email.utils import formatdate
 from functools import cache
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-from slurmsync.cli import hold, sync
+from slurmsync.cli import hold, pause, sync
 from slurmsync.cli.arguments import parse_arguments
 from slurmsync.clock import Clock
 from slurmsync.emulator.compute import ZONES
@@ -25,6 +26,7 @@ from tests.soak.record import Violation
 
 _ENVIRON = environ("127.0.0.1:9") | {"SUDO_USER": "ada"}
 _REFUSALS = {"rate limit": (403, "rateLimitExceeded"), "server error": (503, "backendError")}
+_COMMANDS = {"sync": sync, "hold": hold, "release": hold, "pause": pause, "unpause": pause}
 _parse = cache(parse_arguments)  # Building the parser takes a sixth of a small pass.
 
 
@@ -62,7 +64,7 @@ class Process(WorldHost):
         self.world.note(" ".join(["slurmsync", *arguments]))
         try:
             with redirect_stdout(said), redirect_stderr(said), disk.running(self):
-                (sync if parsed.command == "sync" else hold).run(parsed, self)
+                _COMMANDS[parsed.command].run(parsed, self)
         except (Killed, Failure, OSError):  # The last two are exit status 1.
             pass
         except Exception:
@@ -73,10 +75,10 @@ class Process(WorldHost):
 
     def start(self, work):
         """A thread may finish before or after whatever runs beside it."""
-        task = super().start(work)
+        start = super().start
         if self.world.random.random() < 0.5:
-            task.run()
-        return task
+            return start(work)
+        return SimpleNamespace(result=lambda: start(work).result())
 
     def touches_file(self, name, grows):
         fault = self._faults.for_file(grows)

@@ -1,5 +1,7 @@
 """The emulator's world, with slow and fallible power programs, and a note of who did what."""
 
+from typing import NamedTuple
+
 from slurmsync.emulator.slurm import ACTIVE, Node
 from slurmsync.emulator.world import World
 from tests.soak.site import HOME_ZONES, SLICE, node_names
@@ -11,12 +13,17 @@ def is_live(job):
     return job.state in (*ACTIVE, "PENDING")
 
 
+class Until(NamedTuple):
+    truly: float
+    skew: float  # The controller's, when this was set.
+
+
 class SoakWorld(World):
     def __init__(self, site, random, record):
         super().__init__(site.config)
         self.site, self.random, self.record = site, random, record
         self.skew = 0.0  # How far the controller's clock is ahead.
-        self.holds = {}  # When each node's ends, by the controller's clock.
+        self.holds = {}  # Until when each node is held.
         self.drainers = {}  # Who last drained each node.
         self.downs_by_people = {}  # Their reasons.
         self.stopped_by_people = {}  # When, by instance id.
@@ -69,8 +76,12 @@ class SoakWorld(World):
         self.skew = skew
 
     def held(self):
-        now = self.clock.now() + self.skew
-        self.holds = {name: until for name, until in self.holds.items() if until > now}
+        """A hold ends only once it has lasted its time by both clocks."""
+        self.holds = {
+            name: until
+            for name, until in self.holds.items()
+            if until.truly > self.clock.now() + min(0, self.skew - until.skew)
+        }
         return frozenset(self.holds)
 
     def our_nodes(self):

@@ -44,3 +44,30 @@ def renderable(site, size, slurm_conf="ClusterName={name}\ninclude cloud.conf\n"
         "cgroup_conf_tpl": "# none\n",
         **more,
     }
+
+
+def apply_first_config(site, size=8):
+    """Afterwards the model's controller reads the config at each restart, as a real one would."""
+
+    def reload():
+        config = yaml.safe_load(site.config_path.read_text())
+        size = config["nodeset"]["n"]["node_count_dynamic_max"]
+        size += config["nodeset"]["n"]["node_count_static"]
+        for name in [name for name in site.slurm.nodes if int(name.rpartition("-")[2]) >= size]:
+            del site.slurm.nodes[name]
+            for job in site.slurm.jobs.values():
+                if name in job.nodes and job.state == "RUNNING":
+                    site.slurm.end(job, "NODE_FAIL")
+        site.world.define_nodes(config)
+        return "Fatal" not in (site.folder / "etc/slurm.conf").read_text()
+
+    publish(site, renderable(site, size))
+    site.commands.reload = reload
+    assert site.run() == (0, "", "")
+    site.commands.history.clear()
+    site.cloud.calls.clear()
+    return site
+
+
+def restarts(site):
+    return [argv[-1] for argv in site.commands.history if "restart" in argv]

@@ -4,8 +4,8 @@ import copy
 import json
 
 from slurmsync.config.section import Section
-from slurmsync.duties.context import Context, Options
 from slurmsync.duties.reconfigure.render_files import render_files, render_topology
+from slurmsync.engine.session import Options, Session
 from slurmsync.host import Finished
 from tests.support.site import sample_config
 
@@ -79,18 +79,18 @@ class Renderer:
             section = section.setdefault(key, {})
         section[last] = value
 
-    def context(self):
-        return Context(self.site.host, Options(str(self.site.config_path)))
+    def readers(self):
+        return Session(self.site.host, Options(str(self.site.config_path))).readers
 
-    def render(self, hosts=None, context=None):
+    def render(self, hosts=None, readers=None):
         config = Section(self.config, "new.yaml")
-        return render_files(context or self.context(), config, self.split, self.etc, hosts or {})
+        return render_files(readers or self.readers(), config, self.split, self.etc, hosts or {})
 
     def files(self, hosts=None):
         return {file.name: file.content for file in self.render(hosts).files}
 
     def topology(self, hosts):
-        return render_topology(self.context(), Section(self.config, "new.yaml"), hosts)
+        return render_topology(self.readers(), Section(self.config, "new.yaml"), hosts)
 
     def line(self, start, name="cloud.conf"):
         """The one line that starts so, or "" if there is none."""

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import yaml
@@ -83,6 +84,15 @@ class Site:
     def sync(self, *arguments):
         return self.run("--json", *arguments)
 
+    def history(self, *arguments):
+        """Such as [("delete", "c-n-0", "requested")]."""
+        lines = self.run("history", "--json", *arguments).json["history"]
+        return [(line["action"], line["name"], line["outcome"]) for line in lines]
+
+    def files(self, folder="."):
+        paths = (self.folder / folder).rglob("*")
+        return {path: path.read_bytes() for path in paths if path.is_file()}
+
     def vm(self, name):
         return self.compute.find(name)
 
@@ -123,6 +133,13 @@ class ModelSite(Site):
             results.append(self.sync())
             self.world.advance(60)
         return results
+
+    def put_clock_ahead(self, seconds):
+        """Of Google's."""
+        clock = self.world.clock
+        self.host.clock = SimpleNamespace(
+            now=lambda: clock.now() + seconds, monotonic=clock.monotonic, sleep=clock.sleep
+        )
 
     def writes(self):
         return len(self.cloud.mutations()) + len(self.commands.updates())

@@ -9,8 +9,10 @@ from slurmsync.config import layouts
 from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import MAX_BYTES, parse_yaml
-from slurmsync.core.cluster import Cluster
-from slurmsync.duties.context import Context
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.orders import File
+from slurmsync.core.model.step import Action, Step, Topic
+from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.bucket import Bucket
 from slurmsync.gcp.metadata import read_metadata, read_path
@@ -24,38 +26,39 @@ class Fetched(NamedTuple):
     hash: str
 
 
-def fetch_config(context: Context, bucket: Bucket) -> Fetched:
+def fetch_config(readers: Readers, bucket: Bucket) -> Fetched:
     """Raises UsageError for a config that is wrong or half-written."""
     config = layouts.load(_read(bucket, layouts.MAIN), f"{bucket.path}/{layouts.MAIN}")
     if split := layouts.is_split(config):
         parts = {name: _read(bucket, name) for name in layouts.parts_among(bucket.blobs)}
         config = layouts.join(config, parts, bucket.path)
         if config.get("controller_network_attachment"):
-            config["slurm_control_addr"] = _attached_address(context, bucket)
-    config = layouts.fill_defaults(config, split, context.metadata.control_dns)
+            config["slurm_control_addr"] = _attached_address(readers, bucket)
+    config = layouts.fill_defaults(config, split, readers.metadata.control_dns)
     content = yaml.safe_dump(config, encoding="utf-8", allow_unicode=True, sort_keys=False)
     # Read back, so that what is checked is what will be saved.
     section = Section(parse_yaml(content, bucket.path), bucket.path)
-    layouts.check_whole(section, context.metadata.login_group if split else "")
+    layouts.check_whole(section, readers.metadata.login_group if split else "")
     checksums = {name: blob.checksum for name, blob in bucket.blobs.items()}
-    digest = layouts.config_hash(checksums, split, context.metadata.role == "controller")
+    digest = layouts.config_hash(checksums, split, readers.metadata.role == "controller")
     return Fetched(content, section, parse_cluster(section), split, digest)
 
 
-def stand_in_for_missing_config(context: Context) -> None:
+def stand_in_for_missing_config(readers: Readers) -> list[Step]:
     """Use the bucket's config for now. Reconfiguring saves it, once it has been rendered."""
-    missing = f"{context.config_path}: there is no such file"
-    context.cluster = Cluster("", {})
+    missing = f"{readers.installation.config_path}: there is no such file"
+    readers.cluster = Cluster("", {})
     try:
-        read_metadata(context.transport, timeout=1)  # Off Google, say so without retrying.
-        if (bucket := context.bucket) is None:
+        read_metadata(readers.transport, timeout=1)  # Off Google, say so without retrying.
+        if (bucket := readers.bucket) is None:
             raise Failure("no bucket could be listed")
-        fetched = fetch_config(context, bucket)
+        fetched = fetch_config(readers, bucket)
     except Failure as failure:
         raise UsageError(f"{missing}, and it cannot be fetched: {failure}") from None
-    context.adopt(fetched.cluster)
-    if fetched.cluster.hybrid and not context.dry_run:  # Those never reconfigure.
-        context.files.write(context.config_path, fetched.content)
+    readers.adopt(fetched.cluster)
+    path, file = str(readers.installation.config_path), File(fetched.content, 0o600)
+    step = Step(Action.WRITE, path, Topic.RECONFIGURE, "there is no local config", order=file)
+    return [step] if fetched.cluster.hybrid else []  # Those never reconfigure.
 
 
 def _read(bucket: Bucket, name: str) -> bytes:
@@ -66,13 +69,13 @@ def _read(bucket: Bucket, name: str) -> bytes:
     return bucket.read(name)
 
 
-def _attached_address(context: Context, bucket: Bucket) -> Any:
-    if context.metadata.role != "controller":
+def _attached_address(readers: Readers, bucket: Bucket) -> Any:
+    if readers.metadata.role != "controller":
         source = f"{bucket.path}/{layouts.CONTROLLER_ADDRESS}"
         section = Section(layouts.load(_read(bucket, layouts.CONTROLLER_ADDRESS), source), source)
         return section.matching("slurm_control_addr", r"\S+", "an address")
     try:
-        interfaces = read_path(context.transport, "instance/network-interfaces/?recursive=true")
+        interfaces = read_path(readers.transport, "instance/network-interfaces/?recursive=true")
         return json.loads(interfaces)[-1]["ip"]
     except (ValueError, LookupError, TypeError):
         raise Failure("metadata names no address for the controller's attachment") from None

@@ -7,18 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from slurmsync.config.blueprint import parse_blueprint, parse_plain_nodesets
 from slurmsync.config.section import Section
+from slurmsync.config.spec import parse_plain_nodesets, parse_spec
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.duties.context import Context
+from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp import catalog
 from slurmsync.log import log
-from slurmsync.render.blueprint import Blueprint, Nodes, Template
 from slurmsync.render.facts import Database, Fabric, Facts, Programs
 from slurmsync.render.files import SlurmFile, slurm_files, topology_file
 from slurmsync.render.installed import keep_sizes
 from slurmsync.render.sizes import Size, size_of
+from slurmsync.render.spec import Nodes, SlurmSpec, Template
 from slurmsync.render.templates import template
 
 _PASSWORD = re.compile(r"^[ \t]*StoragePass[ \t]*=[ \t]*(\S.*?)\s*$", re.IGNORECASE | re.MULTILINE)
@@ -30,75 +30,74 @@ class Rendered(NamedTuple):
 
 
 def render_files(
-    context: Context, config: Section, split: bool, folder: Path, physical_hosts: Mapping[str, str]
+    readers: Readers, config: Section, split: bool, folder: Path, physical_hosts: Mapping[str, str]
 ) -> Rendered:
-    """`config` is the new one; the previous one is still at the context's path."""
-    blueprint = parse_blueprint(config, split)
-    since_25_05 = split and context.slurm.version() >= (25, 5)
-    controllers = blueprint.controllers
+    """`config` is the new one; the previous one is still at the installation's path."""
+    spec = parse_spec(config, split)
+    since_25_05 = split and readers.slurm.version() >= (25, 5)
+    controllers = spec.controllers
     names = filter(None, [controllers.host, controllers.backup] if split else [])
     facts = Facts(
         since_25_05,
-        programs=_programs(context, blueprint, folder, since_25_05),
-        sizes=_sizes(context, blueprint, folder),
-        fabric=_fabric(context, blueprint, physical_hosts),
-        database=_database(context, blueprint),
-        full_name="" if controllers.address else context.host.full_name(),
-        addresses={name: context.host.address_of(name) for name in names},
+        programs=_programs(readers, spec, folder, since_25_05),
+        sizes=_sizes(readers, spec, folder),
+        fabric=_fabric(readers, spec, physical_hosts),
+        database=_database(readers, spec),
+        full_name="" if controllers.address else readers.host.full_name(),
+        addresses={name: readers.host.address_of(name) for name in names},
     )
-    files = slurm_files(blueprint, facts)
+    files = slurm_files(spec, facts)
     return Rendered(files, _secrets(facts.database, files, folder))
 
 
 def render_topology(
-    context: Context, config: Section, physical_hosts: Mapping[str, str]
+    readers: Readers, config: Section, physical_hosts: Mapping[str, str]
 ) -> SlurmFile | None:
     """The split layout's topology file alone."""
-    blueprint = parse_blueprint(config, split=True)
-    if not blueprint.plain:
+    spec = parse_spec(config, split=True)
+    if not spec.plain:
         return None
-    fabric = _fabric(context, blueprint, physical_hosts)
-    return topology_file(blueprint, fabric, context.slurm.version() >= (25, 5))
+    fabric = _fabric(readers, spec, physical_hosts)
+    return topology_file(spec, fabric, readers.slurm.version() >= (25, 5))
 
 
-def _project(context: Context, blueprint: Blueprint) -> str:
-    return blueprint.project or context.google.project
+def _project(readers: Readers, spec: SlurmSpec) -> str:
+    return spec.project or readers.google.project
 
 
-def _sizes(context: Context, blueprint: Blueprint, folder: Path) -> dict[str, Size]:
-    if not blueprint.plain:
+def _sizes(readers: Readers, spec: SlurmSpec, folder: Path) -> dict[str, Size]:
+    if not spec.plain:
         return {}
-    links = [nodes.instance_template for nodes in blueprint.plain]
-    hardware = catalog.read_hardware(context.google, _project(context, blueprint), links)
+    links = [nodes.instance_template for nodes in spec.plain]
+    hardware = catalog.read_hardware(readers.google, _project(readers, spec), links)
     sizes = {
-        nodes.name: size_of(hardware[nodes.instance_template], blueprint.split)
-        for nodes in blueprint.plain
+        nodes.name: size_of(hardware[nodes.instance_template], spec.split) for nodes in spec.plain
     }
-    return keep_sizes(sizes, blueprint.plain, _previous(context), _read(folder / "cloud.conf"))
+    return keep_sizes(sizes, spec.plain, _previous(readers), _read(folder / "cloud.conf"))
 
 
-def _previous(context: Context) -> list[Nodes]:
-    path = context.config_path
+def _previous(readers: Readers) -> list[Nodes]:
+    path = readers.installation.config_path
     try:
         return parse_plain_nodesets(Section(read_yaml(path), str(path)))
     except UsageError:
         return []
 
 
-def _fabric(context: Context, blueprint: Blueprint, physical_hosts: Mapping[str, str]) -> Fabric:
-    types = {(nodes.zone, nodes.tpu_type) for nodes in blueprint.tpus if not nodes.tpu_topology}
+def _fabric(readers: Readers, spec: SlurmSpec, physical_hosts: Mapping[str, str]) -> Fabric:
+    types = {(nodes.zone, nodes.tpu_type) for nodes in spec.tpus if not nodes.tpu_topology}
     found = {
-        key: catalog.read_tpu_topology(context.google, _project(context, blueprint), *key)
+        key: catalog.read_tpu_topology(readers.google, _project(readers, spec), *key)
         for key in sorted(types)
     }
-    topologies = {n.name: n.tpu_topology or found[n.zone, n.tpu_type] for n in blueprint.tpus}
+    topologies = {n.name: n.tpu_topology or found[n.zone, n.tpu_type] for n in spec.tpus}
     return Fabric(physical_hosts, topologies)
 
 
-def _database(context: Context, blueprint: Blueprint) -> Database:
-    if not blueprint.cloud_sql:
+def _database(readers: Readers, spec: SlurmSpec) -> Database:
+    if not spec.cloud_sql:
         return Database()
-    return catalog.read_database(context.google, _project(context, blueprint), blueprint.name)
+    return catalog.read_database(readers.google, _project(readers, spec), spec.name)
 
 
 def _secrets(database: Database, files: list[SlurmFile], folder: Path) -> tuple[str, ...]:
@@ -110,36 +109,36 @@ def _secrets(database: Database, files: list[SlurmFile], folder: Path) -> tuple[
     return tuple(sorted(passwords, key=lambda password: (-len(password), password)))
 
 
-def _programs(context: Context, blueprint: Blueprint, folder: Path, since_25_05: bool) -> Programs:
-    scripts = Path(blueprint.install_dir or context.config_path.parent)
-    job_submit = _job_submit(scripts) if since_25_05 and blueprint.uses_tpus else None
+def _programs(readers: Readers, spec: SlurmSpec, folder: Path, since_25_05: bool) -> Programs:
+    scripts = Path(spec.install_dir or readers.installation.config_path.parent)
+    job_submit = _job_submit(scripts) if since_25_05 and spec.uses_tpus else None
     lua = folder / "job_submit.lua"
     return Programs(
         scripts_dir=str(scripts),
-        resume=_power_program(blueprint, scripts, "resume"),
-        suspend=_power_program(blueprint, scripts, "suspend"),
-        hooks=_hooks(blueprint, context.scripts_dir),
+        resume=_power_program(spec, scripts, "resume"),
+        suspend=_power_program(spec, scripts, "suspend"),
+        hooks=_hooks(spec, readers.installation.scripts_dir),
         job_submit=job_submit,
-        has_job_submit=blueprint.uses_tpus and bool(job_submit or _if_there(lua)),
+        has_job_submit=spec.uses_tpus and bool(job_submit or _if_there(lua)),
     )
 
 
-def _power_program(blueprint: Blueprint, scripts: Path, verb: str) -> str:
+def _power_program(spec: SlurmSpec, scripts: Path, verb: str) -> str:
     # The wrappers came partway through the life of the split layout.
     names = [f"{verb}_wrapper.sh", f"{verb}.py"]
-    for name in names if blueprint.split else reversed(names):
+    for name in names if spec.split else reversed(names):
         if os.path.isfile(scripts / name):
             return str(scripts / name)
     problem = f"{scripts} has neither {' nor '.join(names)}, so Slurm could not {verb} a node"
-    raise UsageError(f"{blueprint.source}: install_dir: {problem}")
+    raise UsageError(f"{spec.source}: install_dir: {problem}")
 
 
-def _hooks(blueprint: Blueprint, custom_scripts: Path) -> dict[str, str]:
+def _hooks(spec: SlurmSpec, custom_scripts: Path) -> dict[str, str]:
     hooks = {}
     for hook in ("prolog", "epilog"):
-        if hook in blueprint.hooks:
+        if hook in spec.hooks:
             hooks[hook.title()] = f"{custom_scripts}/{hook}.d/*"
-        if blueprint.split and f"task_{hook}" in blueprint.hooks:
+        if spec.split and f"task_{hook}" in spec.hooks:
             # Slurm takes no pattern here, so the cluster's setup installs one that runs the rest.
             runner = custom_scripts / f"task_{hook}.d" / f"task-{hook}"
             hooks[f"Task{hook.title()}"] = _if_there(runner)

@@ -11,9 +11,8 @@ import tempfile
 from pathlib import Path
 
 import slurmsync
-from slurmsync.config.cluster import read_cluster
+from slurmsync.config.cluster import Cluster, read_cluster
 from slurmsync.config.settings import read_settings
-from slurmsync.core.cluster import Cluster
 from slurmsync.errors import UsageError
 
 

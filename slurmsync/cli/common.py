@@ -1,0 +1,68 @@
+"""What the commands around a pass share: their session, and their NODES argument."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from slurmsync.config.settings import did_you_mean
+from slurmsync.core import hostlists
+from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.situation import Situation
+from slurmsync.duties.nodes import read_both_sides
+from slurmsync.engine.session import Options, Session
+from slurmsync.errors import UsageError
+from slurmsync.host import Host
+from slurmsync.log import to_console
+
+
+@contextmanager
+def open_session(arguments: Namespace, host: Host, *, read_only: bool = True) -> Iterator[Session]:
+    """Takes no lock. The command says what went wrong itself, so the log is shown on request."""
+    debug, traces = arguments.debug, arguments.trace_api
+    details = to_console(actions=False, debug=debug, traces=traces, keep_stdout=True)
+    with details if debug or traces else nullcontext():
+        session = Session(host, Options(arguments.config, arguments.settings, dry_run=read_only))
+        if session.dry_run and not read_only:
+            raise UsageError(
+                "slurmsync is only a shadow here, and cannot hold or pause the original"
+            )
+        yield session
+
+
+def names_in(session: Session, words: Sequence[str]) -> list[str]:
+    """Each word is a nodeset or a hostlist."""
+    cluster, names = session.readers.cluster, list[str]()
+    for word in words:
+        if (nodeset := cluster.nodesets.get(word)) is None:
+            try:
+                names += (name.partition(".")[0] for name in hostlists.expand(word))
+            except ValueError as error:
+                raise UsageError(str(error)) from None
+        elif nodeset.kind is Kind.DYN:
+            registered = session.readers.slurm.nodes().nodes
+            names += (name for name in registered if cluster.locate(name).nodeset == nodeset)
+        else:
+            names += cluster.node_names(nodeset)
+        if len(names) > hostlists.MOST_NAMES:
+            raise UsageError(f"these name more than {hostlists.MOST_NAMES:,} nodes")
+    if not names:
+        raise UsageError(f"{' '.join(words)!r} names no node")
+    for name in names:
+        if not (name.startswith(f"{cluster.name}-") and hostlists.is_safe_name(name)):
+            hint = did_you_mean(name, cluster.nodesets)
+            raise UsageError(f"{name!r} is not a node or nodeset of cluster {cluster.name}{hint}")
+    return list(dict.fromkeys(names))
+
+
+def look(session: Session) -> Situation:
+    """Both sides, with nothing decided."""
+    return Situation(
+        read_both_sides(session.readers, session.observe(), session.memory), session.memory
+    )
+
+
+def require_known(names: Sequence[str], situation: Situation) -> None:
+    known = situation.names()
+    if unknown := [n for n in names if n not in known and not situation.cluster.locate(n).defined]:
+        nodes = hostlists.abridge(unknown, 200)
+        raise UsageError(f"{nodes}: not in the config, in Slurm or in the cloud")

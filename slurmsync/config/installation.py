@@ -1,0 +1,50 @@
+"""Where the config, our settings and our files are."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from slurmsync.config.settings import read_settings
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.settings import Settings
+from slurmsync.errors import UsageError
+
+DEFAULT_CONFIG = "/slurm/scripts/config.yaml"
+
+
+class Installation(NamedTuple):
+    config_path: Path
+    settings: Settings
+
+    def path(self, name: str) -> Path:
+        """A relative path in a setting starts at the config's folder."""
+        return self.config_path.parent / name
+
+    @property
+    def state_dir(self) -> Path:
+        return self.path(self.settings.state_dir)
+
+    @property
+    def scripts_dir(self) -> Path:
+        return self.path(self.settings.custom_scripts_dir)
+
+    @property
+    def hash_path(self) -> Path:
+        return self.path(".config.hash")
+
+    def log_path(self, cluster: Cluster) -> Path:
+        return self.path(self.settings.log_file or f"{cluster.log_dir}/slurmsync.log")
+
+
+def find_installation(
+    config: str | None, settings: str | None, environ: Mapping[str, str]
+) -> Installation:
+    path = Path(config or environ.get("SLURM_CONFIG_YAML") or DEFAULT_CONFIG).absolute()
+    try:
+        path.parent.stat()
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read it: {error.strerror}") from None
+    named = settings or environ.get("SLURMSYNC_SETTINGS")
+    return Installation(
+        path, read_settings(Path(named or path.parent / "slurmsync.yaml"), bool(named))
+    )

@@ -1,0 +1,48 @@
+"""The one decision. A pass, a dry run, `status`, `explain` and `replay` all come through here."""
+
+from collections.abc import Callable
+
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.observation import Duty, Observation
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.plans import (
+    checks,
+    deletes,
+    holds,
+    jobs,
+    maintenance,
+    nodes,
+    placement,
+    topology,
+)
+from slurmsync.core.safety import brake, clocks, guards
+
+PLANS: dict[Duty, Callable[[Situation], Decision]] = {
+    Duty.NODES: nodes.plan,
+    Duty.JOBS: jobs.plan,
+    Duty.HOLDS: holds.plan,
+    Duty.PLACEMENT: placement.plan,
+    Duty.MAINTENANCE: maintenance.plan,
+    Duty.CHECKS: checks.plan,
+    Duty.DELETES: deletes.plan,
+    Duty.TOPOLOGY: topology.plan,
+}
+
+
+def decide(observation: Observation, memory: Memory) -> Decision:
+    decision = Decision(memory)
+    for duty in observation.duties:
+        decision = decision.then(decide_for(duty, observation, decision))
+    return decision
+
+
+def decide_for(duty: Duty, observation: Observation, so_far: Decision) -> Decision:
+    """One duty's part. A pass acts on each part before it reads for the next."""
+    memory = clocks.steady(so_far.memory, observation.now, observation.skew)
+    situation = Situation(observation, memory, so_far.steps)
+    part = PLANS[duty](situation)
+    steps = guards.hands_off(part.steps, situation.holds, situation.pause)
+    if duty is not Duty.NODES:  # Only a verdict carries a risk.
+        return part._replace(steps=steps)
+    return part._replace(steps=[]).then(brake.apply(steps, situation.knowing(part.memory)))

@@ -1,0 +1,1 @@
+"""What slurmsync knows, as frozen values."""

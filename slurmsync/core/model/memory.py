@@ -1,0 +1,186 @@
+"""What one pass leaves for the next. These names and fields are the state file's format."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple, NewType
+
+from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.step import Action, Risk, Topic
+
+# The start of a timer, by this host's clock. If a clock jumps, these are moved along with it.
+Past = NewType("Past", float)
+
+
+class Operation(NamedTuple):
+    """A request to the cloud that is not yet known to have worked."""
+
+    action: Action
+    id: str  # Empty from just before it is sent until the cloud has accepted it.
+    location: str
+    target_id: str
+    sent: Past
+    topic: Topic = Topic.PLACEMENT
+    why: str = ""
+    finished: bool = False  # By the cloud's account; the result is still to be seen.
+    last_start: float | None = None  # The machine's, when the request was sent.
+    error: str = ""
+
+
+class Retry(NamedTuple):
+    """The failures of one action on one thing."""
+
+    action: Action
+    target_id: str
+    at: Past
+    failures: int = 0
+    refusals: int = 0  # Those that a new machine might not meet.
+    fault: Fault = Fault.PASSING
+    error: str = ""
+
+
+class Spent(NamedTuple):
+    """Steps of one pass that count against the brake."""
+
+    risk: Risk
+    at: Past
+    steps: int
+    cluster_size: int
+
+
+class Sighting(NamedTuple):
+    """Since when something has been seen, in every pass."""
+
+    what: str
+    since: Past
+
+
+def sighted(earlier: Sighting | None, what: str, now: Past) -> Sighting:
+    return earlier if earlier and earlier.what == what else Sighting(what, now)
+
+
+class Notice(NamedTuple):
+    """Something that needs a person, who is told once."""
+
+    duty: str
+    names: tuple[str, ...]
+    since: float
+
+
+class Loss(NamedTuple):
+    """Why one run of a machine ended."""
+
+    run: str
+    noticed: Past
+    cause: Cause = Cause.UNKNOWN
+    happened: float | None = None
+    user: str = ""
+
+
+class Boot(NamedTuple):
+    booting: bool
+    failed: float | None = None  # The time on the reason that was counted as its failure.
+
+
+class Tally(NamedTuple):
+    """The boots of one nodeset that ended between two passes."""
+
+    at: Past
+    worked: int
+    failed: int
+    cause: str = ""
+
+
+class Rest(NamedTuple):
+    since: Past
+    rounds: int
+    cause: str
+    probe: str = ""  # The one node that is open again.
+    probing: Past | None = None
+    reopened: Past | None = None
+
+
+class IncidentState(str, Enum):
+    RECOVERING = "recovering"
+    RECOVERED = "recovered"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+class Incident(NamedTuple):
+    job: str
+    user: str
+    began: float
+    lost: float  # The last time.
+    state: IncidentState = IncidentState.RECOVERING
+    cause: str = ""
+    nodes: str = ""
+    lost_nodes: str = ""
+    run_started: float = 0
+    recoveries: int = 0
+    seconds_to_run_again: float = 0  # Over all its recoveries.
+    node_hours_lost: float = 0
+    slurm_state: str = ""
+    ended: float | None = None
+    ended_without_running: bool = False
+
+
+class Maintenance(NamedTuple):
+    """A notice that stands."""
+
+    target_id: str
+    last_start: float | None
+    submitted: bool = False
+
+
+class Heartbeat(NamedTuple):
+    attempted: float
+    succeeded: float | None
+    problems: tuple[str, ...] = ()
+
+
+class Clocks(NamedTuple):
+    """As of the last pass."""
+
+    at: float
+    skew: float = 0
+    looked: Past | None = None  # At the nodes.
+    gap: float = 0  # Between the last two looks.
+
+
+class Memory(NamedTuple):
+    """Tables of rows. Two runs that change different rows never conflict."""
+
+    operations: Mapping[str, Operation] = {}  # By machine, like the next.
+    retries: Mapping[str, Retry] = {}
+    policy_operations: Mapping[str, Operation] = {}  # By policy, like the next.
+    policy_retries: Mapping[str, Retry] = {}
+    config_failures: Mapping[str, Retry] = {}  # By the config's hash.
+    spent: Mapping[str, Spent] = {}
+    notices: Mapping[str, Notice] = {}  # By their text.
+    braked: Mapping[str, Sighting] = {}  # By node, like the next eight.
+    losses: Mapping[str, Loss] = {}
+    drained: Mapping[str, str] = {}  # The reason of each drain of ours.
+    troubles: Mapping[str, Sighting] = {}
+    boots: Mapping[str, Boot] = {}
+    comebacks: Mapping[str, tuple[Past, ...]] = {}
+    repairs: Mapping[str, Operation] = {}  # Once one has finished, `sent` is when it did.
+    maintenance: Mapping[str, Maintenance] = {}
+    checks: Mapping[str, Sighting] = {}
+    tallies: Mapping[str, tuple[Tally, ...]] = {}  # By nodeset, like the next.
+    rests: Mapping[str, Rest] = {}
+    incidents: Mapping[str, Incident] = {}  # By job, until it ends.
+    in_use: Mapping[str, bool] = {}  # The maintenance duties that may have left something behind.
+    zone_sizes: Mapping[str, int] = {}  # How many VMs the last listing found in each.
+    unsuspendable: Mapping[str, Past] = {}  # One row: SuspendExcStates, and when it was read.
+    topology: Mapping[str, Past] = {}  # One row, "tried".
+    clocks: Mapping[str, Clocks] = {}  # One row, "last", like the next.
+    heartbeat: Mapping[str, Heartbeat] = {}
+    totals: Mapping[str, float] = {}  # The metrics' counters.
+
+
+def counted(totals: Mapping[str, float], metric: str, seconds: list[float]) -> dict[str, float]:
+    """The totals, with these added to a summary."""
+    more = {f"{metric}_sum": sum(seconds), f"{metric}_count": len(seconds)} if seconds else {}
+    return {**totals, **{name: totals.get(name, 0) + more[name] for name in more}}

@@ -1,0 +1,114 @@
+"""All that a decision may rest on, besides memory. Encoded, it is a pass's record."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.faults import Error
+from slurmsync.core.model.hold import Holds
+from slurmsync.core.model.job import Job, OwnJob, Reservation
+from slurmsync.core.model.machine import Cause, Machine
+from slurmsync.core.model.node import Node
+from slurmsync.core.model.settings import Settings
+
+
+class Duty(str, Enum):
+    UNFINISHED = "interrupted reconfigure"
+    SCRIPTS = "scripts"
+    RECONFIGURE = "reconfigure"
+    NODES = "nodes"
+    JOBS = "jobs"
+    HOLDS = "holds"
+    PLACEMENT = "placement"
+    MAINTENANCE = "maintenance"
+    CHECKS = "checks"
+    DELETES = "deletes"
+    TOPOLOGY = "topology"
+
+
+class Snapshot(NamedTuple):
+    """Both sides at one moment, by short name, with the gaps in what could be read."""
+
+    nodes: Mapping[str, Node] = {}
+    machines: Mapping[str, Machine] = {}
+    zones: frozenset[str] = frozenset()  # Every zone that the listing spoke of.
+    unreachable: frozenset[str] = frozenset()  # Zones, or EVERYWHERE.
+    tpus_unreachable: frozenset[str] = frozenset()
+    unclear: Mapping[str, str] = {}  # Names that one side showed twice or garbled, and how.
+
+
+class Event(NamedTuple):
+    name: str
+    target_id: str
+    cause: Cause
+    at: float
+    user: str = ""
+
+
+class Progress(NamedTuple):
+    """Of an operation. Done does not mean that it worked."""
+
+    done: bool
+    error: Error | None = None
+
+
+class TheirRepair(NamedTuple):
+    """One that the original has noted as under way."""
+
+    operation: str
+    began: float | None
+
+
+class Policy(NamedTuple):
+    name: str
+    id: str
+    region: str
+    is_placement: bool
+
+
+class QueuedDelete(NamedTuple):
+    """A file in the suspend program's queue. Without a node, it cannot be understood."""
+
+    file: str
+    node: str = ""
+    operation: str = ""
+    zone: str = ""
+
+
+class Observation(NamedTuple):
+    """Each duty fills in its own fields and changes no other's. None is "not read"."""
+
+    cluster: Cluster
+    settings: Settings
+    now: float
+    skew: float | None = None  # How far this host's clock is ahead of Google's.
+    holds: Holds = Holds()
+    release_brake: bool = False
+    duties: tuple[Duty, ...] = ()  # Those whose reading is here, in order.
+    progress: Mapping[str, Progress] = {}  # By operation.
+    # Nodes.
+    snapshot: Snapshot = Snapshot()
+    windows: Mapping[str, tuple[float, ...]] = {}  # Of future reservations, by nodeset.
+    stops: Mapping[str, tuple[Event, ...]] = {}  # Of each node whose events were read.
+    their_repairs: Mapping[str, TheirRepair] = {}
+    unsuspendable: frozenset[str] | None = None  # SuspendExcStates, as Slurm's flags.
+    slurm_is_slow: bool = False
+    reservations: Mapping[str, Reservation] | None = None
+    # Jobs.
+    jobs_at_risk: tuple[Job, ...] = ()  # As they were before this pass's DOWNs.
+    lost: Mapping[str, str] = {}  # The nodes that this pass has set DOWN, and why.
+    jobs: Mapping[str, Job] | None = None  # Those with an incident that Slurm still knows.
+    # Holds.
+    excluded: str | None = None  # SuspendExcNodes, if this Slurm lets it be changed.
+    # Placement.
+    policies: tuple[Policy, ...] = ()
+    live_jobs: frozenset[str] | None = None  # Of those that have a policy.
+    # Maintenance and checks.
+    maintenance_jobs: tuple[OwnJob, ...] = ()
+    has_maintenance_script: bool = False
+    check_jobs: tuple[OwnJob, ...] = ()
+    missing_checks: tuple[str, ...] = ()
+    # Deletes and topology.
+    queue: tuple[QueuedDelete, ...] = ()
+    told_hosts: Mapping[str, str] = {}

@@ -1,0 +1,61 @@
+"""What a step's sender needs, where a name and an action are not enough."""
+
+from typing import NamedTuple
+
+CONTROLLER = "slurmctld"
+CHECKS, MAINTENANCE = "_check", "_maintenance"  # After a node's name, they name our reservations.
+
+
+class Reserve(NamedTuple):
+    name: str
+    start: float | None = None
+    minutes: str = "infinite"
+
+
+class Cancel(NamedTuple):
+    jobs: tuple[str, ...]
+    only_pending: bool = False
+
+
+class NewJob(NamedTuple):
+    """One of a chain, in which each starts once the one before it has succeeded."""
+
+    name: str
+    script: str = ""  # Without one it is the follower, which drains the node if any has failed.
+    output: str = ""
+    failure: str = ""  # The reason for that drain.
+    id: str = ""  # If it is in Slurm already.
+
+
+class Submit(NamedTuple):
+    jobs: tuple[NewJob, ...]
+    options: tuple[str, ...]
+
+
+class RepairsOver(NamedTuple):
+    worked: tuple[tuple[str, bool], ...]  # By node.
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int
+
+
+class Swap(NamedTuple):
+    path: str
+    new: str
+    mode: int
+    old: str | None = None
+    old_mode: int = 0o600
+    link: str = ""  # A link to it that does not exist yet.
+
+
+class Change(NamedTuple):
+    """Files to swap, and a daemon to restart on them. This is reconfigure.json's format."""
+
+    hash: str  # Of the config, if that is what changes.
+    swaps: tuple[Swap, ...]
+    daemon: str = ""
+    reload_only: bool = False
+    tries: int = 0
+    failure: str = ""  # Set once the change is to be undone.

@@ -1,0 +1,58 @@
+"""A node's Reason in Slurm, parsed once into who set it and why."""
+
+import re
+from enum import Enum
+from functools import lru_cache
+from typing import NamedTuple
+
+
+class Why(str, Enum):
+    """By how the text starts. The first match wins."""
+
+    HELD = "slurmsync: held"
+    RESTING = "slurmsync: resting"
+    UNRESERVED = "slurmsync: outside its future reservation"
+    RETIRED = "slurmsync: host repair failed"
+    FAILED_CHECK = "slurmsync: check "
+    LOST = "slurmsync: "
+    REFUSED = "GCP Error"  # The resume program's. The next three are Slurm's own.
+    SILENT = "Not responding"
+    TIMED_OUT = "ResumeTimeout"
+    REBOOTED = "Node unexpectedly"
+    OTHER = ""
+
+
+OURS = Why.LOST.value
+_OUR_WHYS = frozenset(why for why in Why if why.startswith(OURS))
+_REPAIR_KINDS = ("PERFORMANCE", "SDC", "XID", "unspecified")
+_REFUSALS = {
+    "a stockout": re.compile(r"(?i)RESOURCE_POOL_EXHAUSTED|stock.?out|not have enough resources"),
+    "a quota": re.compile(r"(?i)quota.*exceeded|exceeded.*quota"),
+    "a refusal by Google": re.compile(r"^GCP Error"),
+}
+
+
+class Reason(NamedTuple):
+    text: str = ""
+    why: Why = Why.OTHER
+    refusal: str = ""  # Why the cloud made no VM, if the text says so.
+    repair_kind: str = ""  # The fault, if the text asks for host repair.
+
+    @property
+    def is_ours(self) -> bool:
+        return self.why in _OUR_WHYS
+
+    @property
+    def is_a_persons(self) -> bool:
+        return bool(self.text) and self.why is Why.OTHER
+
+
+@lru_cache(maxsize=1024)
+def parse_reason(text: str) -> Reason:
+    kind = text.partition("[")[0].strip()
+    return Reason(
+        text,
+        next(why for why in Why if text.startswith(why)),
+        next((what for what, pattern in _REFUSALS.items() if pattern.search(text)), ""),
+        kind if kind in _REPAIR_KINDS else "",
+    )

@@ -1,0 +1,73 @@
+"""What an operator can set, with the defaults. docs/settings.md explains each."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, NewType
+
+Seconds = NewType("Seconds", float)
+
+
+Recovery = Literal["restart", "recreate", "leave"]
+
+
+class NodesetSettings(NamedTuple):
+    recovery: Recovery = "restart"
+    checks: tuple[str, ...] = ()
+
+
+class Settings(NamedTuple):
+    role: Literal["", "controller", "login", "compute"] = ""
+    shadow: bool = False
+    custom_scripts_dir: str = "/slurm/custom_scripts"
+    reconfigure_deadline: Seconds = Seconds(120)
+    pid_file: str = "/tmp/slurmsync.pid"
+    log_file: str = ""
+    state_dir: str = ".slurmsync"
+    pass_deadline: Seconds = Seconds(50)
+    command_timeout: Seconds = Seconds(20)
+    request_timeout: Seconds = Seconds(15)
+    crowded_zone: int = 500
+    orphan_grace: Seconds = Seconds(90)
+    operation_deadline: Seconds = Seconds(900)
+    brake_minimum: int = 20
+    brake_percent: int = 25
+    brake_window: Seconds = Seconds(600)
+    brake_release: Literal["automatic", "manual"] = "automatic"
+    recovery: Recovery = "restart"
+    nodesets: Mapping[str, NodesetSettings] = {}
+    repair_grace: Seconds = Seconds(300)
+    rest_after: int = 3
+    rest_for: Seconds = Seconds(300)
+    stuck_after: Seconds = Seconds(900)
+    clean_up: bool = False
+    clean_up_grace: Seconds = Seconds(1800)
+    check_timeout: Seconds = Seconds(1800)
+    check_log_dir: str = ""
+    topology: bool = True
+    topology_interval: Seconds = Seconds(300)
+    host_repair: bool = True
+    remove_dead_dyn_nodes: bool = False
+    delete_queue_dir: str = "/var/spool/slurm/pubsub/watch_delete_vm_op"
+    repairs_file: str = "../repair_operations.json"
+    stale_after: Seconds = Seconds(300)
+    journal_megabytes: int = 20
+    metrics_file: str = ""
+    watch_interval: Seconds = Seconds(8)
+    pass_interval: Seconds = Seconds(60)
+    slurm_drain_reasons: tuple[str, ...] = (
+        "Low RealMemory",
+        "Low socket*core*thread count",
+        "Low CPUs",
+        "Low TmpDisk",
+        "gres/gpu count",
+        "Prolog error",
+        "Epilog error",
+        "Kill task failed",
+        "POWER_DOWN_ASAP",
+    )
+
+    def of(self, nodeset: str) -> NodesetSettings:
+        return self.nodesets.get(nodeset) or NodesetSettings(self.recovery)
+
+    @property
+    def has_checks(self) -> bool:
+        return any(each.checks for each in self.nodesets.values())

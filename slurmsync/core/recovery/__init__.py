@@ -1,0 +1,1 @@
+"""How lost machines, failed requests and failing nodesets are brought round."""

@@ -1,0 +1,105 @@
+"""Why a machine stopped. The instance does not say, but Compute's operations do."""
+
+from collections.abc import Iterator, Sequence
+
+from slurmsync.core.model.machine import Cause, Phase
+from slurmsync.core.model.memory import Loss
+from slurmsync.core.model.node import Node
+from slurmsync.core.model.observation import Event
+from slurmsync.core.model.situation import Situation
+
+_RUN_IS_OVER = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
+_ASK_AGAIN_FOR = 300  # An event may be listed a little after it happened.
+_LOOK_BACK = 1800
+
+
+def ended_run(name: str, situation: Situation) -> str:
+    """A key for this machine's last run if that has ended, or else ""."""
+    node, machine = situation.pair(name)
+    if machine:
+        ended = machine.ours and not machine.is_tpu and machine.phase in _RUN_IS_OVER
+        being_deleted = machine.phase is Phase.STOPPING and (node is None or node.is_off)
+        return f"{machine.id} {machine.started}" if ended and not being_deleted else ""
+    if node is None or not situation.is_managed_vm(name):
+        return ""
+    if node.is_up:
+        return f"gone {node.slurmd_started}"
+    return f"gone at boot {node.reason_time}" if node.has_timed_out else ""
+
+
+def loss_of(name: str, situation: Situation) -> Loss | None:
+    loss = situation.memory.losses.get(name)
+    return loss if loss and loss.run == ended_run(name, situation) else None
+
+
+def cause_of(name: str, situation: Situation) -> Cause:
+    machine = situation.machines.get(name)
+    loss = loss_of(name, situation)
+    cause = loss.cause if loss else Cause.UNKNOWN
+    preemptible = machine and machine.spot and machine.phase in (Phase.STOPPING, Phase.STOPPED)
+    return Cause.PREEMPTION if cause is Cause.UNKNOWN and preemptible else cause
+
+
+def is_explained(name: str, situation: Situation) -> bool:
+    """Whether the operations have been read, so that a person's stop would be known."""
+    machine = situation.machines.get(name)
+    return bool(machine and machine.is_tpu) or loss_of(name, situation) is not None
+
+
+def story(name: str, situation: Situation) -> str:
+    """Such as "its Spot VM was preempted in us-central1-a"."""
+    machine, loss = situation.machines[name], loss_of(name, situation)
+    its, stopped = f"its {machine.noun}", machine.phase is not Phase.SUSPENDED
+    return {
+        Cause.PREEMPTION: f"its Spot {machine.noun} was preempted",
+        Cause.HOST: f"{its} was stopped by a host error or maintenance",
+        Cause.GUEST: f"{its} was shut down from inside",
+        Cause.PERSON: f"{its} was {'stopped' if stopped else 'suspended'} by {loss and loss.user}",
+        Cause.UNKNOWN: f"{its} is {machine.phase.value}, for an unknown cause,",
+    }[cause_of(name, situation)] + f" in {machine.zone}"
+
+
+def to_ask_about(situation: Situation) -> Iterator[str]:
+    def may_have_ended(node: Node, phase: Phase | None) -> bool:
+        return phase in _RUN_IS_OVER or (phase is None and (node.is_up or node.is_down))
+
+    for name in (*situation.where(may_have_ended), *situation.without_node()):
+        if ended_run(name, situation):
+            loss = loss_of(name, situation)
+            undecided = loss and loss.cause in (Cause.UNKNOWN, Cause.GUEST)
+            if loss is None or (undecided and situation.now < loss.noticed + _ASK_AGAIN_FOR):
+                yield name
+
+
+def earliest_event(names: Sequence[str], situation: Situation) -> float:
+    machines = (situation.machines.get(name) for name in names)
+    stops = [m.stopped for m in machines if m and m.stopped and m.phase is Phase.STOPPED]
+    return min([situation.cloud_now, *stops]) - _LOOK_BACK
+
+
+def learn(situation: Situation) -> dict[str, Loss]:
+    """The losses to remember: what the events say, less those that are over."""
+    memory = situation.memory
+    kept = {
+        name: loss
+        for name, loss in memory.losses.items()
+        # While a start is tried the VM is STAGING, and it may fall back with the same cause.
+        if loss_of(name, situation) or name in memory.operations or not situation.would_see(name)
+    }
+    return kept | {n: _explain(n, events, situation) for n, events in situation.seen.stops.items()}
+
+
+def _explain(name: str, events: Sequence[Event], situation: Situation) -> Loss:
+    node, machine = situation.pair(name)
+    if machine:
+        events = [e for e in events if e.target_id == machine.id and e.at >= (machine.started or 0)]
+    else:  # Its id went with it, and of these causes only preemption deletes a VM.
+        began = (node.slurmd_started or 0) if node else 0
+        events = [e for e in events if e.cause is Cause.PREEMPTION and e.at >= began]
+    earlier = loss_of(name, situation)
+    loss = Loss(ended_run(name, situation), earlier.noticed if earlier else situation.now)
+    if not events:
+        return loss
+    # Any stop also shuts the guest down, so that event is the weakest. A person's is the strongest.
+    event = max(events, key=lambda e: (e.cause is Cause.PERSON, e.cause is not Cause.GUEST, e.at))
+    return loss._replace(cause=event.cause, happened=event.at, user=event.user)

@@ -1,0 +1,102 @@
+"""What has come of our requests about machines, and of host repairs."""
+
+from functools import partial
+
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.machine import Cause, Mark, Phase
+from slurmsync.core.model.memory import Operation, counted
+from slurmsync.core.model.orders import RepairsOver
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import COMEBACKS, Action, Outcome, Step, Topic
+from slurmsync.core.recovery import causes, operations, retries
+from slurmsync.core.recovery.operations import Sign
+from slurmsync.core.recovery.rests import Ending
+
+_LONGEST_REPAIR = 86400
+
+
+def follow_requests(situation: Situation) -> tuple[Decision, list[Ending]]:
+    """Also returns how the restarts among them ended."""
+    memory, now, limit = situation.memory, situation.now, situation.settings.operation_deadline
+    sign_of = partial(_sign_of, situation)
+    still_open, ended = operations.follow(memory.operations, sign_of, limit, situation)
+    told, tried = operations.settle(ended, memory.retries, now)
+    comebacks = {n: ts for n, ts in memory.comebacks.items() if now < max(ts, default=0) + 3600}
+    endings, recoveries = [], []
+    for step, outcome, _, error, _ in ended:
+        if outcome is Outcome.DONE and step.topic in COMEBACKS:
+            comebacks[step.name] = (*comebacks.get(step.name, ())[-2:], now)
+        if step.action is Action.START and outcome is Outcome.DONE:
+            loss = memory.losses.get(step.name)
+            recoveries.append(now - (loss.noticed if loss else memory.operations[step.name].sent))
+            endings.append(Ending(step.name))
+        elif step.action is Action.START and error and error.fault in retries.REFUSALS:
+            endings.append(Ending(step.name, error.fault.value))
+    memory = memory._replace(
+        operations=still_open,
+        retries={n: row for n, row in tried.items() if not retries.is_obsolete(n, row, situation)},
+        comebacks=comebacks,
+        totals=counted(memory.totals, "node_recovery_seconds", recoveries),
+    )
+    return Decision(memory, results=told), endings
+
+
+def _sign_of(situation: Situation, name: str, operation: Operation) -> Sign:
+    """Deleted means that the machine is gone, and started that its node is back in service."""
+    node, machine = situation.pair(name)
+    if retries.is_gone(name, operation.target_id, situation):
+        return Sign.GONE
+    moving = machine and machine.phase in (Phase.STARTING, Phase.STOPPING)
+    pending = Sign.UNDER_WAY if moving else Sign.NONE
+    runs_on = operation.id and not operation.finished
+    if machine is None or runs_on or operation.action is Action.DELETE:
+        return pending
+    if operation.action is Action.STOP:
+        return pending if machine.phase is Phase.RUNNING else Sign.WORKED
+    if node is None or node.is_off or machine.mark is Mark.PREEMPTED:
+        return Sign.OVERTAKEN
+    if machine.phase is Phase.RUNNING:
+        # A node that its slurmd has joined and that stays out is somebody else's doing.
+        ours_to_resume = node.is_down_by_us and not situation.hold_on(name)
+        return Sign.WORKED if node.has_joined(machine) and not ours_to_resume else Sign.BOOTING
+    if machine.phase is not Phase.STOPPED or machine.started == operation.last_start:
+        return pending
+    if causes.cause_of(name, situation) in (Cause.PREEMPTION, Cause.PERSON):
+        return Sign.OVERTAKEN
+    return Sign.WORKED if node.has_joined(machine) else Sign.STOPPED_AGAIN
+
+
+def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
+    """The repairs whose drain still stands, with those that the original began."""
+    repairs = {n: row for n, row in situation.memory.repairs.items() if n in situation.unclear}
+    for name in situation.asking_for_repair():
+        row, theirs = situation.memory.repairs.get(name), situation.seen.their_repairs.get(name)
+        drained, machine = situation.nodes[name].reason_time, situation.machines.get(name)
+        # A drain that is newer than the end of a repair is about another fault.
+        if row and not (row.finished and drained >= int(row.sent)):
+            repairs[name] = row
+        elif machine and theirs and (theirs.began is None or theirs.began >= drained):
+            request = Action.REPORT_HOST, theirs.operation, machine.zone, machine.id, situation.now
+            repairs[name] = Operation(*request, Topic.REPAIR, "the original reported its host")
+    return repairs
+
+
+def follow_repairs(situation: Situation) -> Decision:
+    def sign_of(_: str, operation: Operation) -> Sign:
+        return Sign.WORKED if operation.finished else Sign.NONE
+
+    asked = repairs_asked_for(situation)
+    running = {name: row for name, row in asked.items() if not row.finished}
+    repairs, ended = operations.follow(running, sign_of, _LONGEST_REPAIR, situation)
+    repairs |= {name: row for name, row in asked.items() if row.finished}
+    for step, _, _, error, _ in ended:
+        code = error.code if error else ""
+        repairs[step.name] = asked[step.name]._replace(
+            finished=True, error=code, sent=situation.now
+        )
+    # Or the original's entry would be taken over again at the node's next drain.
+    ours = [name for name in situation.seen.their_repairs if name in repairs]
+    over = RepairsOver(tuple((n, not repairs[n].error) for n in ours if repairs[n].finished))
+    file, why = situation.settings.repairs_file, "a repair that the original began has ended"
+    steps = [Step(Action.WRITE, file, Topic.REPAIR, why, order=over)] if over.worked else []
+    return Decision(situation.memory._replace(repairs=repairs), steps, results=ended)

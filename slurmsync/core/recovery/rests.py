@@ -1,0 +1,134 @@
+"""Breaks loops: counts how boots end, and rests a nodeset that keeps failing."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from slurmsync.core.model.cluster import Nodeset
+from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.memory import Boot, Rest, Tally
+from slurmsync.core.model.node import Flag
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import group
+from slurmsync.core.recovery import causes
+
+_WINDOW = 1800
+_LONGEST_REST = 1800
+_PROBE_PATIENCE = 600  # No job may want the one open node, as when all of them need two.
+_GRUDGE = 7200  # A nodeset that fails again this soon rests for longer.
+
+
+class Ending(NamedTuple):
+    """How one boot, or one restart in place, ended."""
+
+    name: str
+    failure: str = ""
+
+
+def follow_boots(situation: Situation) -> tuple[dict[str, Boot], list[Ending]]:
+    """The boots to remember, and those that have ended since the last pass."""
+    boots, endings, known = {}, [], situation.memory.boots
+    unsettled = situation.where(lambda node, _: node.is_down or node.has(Flag.POWERING_UP))
+    for name in sorted({*unsettled, *known}):
+        node, boot = situation.nodes.get(name), known.get(name)
+        if node is None or not situation.is_managed(name):
+            continue
+        booting = node.has(Flag.POWERING_UP)
+        failure = node.refusal or ("boots that timed out" if node.has_timed_out else "")
+        if failure and (booting or node.is_off):
+            # A refused boot that then times out is still one boot.
+            same = boot and (
+                boot.failed == node.reason_time or (boot.booting and boot.failed is not None)
+            )
+            recent = node.reason_time == 0 or node.reason_time > situation.now - _WINDOW
+            if recent and not same and causes.cause_of(name, situation) is not Cause.PREEMPTION:
+                endings.append(Ending(name, failure))
+            boots[name] = Boot(booting, node.reason_time)
+        elif booting:
+            boots[name] = Boot(booting)
+        elif boot and boot.booting and node.is_up:
+            endings.append(Ending(name))
+    return boots, endings
+
+
+def tally(endings: Sequence[Ending], situation: Situation) -> dict[str, tuple[Tally, ...]]:
+    """Recent endings by nodeset. A nodeset with no failures is not worth remembering."""
+    start = situation.now - _WINDOW
+    tallies = {
+        name: tuple(row for row in rows if row.at > start)
+        for name, rows in situation.memory.tallies.items()
+    }
+    for name, alike in _by_nodeset(endings, situation).items():
+        failures = [ending.failure for ending in alike if ending.failure]
+        row = Tally(
+            situation.now,
+            len(alike) - len(failures),
+            len(failures),
+            max(failures, default=""),
+        )
+        tallies[name] = (*tallies.get(name, ()), row)
+    return {name: rows for name, rows in tallies.items() if rows}
+
+
+def next_rests(
+    endings: Sequence[Ending], tallies: Mapping[str, Sequence[Tally]], situation: Situation
+) -> dict[str, Rest]:
+    by_nodeset, rests = _by_nodeset(endings, situation), {}
+    for name, nodeset in situation.cluster.nodesets.items():
+        rest = _next(nodeset, by_nodeset.get(name, []), tallies.get(name, ()), situation)
+        if rest and (rest.reopened is None or situation.now < rest.reopened + _GRUDGE):
+            rests[name] = rest
+    return rests
+
+
+def rest_ends(rest: Rest, situation: Situation) -> float:
+    first = situation.settings.rest_for
+    return rest.since + min(first * (1 << min(rest.rounds - 1, 10)), max(first, _LONGEST_REST))
+
+
+def _next(
+    nodeset: Nodeset, endings: Sequence[Ending], tallies: Sequence[Tally], situation: Situation
+) -> Rest | None:
+    rest, now = situation.memory.rests.get(nodeset.name), situation.now
+    rounds = rest.rounds if rest else 0
+    if rest is None or rest.reopened is not None:
+        recent = [row for row in tallies if rest is None or row.at > (rest.reopened or 0)]
+        failed, worked = sum(row.failed for row in recent), sum(row.worked for row in recent)
+        # A few bad boots among thousands are no loop. One for one is: a quota with room for half.
+        looping = 0 < situation.settings.rest_after <= failed and 2 * failed >= worked
+        if looping and any(ending.failure for ending in endings):
+            return Rest(now, rounds + 1, [row.cause for row in recent if row.failed][-1])
+        return rest
+    if not situation.settings.rest_after:
+        return rest._replace(reopened=now, probe="")
+    if rest.probing is None:
+        if now < rest_ends(rest, situation):
+            return rest
+        return rest._replace(probe=_choose_probe(nodeset, situation), probing=now)
+    if failures := [ending.failure for ending in endings if ending.failure]:
+        return Rest(now, rounds + 1, failures[0])
+    probe = situation.nodes.get(rest.probe)
+    unused = now >= rest.probing + _PROBE_PATIENCE and not (probe and probe.is_booting)
+    if endings or unused or probe is None or probe.is_up:
+        return rest._replace(reopened=now, probe="")
+    return rest
+
+
+def _choose_probe(nodeset: Nodeset, situation: Situation) -> str:
+    """The first node that is off, which is a static one if there is any."""
+    for name in situation.cluster.node_names(nodeset):
+        node = situation.nodes.get(name)
+        if (
+            node
+            and node.is_off
+            and not (situation.drained_by_person(node) or situation.hold_on(name))
+        ):
+            return name
+    return ""
+
+
+def _by_nodeset(endings: Sequence[Ending], situation: Situation) -> dict[str, list[Ending]]:
+    def nodeset(ending: Ending) -> str:
+        found = situation.nodeset_of(ending.name)
+        return found.name if found else ""
+
+    return {name: alike for name, alike in group(endings, nodeset).items() if name}

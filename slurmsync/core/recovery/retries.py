@@ -1,0 +1,97 @@
+"""What to do about a machine that has stopped or is unwanted, given what has been tried."""
+
+from slurmsync.core.model.faults import Error, Fault
+from slurmsync.core.model.machine import Cause, Machine, Mark, Phase
+from slurmsync.core.model.memory import Past, Retry
+from slurmsync.core.model.node import Flag
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action
+from slurmsync.core.recovery.causes import cause_of
+
+# The faults that another machine, perhaps in another zone, might not meet.
+REFUSALS = (Fault.STOCKOUT, Fault.QUOTA, Fault.IMPOSSIBLE, Fault.BOOT)
+_RESTARTS_IN_PLACE = 2
+_FIRST_PAUSE = 60
+_HOUR = 3600
+
+
+def pause_after(failures: int) -> float:
+    return float(min(_FIRST_PAUSE << min(failures - 1, 10), _HOUR))
+
+
+def retry_at(retry: Retry) -> float:
+    return retry.at + (_HOUR if retry.fault is Fault.NEEDS_PERSON else pause_after(retry.failures))
+
+
+def after_failure(
+    earlier: Retry | None, action: Action, target_id: str, error: Error, now: Past
+) -> Retry:
+    if earlier is None or (earlier.action, earlier.target_id) != (action, target_id):
+        earlier = Retry(action, target_id, now)
+    return earlier._replace(
+        at=now,
+        failures=earlier.failures + 1,
+        refusals=earlier.refusals + (error.fault in REFUSALS),
+        fault=error.fault,
+        error=error.text,
+    )
+
+
+def retry_of(machine: Machine, situation: Situation) -> Retry | None:
+    retry = situation.memory.retries.get(machine.name)
+    return retry if retry and retry.target_id == machine.id else None
+
+
+def how_to_remove(machine: Machine, situation: Situation) -> Action:
+    keep = is_preserved(machine, situation) and not _has_given_up(machine, situation, 1)
+    return Action.STOP if keep else Action.DELETE
+
+
+def how_to_recover(name: str, situation: Situation) -> Action | None:
+    node, machine = situation.nodes[name], situation.machines[name]
+    nodeset = situation.nodeset_of(name)
+    policy = situation.settings.of(nodeset.name if nodeset else "").recovery
+    if machine.phase is not Phase.STOPPED or policy == "leave":
+        return None
+    if cause_of(name, situation) in (Cause.PERSON, Cause.UNKNOWN):
+        return None
+    # DOWN sets off a pending power-down or reboot, and then the machine is Slurm's to handle.
+    if node.has(Flag.POWER_DOWN) or node.is_rebooting:
+        return None
+    if machine.is_tpu and not (machine.mark is Mark.PARKED and is_preserved(machine, situation)):
+        return Action.DELETE
+    if situation.drained_by_person(node) or node.is_down_by_person:
+        return Action.START  # They may want what is on its disk.
+    tries = 1 if machine.is_tpu else _RESTARTS_IN_PLACE
+    in_group = nodeset is not None and nodeset.in_group  # Its group would make it anew anyway.
+    replace = policy == "recreate" or in_group or _has_given_up(machine, situation, tries)
+    return Action.DELETE if replace else Action.START
+
+
+def is_preserved(machine: Machine, situation: Situation) -> bool:
+    """A TPU that is stopped instead of deleted. The API can stop only those with one VM."""
+    nodeset = situation.nodeset_of(machine.name)
+    return len(machine.workers) == 1 and nodeset is not None and nodeset.preserve_tpu
+
+
+def left_alone_until(name: str, situation: Situation) -> float:
+    times = situation.memory.comebacks.get(name, ())
+    return times[-1] + _HOUR if len(times) >= 3 and times[-1] - times[-3] <= _HOUR else 0
+
+
+def is_gone(name: str, target_id: str, situation: Situation) -> bool:
+    if machine := situation.machines.get(name):
+        return machine.id != target_id
+    return situation.would_see(name)
+
+
+def is_obsolete(name: str, retry: Retry, situation: Situation) -> bool:
+    """Whether a failure no longer matters: its machine is gone, or is in service after all."""
+    node, machine = situation.pair(name)
+    in_service = node and node.is_up and machine and machine.phase is Phase.RUNNING
+    return bool(in_service) or is_gone(name, retry.target_id, situation)
+
+
+def _has_given_up(machine: Machine, situation: Situation, refusals: int) -> bool:
+    retry = retry_of(machine, situation)
+    return retry is not None and (retry.action is Action.DELETE or retry.refusals >= refusals)

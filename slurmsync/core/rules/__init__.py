@@ -1,0 +1,38 @@
+"""The rules, in order. Each may amend the verdict that those before it have left."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.verdict import Verdict
+from slurmsync.core.rules import drains, dyn, exclusions, flex, leaks, left_out, repair, table
+
+
+class Rule(Protocol):
+    """A module. It judges only its own candidates, so a quiet pass judges next to nothing."""
+
+    def candidates(self, situation: Situation) -> Iterable[str]: ...
+
+    def judge(self, name: str, verdict: Verdict, situation: Situation) -> Verdict: ...
+
+
+RULES: list[Rule] = [
+    dyn,  # A dyn node whose VM is gone.
+    repair,  # A drain that asks for host repair.
+    flex,  # A Flex-start VM that is queued, or never joins.
+    leaks,  # Trouble that has lasted.
+    left_out,  # A drain with our reason that only a person may end.
+    drains,  # Holds, future reservations and rests.
+]
+
+
+def judge_all(situation: Situation) -> dict[str, Verdict]:
+    """The table gives the first verdict on any name, and SuspendExcStates has the last word."""
+    verdicts = {name: table.classify(name, situation) for name in table.candidates(situation)}
+    for rule in RULES:
+        for name in set(rule.candidates(situation)):
+            before = verdicts.get(name) or table.classify(name, situation)
+            after = rule.judge(name, before, situation)
+            keeps_notice = before.notice and not after.notice
+            verdicts[name] = after._replace(notice=before.notice) if keeps_notice else after
+    return {name: exclusions.honour(name, verdicts[name], situation) for name in sorted(verdicts)}

@@ -1,0 +1,62 @@
+"""Our own drains, which keep jobs off a node: while it is held, rests, or has no capacity.
+
+A drain is used rather than DOWN because it harms no job that lands on the node meanwhile.
+"""
+
+from collections.abc import Iterator
+
+from slurmsync.core.model.hold import ALL
+from slurmsync.core.model.node import Flag, Node, NodeStatus
+from slurmsync.core.model.reason import OURS, Why
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Topic
+from slurmsync.core.model.verdict import Verdict, ask_for, leave
+
+_REOPENS = (NodeStatus.restore, NodeStatus.resume)
+
+
+def candidates(situation: Situation) -> Iterator[str]:
+    if holds := situation.holds:
+        yield from situation.names() if ALL in holds else holds.keys() & situation.names()
+    closed = {name for name, rest in situation.memory.rests.items() if rest.reopened is None}
+    closed |= {name for name, each in situation.cluster.nodesets.items() if each.future_reservation}
+    for name in situation.nodes if closed else ():
+        if (nodeset := situation.nodeset_of(name)) and nodeset.name in closed:
+            yield name
+    yield from situation.where(lambda node, _: node.is_drained)
+
+
+def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
+    node, nodeset = situation.nodes.get(name), situation.nodeset_of(name)
+    if not (situation.is_managed(name) or situation.is_dyn(name)):
+        return verdict
+    if hold := situation.hold_on(name):
+        why = f"held by {hold.owner}: {hold.why}"
+        return _drain(node, Topic.HOLD, why, OURS + why) if hold.owner else leave(hold.why)
+    idle = verdict.status is NodeStatus.unchanged and not verdict.action
+    if node is None or not (idle or verdict.status in _REOPENS):
+        return verdict
+    if nodeset and nodeset.future_reservation:
+        if (window := situation.seen.windows.get(nodeset.name)) is None:
+            return leave("its future reservation could not be read")
+        if not window[0] <= situation.cloud_now < window[1]:
+            when = "has not begun" if situation.cloud_now < window[0] else "has ended"
+            reason = f"{Why.UNRESERVED.value}, which {when}"
+            return _drain(node, Topic.FUTURE, f"its future reservation {when}", reason)
+    rest = situation.memory.rests.get(nodeset.name) if nodeset else None
+    if rest and rest.reopened is None and name != rest.probe and node.is_off and not node.has_jobs:
+        why = f"its nodeset rests after {rest.cause}"
+        return _drain(node, Topic.REST, why, f"{Why.RESTING.value} after {rest.cause}")
+    if node.is_drained_by_us and not node.has(Flag.FAIL):
+        return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
+    return verdict
+
+
+def _drain(node: Node | None, topic: Topic, why: str, reason: str) -> Verdict:
+    # Slurm clears drains when it powers a node down, so this is checked on every pass.
+    if node is None or (node.is_drained and not node.is_drained_by_us) or node.is_rebooting:
+        return leave(why)
+    # Somebody's own DOWN keeps jobs away too, and a drain would overwrite their reason.
+    if node.is_down_by_person or (node.is_drained_by_us and node.reason.text.startswith(reason)):
+        return leave(why)
+    return ask_for(Action.DRAIN, topic, why, risk=None, reason=reason)

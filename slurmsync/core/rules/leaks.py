@@ -1,0 +1,49 @@
+"""Leaks: trouble that has lasted. It is reported, and with `clean_up` removed."""
+
+from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
+from slurmsync.core.model.node import NodeStatus
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Risk, Topic
+from slurmsync.core.model.verdict import Verdict, ask_for, leave
+from slurmsync.core.recovery import causes
+from slurmsync.core.recovery.troubles import Trouble, in_trouble_since, leak_of
+
+
+def candidates(situation: Situation) -> list[str]:
+    """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
+    troubles, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
+    dated = {*situation.where(lambda node, _: not node.is_up), *situation.without_node()}
+    watched = troubles.keys() & situation.names() if troubles else ()
+    return [name for name in watched if troubles[name].since <= start or name in dated]
+
+
+def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
+    if (leak := leak_of(name, situation)) is None:
+        return verdict
+    notice = f"leak: {leak.value}"
+    if verdict.action or verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
+        return verdict._replace(notice=notice)
+    if not (situation.settings.clean_up and _may_clean_up(name, leak, situation)):
+        return verdict if verdict.status is NodeStatus.unknown else leave(leak.value, notice)
+    action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
+    at = in_trouble_since(name, leak, situation) + situation.settings.clean_up_grace
+    return ask_for(action, Topic.LEAK, leak.value, risk=Risk.DELETE, at=at)._replace(notice=notice)
+
+
+def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
+    machine = situation.machines.get(name)
+    names = nodes_sharing(name, machine)
+    nodes = [situation.nodes[each] for each in names if each in situation.nodes]
+    if any(situation.drained_by_person(node) or node.is_rebooting for node in nodes):
+        return False
+    if machine and situation.cloud_now < (machine.started or 0) + situation.settings.stuck_after:
+        return False
+    if leak is Trouble.BOOTING:
+        return machine is not None or situation.would_see(name)
+    if machine is None or any(node.has_jobs for node in nodes):
+        return False
+    if leak is Trouble.STOPPED:
+        # The record of a person's stop expires, so an unknown cause may well be one.
+        known = causes.cause_of(name, situation) not in (Cause.PERSON, Cause.UNKNOWN)
+        return known and causes.is_explained(name, situation) and machine.phase is Phase.STOPPED
+    return all(node.is_drained or (node.is_down and not node.is_down_by_person) for node in nodes)

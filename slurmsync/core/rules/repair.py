@@ -1,0 +1,42 @@
+"""Host repair: an operator asks for it by draining a node with one of a few reasons."""
+
+from slurmsync.core.model.machine import Phase
+from slurmsync.core.model.node import Flag, NodeStatus
+from slurmsync.core.model.reason import Why
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Risk, Topic
+from slurmsync.core.model.verdict import Verdict, ask_for, leave
+
+
+def candidates(situation: Situation) -> list[str]:
+    return situation.asking_for_repair()
+
+
+def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
+    node, machine = situation.nodes[name], situation.machines.get(name)
+    if node.is_off or not situation.is_managed(name):
+        return verdict
+    if verdict.status is NodeStatus.unknown or node.has(Flag.POWER_DOWN) or node.is_rebooting:
+        return verdict
+    running = machine is not None and machine.phase is Phase.RUNNING
+    if (repair := situation.memory.repairs.get(name)) is None:
+        if not running or not situation.is_managed_vm(name):
+            return verdict
+        if node.has_jobs:
+            return leave("its host is reported as faulty once its jobs have ended")
+        why = "its drain asks for host repair"
+        return ask_for(Action.REPORT_HOST, Topic.REPAIR, why, risk=Risk.REPAIR)
+    if not repair.finished:
+        return leave("its host is being repaired")
+    if repair.error:
+        why = f"its host's repair failed with {repair.error}"
+        reason = f"{Why.RETIRED.value}: {repair.error}"
+        return ask_for(Action.DRAIN, Topic.REPAIR, why, risk=None, reason=reason)
+    if machine and running and node.has_joined(machine) and not node.has(Flag.NOT_RESPONDING):
+        return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired", risk=None)
+    if machine is None and not situation.would_see(name):
+        return verdict
+    coming = machine is not None and machine.phase is not Phase.STOPPED
+    why = "its VM did not return from host repair"
+    patience = situation.settings.stuck_after if coming else 0
+    return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=repair.sent + patience)

@@ -1,0 +1,86 @@
+"""From verdicts to steps, including the steps that have to wait."""
+
+from collections.abc import Iterator, Mapping
+
+from slurmsync.core.model.machine import Machine
+from slurmsync.core.model.node import HALTED, Node, NodeStatus
+from slurmsync.core.model.reason import OURS, Why
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import COMEBACKS, MACHINE_ACTIONS, Action, Step, Topic, Wait
+from slurmsync.core.model.verdict import Verdict
+from slurmsync.core.recovery import causes, operations, retries
+from slurmsync.core.rules import exclusions
+from slurmsync.core.words import duration
+
+_PATIENCE_WITHOUT_CAUSE = 600
+
+
+def steps_for(verdicts: Mapping[str, Verdict], situation: Situation) -> list[Step]:
+    steps, machines_taken = [], set()
+    for name, verdict in verdicts.items():
+        for step in _steps(name, verdict, situation):
+            if step.action in MACHINE_ACTIONS and step.machine:
+                if step.machine.name in machines_taken:  # One TPU may back many nodes.
+                    continue
+                machines_taken.add(step.machine.name)
+                step = _put_off(step, step.machine, situation)
+            steps.append(step)
+    return steps
+
+
+def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
+    node, machine = situation.pair(name)
+    for action in _actions(name, verdict, situation):
+        topic = verdict.topic or Topic(verdict.status.value)
+        reason = _down_reason(node, verdict) if node and action is Action.DOWN else verdict.reason
+        step = Step(action, name, topic, verdict.why, node, machine, reason, verdict.risk, True)
+        if situation.now < verdict.not_before:
+            step = step.wait(Wait.GRACE, "it has a grace", verdict.not_before)
+        if verdict.suspends and exclusions.unsuspendable(situation) is None:
+            step = step.wait(Wait.EXCLUSIONS_UNREAD, "SuspendExcStates could not be read")
+        yield step
+
+
+def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Action]:
+    node, machine = situation.pair(name)
+    # An ended hold leaves its reason behind, where the cause should stand.
+    already = node and node.is_down and not (node.is_down_by_us and node.reason.why is Why.HELD)
+    if verdict.action and not (verdict.action is Action.DOWN and already):
+        yield verdict.action
+    if machine and verdict.status is NodeStatus.orphan:
+        yield retries.how_to_remove(machine, situation)
+    if verdict.status in HALTED and (cure := retries.how_to_recover(name, situation)):
+        yield cure
+
+
+def _down_reason(node: Node, verdict: Verdict) -> str:
+    # `down` overwrites the reason, and a drain that then looked like ours would be cleared.
+    if node.is_drained or node.is_rebooting:
+        return node.reason.text or "no reason given"
+    return OURS + verdict.why
+
+
+def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
+    its = f"the {machine.noun}"
+    if not machine.id:
+        return step.wait(Wait.NOT_READY, f"{its} was listed without an id")
+    if any(situation.hold_on(worker) for worker in machine.workers):
+        return step.wait(Wait.HELD, "another node of its TPU is held")
+    memory = situation.memory
+    step = operations.in_turn(step, memory.operations, memory.retries, situation.now)
+    if step.topic is Topic.ORPHAN:
+        grace = situation.settings.orphan_grace
+        if machine.started is None:
+            return step.wait(Wait.NOT_READY, f"{its}'s age is unknown")
+        if situation.cloud_now < (until := machine.started + grace):
+            return step.wait(Wait.GRACE, f"{its} is under {duration(grace)} old", until)
+    elif step.topic in COMEBACKS:
+        if situation.now < (until := retries.left_alone_until(step.name, situation)):
+            why = "it was brought back three times within an hour"
+            return step.wait(Wait.LEFT_ALONE, why, until)
+    elif step.topic is Topic.PREEMPTED and not causes.is_explained(step.name, situation):
+        # A person may have stopped it. But operations that stay unreadable must not strand it.
+        until = (machine.stopped or 0) + _PATIENCE_WITHOUT_CAUSE
+        if situation.cloud_now < until:
+            return step.wait(Wait.GRACE, "why it stopped could not be read", until)
+    return step

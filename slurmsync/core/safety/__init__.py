@@ -1,0 +1,1 @@
+"""What stands between a step and its sending."""

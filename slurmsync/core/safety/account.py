@@ -1,0 +1,75 @@
+"""What memory must say before steps are sent, and once their results are in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.memory import Memory, Operation, Past
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Outcome, Result, Step, Topic
+from slurmsync.core.recovery import operations
+from slurmsync.core.safety import brake
+from slurmsync.core.safety.guards import GUARDS
+
+
+def claim(
+    memory: Memory, steps: Sequence[Step], situation: Situation, now: Past
+) -> tuple[Memory, list[Step]]:
+    """Enter one batch, less the requests that another run has entered since this one decided."""
+    if not (table := GUARDS[steps[0].action].followed_in):
+        return brake.spend(memory, steps, 1, situation), list(steps)
+    rows, known, mine = dict(getattr(memory, table)), getattr(situation.memory, table), []
+    for step in steps:
+        name, target_id = operations.target_of(step)
+        if rows.get(name) in (None, known.get(name)):
+            started = step.machine.started if step.machine else None
+            request = step.action, "", "", target_id, now, step.topic, step.why
+            rows[name] = Operation(*request, last_start=started)
+            mine.append(step)
+    return brake.spend(_with(memory, table, rows), mine, 1, situation), mine
+
+
+def enter(
+    memory: Memory, outcomes: list[Result], situation: Situation, now: Past
+) -> tuple[Memory, list[Result]]:
+    """Take in the results of one batch, and return them as they are to be told."""
+    action = outcomes[0].step.action
+    unspent = [result.step for result in outcomes if not _may_have_worked(result)]
+    memory = brake.spend(memory, unspent, -1, situation)
+    if table := GUARDS[action].followed_in:
+        rows = dict(getattr(memory, table))
+        for step, outcome, _, _, (operation, location) in outcomes:
+            row = rows.pop(name := operations.target_of(step)[0], None)
+            if row and outcome is Outcome.REQUESTED:
+                rows[name] = row._replace(id=operation, location=location)
+        back_off = "policy_retries" if action is Action.DELETE_POLICY else "retries"
+        outcomes, tried = operations.settle(outcomes, getattr(memory, back_off), now)
+        return _with(_with(memory, table, rows), back_off, tried), outcomes
+    done = [result.step for result in outcomes if result.outcome is Outcome.DONE]
+    if action is Action.DRAIN:
+        ours = {step.name: step.reason for step in done if step.topic in _OUR_DRAINS}
+        memory = memory._replace(drained={**memory.drained, **ours})
+    elif action is Action.UNDRAIN:
+        ended = {step.name for step in done}
+        memory = memory._replace(
+            drained={n: r for n, r in memory.drained.items() if n not in ended}
+        )
+    elif action is Action.SUBMIT:
+        names = {s.name for s in done if s.topic is Topic.MAINTENANCE} & memory.maintenance.keys()
+        notices = {name: memory.maintenance[name]._replace(submitted=True) for name in names}
+        memory = memory._replace(maintenance={**memory.maintenance, **notices})
+    elif action is Action.PLACE:
+        memory = memory._replace(topology={"tried": now})
+    return memory, outcomes
+
+
+_OUR_DRAINS = (Topic.HOLD, Topic.FUTURE, Topic.REST)
+
+
+def _may_have_worked(result: Result) -> bool:
+    unanswered = result.error is not None and result.error.fault is Fault.PASSING
+    return unanswered or result.outcome in (Outcome.DONE, Outcome.REQUESTED)
+
+
+def _with(memory: Memory, table: str, rows: Any) -> Memory:
+    return memory._replace(**{table: rows})

@@ -1,0 +1,96 @@
+"""Which steps need the cloud's word a second time, and which survive a second look."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
+from slurmsync.core.model.node import Node, NodeStatus
+from slurmsync.core.model.reason import Why
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import MACHINE_ACTIONS, Action, Outcome, Result, Step, group
+from slurmsync.core.recovery.causes import loss_of
+from slurmsync.core.rules import judge_all, table
+from slurmsync.core.rules.steps import steps_for
+from slurmsync.core.safety.guards import GUARDS, Look
+
+
+class Questions(NamedTuple):
+    """For each name that could come to harm, the zones in which to look for its machine."""
+
+    vms: dict[str, list[str]]
+    tpus: dict[str, list[str]]
+    members: set[str]  # The VMs that may have to be deleted through a group.
+
+
+def questions(steps: Sequence[Step], situation: Situation) -> Questions:
+    ask = Questions({}, {}, set())
+    for step in steps:
+        look = GUARDS[step.action].look
+        asks = look is Look.BOTH or (look is Look.KNOWN_MACHINE and step.machine)
+        if not asks or _is_sure(step, situation):
+            continue
+        nodeset, machine = situation.nodeset_of(step.name), step.machine
+        if machine and machine.is_tpu:
+            ask.tpus.update({worker: [machine.zone] for worker in machine.workers})
+        elif nodeset and nodeset.kind is Kind.TPU and not machine:
+            ask.tpus[step.name] = list(nodeset.zones)
+        else:
+            ask.vms[step.name] = [machine.zone] if machine else situation.zones_of(nodeset)
+            if step.action is Action.DELETE and (
+                nodeset.in_group if nodeset else situation.cluster.split
+            ):
+                ask.members.add(step.name)
+    return ask
+
+
+def _is_sure(step: Step, situation: Situation) -> bool:
+    """A VM that stopped after its slurmd last started took that slurmd with it.
+
+    No lag in the listing can make that untrue, so a mass preemption costs no extra reads.
+    """
+    node, machine = step.node, step.machine
+    if step.action is not Action.DOWN or node is None or node.is_booting:
+        return False
+    ended = machine.stopped if machine and machine.phase is Phase.STOPPED else None
+    if (loss := loss_of(step.name, situation)) and loss.cause is Cause.PREEMPTION:
+        ended = loss.happened
+    return bool(node.slurmd_started and ended and node.slurmd_started < ended)
+
+
+def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:
+    """The steps that the rules still give, as they now give them; and why the rest are skipped."""
+    fresh = fresh.narrowed(
+        name for step in steps for name in nodes_sharing(step.name, step.machine)
+    )
+    verdicts = judge_all(fresh)
+    plans = group((s for s in steps_for(verdicts, fresh) if not s.waiting), lambda s: s.name)
+    not_down_yet = {name for name in plans if plans[name][0].action is Action.DOWN}
+    kept, skipped, findings = [], [], []
+    for step in steps:
+        again = [each for each in plans.get(step.name, ()) if _identity(each) == _identity(step)]
+        if not step.judged:
+            again = [step] if _is_still_ours(fresh.nodes.get(step.name)) else []
+        sharing = nodes_sharing(step.name, step.machine) if step.action in MACHINE_ACTIONS else ()
+        if again and not_down_yet.isdisjoint(sharing):
+            kept += again
+            continue
+        now = verdicts.get(step.name) or table.classify(step.name, fresh)
+        same = now.status.value == step.topic.value or not step.judged
+        found = "its node or machine is not as planned" if same else now.why
+        skipped.append(Result(step, Outcome.SKIPPED, f"at a second look, {found}"))
+        if now.status is NodeStatus.unknown:
+            findings.append(Finding(f"unknown: {now.why}", (step.name,)))
+    return Decision(fresh.memory, kept, findings, skipped)
+
+
+def _is_still_ours(node: Node | None) -> bool:
+    """For a duty's own step: if a person was quicker to drain the node, their reason stays."""
+    return node is not None and (not node.is_drained or node.reason.why is Why.FAILED_CHECK)
+
+
+def _identity(step: Step) -> tuple[object, ...]:
+    # A slurmd that started between the looks shows a machine that the cloud's answer predates.
+    started = step.node.slurmd_started if step.node else None
+    return step.action, step.topic, step.machine.id if step.machine else None, started

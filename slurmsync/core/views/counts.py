@@ -1,0 +1,48 @@
+"""Counts each nodeset's nodes by what an operator would say they are doing."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from slurmsync.core.model.node import HALTED, NodeStatus
+from slurmsync.core.model.reason import Why
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.verdict import Verdict
+from slurmsync.core.recovery.retries import how_to_recover
+from slurmsync.core.recovery.troubles import leak_of
+
+CONDITIONS = ("up", "booting", "off", "recovering", "resting", "held", "stuck", "out")
+_RECYCLING = (NodeStatus.unbacked, NodeStatus.power_down, NodeStatus.restore)
+
+
+def count_nodes(situation: Situation, verdicts: Mapping[str, Verdict]) -> dict[str, dict[str, int]]:
+    counts = {name: Counter[str]() for name in situation.cluster.nodesets}
+    for name, node in situation.nodes.items():
+        nodeset, _, static = situation.place(name)
+        if nodeset:
+            counts[nodeset.name][condition_of(name, situation, verdicts.get(name))] += 1
+            counts[nodeset.name]["wanted"] += static or node.has_jobs or not node.is_off
+    return {
+        name: {key: row[key] for key in ("wanted", *CONDITIONS)} for name, row in counts.items()
+    }
+
+
+def condition_of(name: str, situation: Situation, verdict: Verdict | None) -> str:
+    node = situation.nodes[name]
+    status = verdict.status if verdict else NodeStatus.unchanged
+    if situation.hold_on(name):
+        return "held"
+    if verdict and not node.is_off and leak_of(name, situation):
+        return "stuck"
+    if node.is_drained_by_us and node.reason.why is Why.RESTING:
+        return "resting"
+    if status in HALTED and not how_to_recover(name, situation):
+        return "out"
+    if status in HALTED or (status in _RECYCLING and (node.is_down or node.is_up)):
+        return "recovering"
+    if node.is_down and name in situation.memory.operations:
+        return "recovering"
+    if node.is_down or node.is_drained:
+        return "out"
+    if node.is_booting or (node.is_off and node.has_jobs):
+        return "booting"
+    return "off" if node.is_off else "up"

@@ -1,0 +1,63 @@
+"""Both sides' view of one node, and what a decision makes of it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.observation import Observation
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import MACHINE_ACTIONS, Step
+from slurmsync.core.recovery import rests, retries
+from slurmsync.core.rules import table
+from slurmsync.core.words import count, relative
+
+
+def explain(name: str, observation: Observation, decision: Decision) -> dict[str, Any]:
+    situation = Situation(observation, decision.memory)
+    node, machine = situation.pair(name)
+    verdict = decision.verdicts.get(name) or table.classify(name, situation)
+    sharing = machine.workers if machine else ()
+    steps = [
+        step
+        for step in decision.steps
+        if step.name == name or (step.name in sharing and step.action in MACHINE_ACTIONS)
+    ]
+    return {
+        "node": name,
+        "slurm": node and {"state": node.state, "reason": node.reason.text},
+        "machine": machine
+        and {key: getattr(machine, key) for key in ("name", "id", "zone", "status", "spot")},
+        "status": verdict.status.value,
+        "why": verdict.why,
+        "steps": [
+            {"action": s.action.value, "why": s.why, "waiting": s.detail, "until": s.until}
+            for s in steps
+        ],
+        "next": [*_next(name, situation, steps)] or ["nothing"],
+    }
+
+
+def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[str]:
+    now, memory = situation.now, situation.memory
+    machine, nodeset = situation.machines.get(name), situation.nodeset_of(name)
+    operation = memory.operations.get(machine.name if machine else name)
+    for step in steps:
+        if not step.waiting:
+            yield f"{step.action.value}, on the next pass: {step.why}"
+        elif step.until:
+            yield f"{step.action.value} {relative(step.until, now)}, since {step.detail}"
+        elif not (operation and step.action in MACHINE_ACTIONS):
+            yield f"{step.action.value} waits, since {step.detail}"
+    if operation:
+        end = relative(operation.sent + situation.settings.operation_deadline, now)
+        sent = relative(operation.sent, now)
+        yield f"the {operation.action.value} that was sent {sent} is followed, and times out {end}"
+    if machine and (retry := retries.retry_of(machine, situation)):
+        times = count(retry.failures, "time")
+        yield f"{retry.action.value} has failed {times}, last with {retry.error}"
+    if (hold := situation.hold_on(name)) and hold.owner:
+        yield f"the hold ends {relative(hold.until, now)}"
+    rest = memory.rests.get(nodeset.name) if nodeset else None
+    if rest and rest.reopened is None:
+        first = f"one node reopens {relative(rests.rest_ends(rest, situation), now)}"
+        yield f"its nodeset rests; {f'{rest.probe} is being tried' if rest.probing else first}"

@@ -1,0 +1,177 @@
+"""Reads both sides at the same time, and then what the nodes in trouble call for."""
+
+import json
+from collections.abc import Sequence
+
+from slurmsync.core.hostlists import abridge
+from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.job import Reservation
+from slurmsync.core.model.machine import EVERYWHERE
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.observation import Event, Observation, Snapshot, TheirRepair
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Step, Wait, group
+from slurmsync.core.recovery import causes, incidents, machines
+from slurmsync.core.views.boot_stage import boot_began_after
+from slurmsync.duties.progress import with_progress
+from slurmsync.duties.readers import Readers
+from slurmsync.errors import Failure
+from slurmsync.files import read_if_present
+from slurmsync.gcp.events import list_creations, list_stops
+from slurmsync.gcp.future_reservations import read_window
+from slurmsync.gcp.instances import list_instances
+from slurmsync.gcp.listing import timestamp
+from slurmsync.gcp.tpus import list_tpus
+from slurmsync.slurm import parse
+
+_MOST_ZONES_APART = 7  # Each lengthens a filter, and a URL may have 2,048 characters.
+
+
+def read(readers: Readers, seen: Observation, memory: Memory) -> Observation:
+    def reservations() -> dict[str, Reservation] | None:
+        try:
+            return slurm.reservations() if seen.settings.has_checks else None
+        except Failure as failure:
+            readers.error(f"cannot keep users off nodes that owe checks: {failure}")
+            return None
+
+    slurm = readers.slurm
+    reading = readers.host.start(reservations)
+    seen = read_both_sides(readers, seen, memory)._replace(reservations=reading.result())
+    situation = Situation(seen, memory)
+    theirs = _their_repairs(readers) if situation.asking_for_repair() else {}
+    seen = seen._replace(stops=_stops(readers, situation), their_repairs=theirs)
+    repairs = machines.repairs_asked_for(Situation(seen, memory) if theirs else situation)
+    seen = with_progress(readers, seen, [*memory.operations.values(), *repairs.values()])
+    # A change takes two more calls: the second look, and the update.
+    return seen._replace(slurm_is_slow=3 * slurm.slowest > readers.deadline.remaining())
+
+
+def read_for_steps(readers: Readers, seen: Observation, steps: Sequence[Step]) -> Observation:
+    """What only some steps need. With a slow Slurm, a lost node does not wait for any of it."""
+    downs = [step for step in steps if step.action is Action.DOWN and not step.waiting]
+    busy = {step.node.name for step in downs if step.node and step.node.has_jobs}
+    unread = any(step.waiting is Wait.EXCLUSIONS_UNREAD for step in steps)
+    if seen.slurm_is_slow and downs:
+        if busy:
+            readers.error("cannot record the jobs on lost nodes: Slurm is too slow")
+        return seen
+    try:
+        if unread:
+            seen = seen._replace(unsuspendable=parse.unsuspendable_states(readers.slurm.config()))
+    except Failure as failure:
+        readers.error(f"cannot read SuspendExcStates: {failure}")
+    try:
+        if busy:  # Now, since a requeued job no longer says where it ran.
+            with readers.deadline.share(0.2):
+                jobs = incidents.at_risk(readers.slurm.jobs().values(), busy)
+            seen = seen._replace(jobs_at_risk=jobs)
+    except Failure as failure:
+        readers.error(f"cannot record the jobs on lost nodes: {failure}")
+    return seen
+
+
+def read_both_sides(readers: Readers, seen: Observation, memory: Memory) -> Observation:
+    """Raises Failure if Slurm cannot be read. Gaps on the cloud's side are in the snapshot."""
+    # The rest of the pass's time is for what was seen before a listing stalled.
+    with readers.deadline.share(0.6):
+        reading_slurm = readers.host.start(readers.slurm.nodes)
+        google, cluster = readers.google, readers.cluster
+        tpu_zones = sorted({nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)})
+        reading_windows = readers.host.start(lambda: _windows(readers))
+        reading_tpus = readers.host.start(lambda: list_tpus(google, cluster, tpu_zones))
+        inventory = list_instances(google, cluster.name, _details(seen), _zones_apart(seen, memory))
+        inventory.merge(tpus := reading_tpus.result())
+        if tpus.listing.gaps:
+            readers.error(f"cannot list every TPU: {tpus.listing.problem()}")
+        if (listing := inventory.listing).gaps:
+            readers.error(
+                f"cannot list every VM, so none there counts as absent: {listing.problem()}"
+            )
+        windows = reading_windows.result()
+        nodes, unclear = reading_slurm.result()
+    if unclear:
+        readers.error(f"cannot read {abridge(unclear, 500)}: {unclear[min(unclear)]}")
+    gaps = frozenset(listing.gaps), frozenset(tpus.listing.gaps), inventory.unclear | unclear
+    snapshot = Snapshot(nodes, inventory.machines, frozenset(listing.locations), *gaps)
+    return seen._replace(snapshot=snapshot, windows=windows, now=readers.now(), skew=readers.skew)
+
+
+def read_slurm_alone(readers: Readers, seen: Observation) -> Observation:
+    """An observation from which nothing is concluded about any machine."""
+    nodes, unclear = readers.slurm.nodes()
+    zones = frozenset(zone for each in readers.cluster.nodesets.values() for zone in each.zones)
+    blind = Snapshot(nodes, {}, frozenset(), frozenset({EVERYWHERE}), zones, unclear)
+    return seen._replace(snapshot=blind)
+
+
+def _zones_apart(seen: Observation, memory: Memory) -> list[str]:
+    """The zones that were crowded last time, less one that is listed with everywhere else."""
+    sizes = memory.zone_sizes
+    crowded = [zone for zone in sizes if sizes[zone] > seen.settings.crowded_zone]
+    return sorted(crowded, key=lambda zone: (-sizes[zone], zone))[:-1][:_MOST_ZONES_APART]
+
+
+def _details(seen: Observation) -> list[str]:
+    wanted = {
+        "physicalHost": seen.cluster.split and seen.settings.topology,
+        "upcomingMaintenance": seen.cluster.follows_maintenance or seen.settings.has_checks,
+    }
+    return [field for field in wanted if wanted[field]]
+
+
+def _windows(readers: Readers) -> dict[str, tuple[float, float]]:
+    windows = {}
+    for name, nodeset in readers.cluster.nodesets.items():
+        try:
+            if nodeset.future_reservation:
+                windows[name] = read_window(readers.google, nodeset.future_reservation)
+        except Failure as failure:
+            readers.error(f"cannot read the future reservation of {name}: {failure}")
+    return windows
+
+
+def _stops(readers: Readers, situation: Situation) -> dict[str, tuple[Event, ...]]:
+    if not (unexplained := list(causes.to_ask_about(situation))):
+        return {}
+    with readers.deadline.share(0.2):
+        events, listing = list_stops(readers.google, causes.earliest_event(unexplained, situation))
+    if listing.gaps:
+        readers.error(f"cannot learn why VMs stopped: {listing.problem()}")
+    by_name = group(events, lambda event: event.name)
+    zones = {name: m.zone if (m := situation.machines.get(name)) else None for name in unexplained}
+    return {name: tuple(by_name.get(name, ())) for name in zones if listing.covers(zones[name])}
+
+
+def _their_repairs(readers: Readers) -> dict[str, TheirRepair]:
+    path = readers.installation.path(readers.settings.repairs_file)
+    try:
+        entries = dict(json.loads(read_if_present(path) or b"{}"))
+    except (OSError, ValueError, TypeError) as error:
+        readers.notice(f"cannot take over the repairs in {path}: {error}")
+        return {}
+    return {
+        name: TheirRepair(
+            str(entry.get("operation_id")).rpartition("/")[2] or "unknown",
+            timestamp(str(entry.get("timestamp"))),
+        )
+        for name, entry in entries.items()
+        if isinstance(entry, dict) and entry.get("status") == "REPAIR_IN_PROGRESS"
+    }
+
+
+def recent_requests(
+    readers: Readers, names: Sequence[str], situation: Situation, since: float
+) -> dict[str, str] | None:
+    """Which VMs were asked for, each with Google's error or "". None if that is not known."""
+    absent = [name for name in names if name not in situation.machines]
+    if not all(situation.would_see(name) for name in absent):
+        return None
+    if not absent:
+        return {}
+    starts = {name: boot_began_after(name, situation, since) for name in absent}
+    requests, listing = list_creations(readers.google, min(starts.values()))
+    if listing.gaps:
+        readers.error(f"cannot list the requests for VMs: {listing.problem()}")
+        return None
+    return {name: code for at, name, code in requests if name in starts and at >= starts[name]}

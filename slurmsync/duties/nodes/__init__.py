@@ -1,1 +1,0 @@
-"""The main duty, in the order of a pass: observe, remember, decide, look again, change."""

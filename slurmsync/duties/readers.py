@@ -1,0 +1,97 @@
+"""The clients that a duty reads with. Each is made on first use, so an unused one is free."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from slurmsync.clock import Deadline
+from slurmsync.config.cluster import read_cluster
+from slurmsync.config.installation import Installation
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.memory import Past
+from slurmsync.errors import Failure
+from slurmsync.host import Host
+from slurmsync.slurm.commands import Slurm
+
+if TYPE_CHECKING:
+    from slurmsync.gcp.bucket import Bucket
+    from slurmsync.gcp.client import Google
+    from slurmsync.gcp.metadata import Metadata
+    from slurmsync.gcp.transport import Transport
+
+
+class Readers:
+    def __init__(
+        self, host: Host, installation: Installation, report: Callable[[Finding], None]
+    ) -> None:
+        self.host, self.installation, self.settings = host, installation, installation.settings
+        self._report = report
+        self.deadline = Deadline(host.clock, self.settings.pass_deadline)
+        self._epoch = host.clock.now() - host.clock.monotonic()
+
+    def error(self, text: str) -> None:
+        """For a gap that does not stop the duty."""
+        self._report(Finding(text, is_error=True))
+
+    def notice(self, text: str) -> None:
+        self._report(Finding(text))
+
+    def now(self) -> Past:
+        """This host's time, but without any jump since the pass began."""
+        return Past(round(self._epoch + self.host.clock.monotonic(), 3))
+
+    @property
+    def skew(self) -> float | None:
+        """How far this host's clock is ahead of Google's, once Google has answered."""
+        offset = self.transport.offset if "transport" in vars(self) else None
+        return None if offset is None else round(self._epoch + offset, 3)
+
+    @cached_property
+    def cluster(self) -> Cluster:
+        return read_cluster(self.installation.config_path)
+
+    def adopt(self, cluster: Cluster) -> None:
+        """Let the rest of the pass use a new config."""
+        if (cluster.project, cluster.key_file) != (self.cluster.project, self.cluster.key_file):
+            vars(self).pop("google", None)
+        vars(self).pop("slurm", None)
+        self.cluster = cluster
+
+    @cached_property
+    def slurm(self) -> Slurm:
+        return Slurm(self.host, self.cluster, self.deadline, self.settings.command_timeout)
+
+    @cached_property
+    def transport(self) -> "Transport":
+        from slurmsync.gcp.transport import Transport
+
+        return Transport(self.host, self.deadline, self.settings.request_timeout)
+
+    @cached_property
+    def metadata(self) -> "Metadata":
+        from slurmsync.duties.role import learn_role
+
+        return learn_role(self.transport, self.cluster, self.settings.role, self.error)
+
+    @cached_property
+    def google(self) -> "Google":
+        from slurmsync.gcp.client import Google
+        from slurmsync.gcp.credentials import Credentials
+
+        credentials = Credentials(self.transport, self.cluster.key_file, self.metadata)
+        return Google(self.transport, credentials, self.cluster.project)
+
+    @cached_property
+    def bucket(self) -> "Bucket | None":
+        """The pass's one listing; None if there is no bucket or it cannot be listed."""
+        from slurmsync.gcp.bucket import Bucket
+
+        if not self.metadata.bucket_path:
+            return None
+        try:
+            with self.deadline.share(0.2):
+                return Bucket(self.google, self.metadata.bucket_path)
+        except Failure as failure:
+            self.error(f"cannot list {self.metadata.bucket_path}: {failure}")
+            return None

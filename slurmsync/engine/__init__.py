@@ -1,0 +1,1 @@
+"""Runs a pass: the duties in order, and the one executor that makes their changes."""

@@ -1,0 +1,48 @@
+"""What a pass adds to the metrics."""
+
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.node import NodeStatus
+from slurmsync.core.model.step import Outcome
+from slurmsync.core.views.needs_person import needs_person
+from slurmsync.engine.session import Session
+from slurmsync.state import metrics
+
+_SUMMARIES = [f"{what}_recovery_seconds_{n}" for what in ("node", "job") for n in ("sum", "count")]
+
+
+def with_totals(memory: Memory, session: Session) -> Memory:
+    totals = dict.fromkeys(_SUMMARIES, 0.0) | dict(memory.totals)
+    more = [
+        (f'api_requests_total{{code="{c}"}}', n)
+        for c, n in session.readers.transport.requests.items()
+    ]
+    for steps, outcome, *_ in session.report.entries:
+        if outcome is not Outcome.WAITING:
+            labels = f'action="{steps[0].action.value}",outcome="{outcome.value}"'
+            more.append((f"actions_total{{{labels}}}", len(steps)))
+    for name, increment in more:
+        totals[name] = totals.get(name, 0) + increment
+    return memory._replace(totals=totals)
+
+
+def write_metrics(session: Session) -> None:
+    statuses, memory, now = session.report.statuses, session.memory, session.readers.now()
+    beat = memory.heartbeat["last"]
+    gauges = {
+        # Left out when nothing was read, since zeros would say that all is well.
+        **{f'nodes{{status="{s.value}"}}': statuses[s] for s in NodeStatus if statuses},
+        "pass_duration_seconds": now - session.began,
+        "last_attempt_timestamp_seconds": beat.attempted,
+        "last_success_timestamp_seconds": beat.succeeded or 0,
+        "brake_held_nodes": len(memory.braked),
+        "paused": int(session.state.holds.read()[0].pause is not None),
+        "resting_nodesets": sum(rest.reopened is None for rest in memory.rests.values()),
+        "needs_person": len(needs_person(memory)),
+    }
+    path = session.installation.path(session.settings.metrics_file)
+    try:
+        session.state.files.write(
+            path, metrics.textfile({**memory.totals, **gauges}).encode(), 0o644
+        )
+    except OSError as error:
+        session.report.error(f"cannot write the metrics: {error}")

@@ -1,0 +1,103 @@
+"""A controller's duties. Each reads, decides and acts before the next, the most urgent first."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from slurmsync.core.decide import decide_for
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.observation import Duty, Observation
+from slurmsync.core.model.step import Action, Outcome, Step
+from slurmsync.core.safety.clocks import unchecked
+from slurmsync.core.safety.guards import GUARDS
+from slurmsync.duties import checks, deletes, holds, jobs, maintenance, nodes, placement, topology
+from slurmsync.duties.readers import Readers
+from slurmsync.engine.session import Session
+from slurmsync.errors import Failure
+from slurmsync.state.records import Record, encode_record, keep_record
+
+Read = Callable[[Readers, Observation, Memory], Observation | None]  # None if the duty is off.
+_WITHOUT_NODES = (Duty.NODES, Duty.JOBS, Duty.HOLDS, Duty.PLACEMENT)
+
+
+def all_duties(readers: Readers) -> dict[Duty, Read]:
+    return {
+        Duty.NODES: nodes.read,
+        Duty.JOBS: jobs.read,
+        Duty.HOLDS: holds.read,
+        Duty.PLACEMENT: placement.start_listing(readers),
+        Duty.MAINTENANCE: maintenance.read,
+        Duty.CHECKS: checks.read,
+        Duty.DELETES: deletes.read,
+        Duty.TOPOLOGY: topology.read,
+    }
+
+
+class Reconciliation:
+    """`decision` is always what `decide(seen, first)` would give."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self.first, self.seen = session, session.memory, session.observe()
+        self.decision = Decision(self.first)
+        self.unread = ""  # Why the nodes could not be read.
+
+    def run(self, duties: Mapping[Duty, Read]) -> "Reconciliation":
+        for duty, read in duties.items():
+            if duty in _WITHOUT_NODES or Duty.NODES in self.seen.duties:
+                with self._session.duty(duty):
+                    self._take_up(duty, read)
+        return self
+
+    def _take_up(self, duty: Duty, read: Read) -> None:
+        session, before = self._session, self.decision.memory
+        try:
+            seen = read(session.readers, self.seen, before)
+        except Failure as failure:
+            if duty is not Duty.NODES:
+                raise
+            self.unread = str(failure)
+            session.state.store.apply(before, unchecked(before, session.settings))
+            raise Failure(f"nothing was changed, because {failure}") from None
+        if seen is None:
+            return
+        part = decide_for(duty, seen, self.decision)
+        if duty is Duty.NODES:
+            more = nodes.read_for_steps(session.readers, seen, part.steps)
+            if more.unsuspendable is not None:
+                part = decide_for(duty, more, self.decision)
+            seen, snapshot = more, seen.snapshot
+            names = {*snapshot.nodes, *snapshot.machines, *snapshot.unclear}
+            session.report.count(part.verdicts, len(names))
+        self.seen, self.decision = (
+            seen._replace(duties=(*seen.duties, duty)),
+            self.decision.then(part),
+        )
+        outcomes = session.act(before, part, self.seen, self._keep_record(part.steps))
+        done = (result.step for result in outcomes if result.outcome is Outcome.DONE)
+        if lost := {s.node.name: s.why for s in done if s.action is Action.DOWN and s.node}:
+            self.seen = self.seen._replace(lost=lost)
+
+    def write_record(self, path: Path) -> None:
+        try:
+            path.write_bytes(encode_record(Record(self.seen, self.first), path))
+        except OSError as error:
+            self._session.report.error(f"cannot write the record {path}: {error.strerror}")
+
+    def _keep_record(self, steps: Sequence[Step]) -> str:
+        state = self._session.state
+        if self._session.dry_run or not any(
+            GUARDS[s.action].recorded and not s.waiting for s in steps
+        ):
+            return ""
+        try:
+            return str(
+                keep_record(
+                    Record(self.seen, self.first),
+                    state.path / "records",
+                    state.files,
+                    state.most_bytes,
+                )
+            )
+        except OSError as error:
+            self._session.report.error(f"cannot save this pass's record: {error}")
+            return ""

@@ -1,0 +1,146 @@
+"""One pass: the duties of this host's role, in order, and what it leaves behind."""
+
+from pathlib import Path
+
+from slurmsync.core.model.decision import Note
+from slurmsync.core.model.memory import Heartbeat, Memory
+from slurmsync.core.model.observation import Duty
+from slurmsync.core.model.orders import Change
+from slurmsync.core.model.step import Topic
+from slurmsync.core.safety.clocks import unchecked
+from slurmsync.duties import scripts
+from slurmsync.duties.reconfigure.detect import new_hash
+from slurmsync.duties.role import is_standing_by
+from slurmsync.engine.metrics import with_totals, write_metrics
+from slurmsync.engine.session import Session
+from slurmsync.errors import Failure
+from slurmsync.log import log
+from slurmsync.state import rows
+
+
+def run_pass(session: Session) -> None:
+    readers, report = session.readers, session.report
+    try:
+        report.role = readers.metadata.role
+        log.debug("this is a %s of cluster %s", report.role, readers.cluster.name)
+        if report.role == "controller" or not readers.metadata.bucket_is_mounted:
+            _run_duties(session, report.role == "controller")
+    except Failure as failure:
+        report.error(str(failure))
+        session.state.store.memory = unchecked(session.memory, session.settings)
+    if session.options.record and not report.statuses:
+        report.error("no nodes were read, so there is no record")
+    if not session.dry_run:
+        _finish(session)
+
+
+def _run_duties(session: Session, is_controller: bool) -> None:
+    readers = session.readers
+    _carry_on(session)
+    _undo_if_failed(session)
+    with session.duty(Duty.SCRIPTS):  # First, since a new config may name them.
+        session.act(session.memory, scripts.plan(readers, session.memory))
+    one_of_two = is_controller and readers.cluster.backup_controller
+    if one_of_two and is_standing_by(readers.slurm, readers.transport, readers.metadata):
+        log.debug("the other controller is in charge")
+        return
+    with session.duty(Duty.RECONFIGURE):
+        _reconfigure(session)
+    _undo_if_failed(session)
+    if is_controller:
+        # Imported here, like the rest, because the thousands of other hosts have no use for it.
+        from slurmsync.engine.reconcile import Reconciliation, all_duties
+
+        done = Reconciliation(session).run(all_duties(readers))
+        _undo_if_failed(session)
+        if session.options.record and session.report.statuses:
+            done.write_record(Path(session.options.record))
+
+
+def _reconfigure(session: Session) -> None:
+    readers, memory = session.readers, session.memory
+    if not (digest := new_hash(readers)):
+        session.state.store.memory = memory._replace(config_failures={})
+    elif not session.state.change_path.exists():
+        from slurmsync.core.plans.reconfigure import backs_off
+        from slurmsync.duties.reconfigure.new_config import plan_new
+
+        waiting = not session.dry_run and backs_off(digest, memory, readers.now())
+        with readers.deadline.suspended():
+            decision = waiting or plan_new(readers, digest, memory)
+        session.act(memory, decision)
+
+
+def _carry_on(session: Session, failed: Change | None = None) -> None:
+    """A roll-back is planned and guarded like a change that was interrupted, since it is one."""
+    with session.duty(Duty.UNFINISHED):
+        path = session.state.change_path
+        try:
+            change = failed or session.state.unfinished_change()
+        except ValueError as error:
+            if not session.dry_run:
+                path.replace(path.with_suffix(".damaged"))
+            raise Failure(f"cannot finish it: {path}: {error}") from None
+        if change:
+            from slurmsync.duties.reconfigure.new_config import plan_unfinished
+
+            log.info("carrying on with a reconfigure that is unfinished")
+            with session.readers.deadline.suspended():
+                decision = plan_unfinished(session.readers, change, session.memory)
+                session.act(session.memory, decision)
+            if path.exists() and not session.state.failed_change:
+                session.readers.notice(
+                    "a reconfigure is unfinished; `--dry-run` shows what is left"
+                )
+
+
+def _undo_if_failed(session: Session) -> None:
+    failed, session.state.failed_change = session.state.failed_change, None
+    if failed:
+        _carry_on(session, failed)
+        session.state.failed_change = None  # A second failure is left to the next pass.
+
+
+def _finish(session: Session) -> None:
+    def beat(memory: Memory) -> Memory:
+        before, problems = memory.heartbeat.get("last"), session.report.problems()
+        succeeded = now if not problems else before.succeeded if before else None
+        last = Heartbeat(now, succeeded, tuple(text[:500] for text in problems[:5]))
+        memory = memory._replace(heartbeat={"last": last})
+        return with_totals(memory, session) if session.settings.metrics_file else memory
+
+    now = session.readers.now()
+    try:
+        _end_expired_holds(session)
+        _file_ended_incidents(session)
+    except (Failure, OSError) as failure:
+        session.report.error(f"cannot save the state: {failure}")
+    session.save(beat)
+    if session.settings.metrics_file:
+        write_metrics(session)
+
+
+def _end_expired_holds(session: Session) -> None:
+    holds_file, now, skew = session.state.holds, session.readers.now(), session.readers.skew
+    stored, problem = holds_file.read()
+    if problem:
+        session.report.error(problem)
+    mendable = problem and all(hold.owner for hold in stored.holds)
+    if not mendable and stored.in_force(now, skew) == stored:
+        return
+    before = holds_file.change(lambda was: was.in_force(now, skew))
+    notes = []
+    for hold in filter(None, [*before.holds, before.pause]):
+        topic = Topic.PAUSE if hold is before.pause else Topic.HOLD
+        what = "pause" if hold is before.pause else f"hold on {hold.subject}"
+        if hold.has_ended(now, skew):
+            warning = f"{hold.owner}'s {what} has expired: {hold.why}"
+            notes.append(Note(topic, "expire", hold.names(), f"{hold.owner}: {hold.why}", warning))
+    session.tell(notes)
+
+
+def _file_ended_incidents(session: Session) -> None:
+    incidents = session.memory.incidents
+    session.state.ended_incidents.append([rows.encode(i) for i in incidents.values() if i.ended])
+    still_open = {job: incident for job, incident in incidents.items() if not incident.ended}
+    session.state.store.memory = session.memory._replace(incidents=still_open)

@@ -1,0 +1,141 @@
+"""The second look: nothing is changed on the strength of one reading, or of an old one."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from slurmsync.clock import OutOfTime
+from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.node import Node
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Outcome, Result, Step, results
+from slurmsync.core.safety import guards, second_look
+from slurmsync.core.safety.guards import GUARDS, Look
+from slurmsync.duties.readers import Readers
+from slurmsync.errors import Failure
+from slurmsync.gcp.instances import Inventory, find_instances
+from slurmsync.gcp.listing import Listing
+from slurmsync.gcp.tpus import list_tpus
+from slurmsync.state.folder import StateFolder
+
+# Slurm has no conditional update, so this bounds how long a change can go unnoticed.
+_FRESH_FOR = 1.0
+
+
+class SecondLook:
+    """Reads each machine again once, Slurm whenever its last answer has aged, the holds always."""
+
+    def __init__(
+        self,
+        readers: Readers,
+        state: StateFolder,
+        first: Situation,
+        find: Callable[[Finding], None],
+    ) -> None:
+        self._readers, self._state, self._first, self._find = readers, state, first, find
+        self._seen, self._fresh = first.seen, first
+        self._found = Inventory(dict(first.machines), {}, Listing())
+        self._asked: set[str] = set()
+        self._read_at: float | None = None
+        self._slurm_failure: Failure | None = None
+        self._confirmed: dict[tuple[Action, str], Step] = {}  # On what is now `_fresh`.
+        self._dropped: list[Result] = []
+
+    def confirm(self, steps: Sequence[Step]) -> list[Step]:
+        """The steps of one batch that still hold. Senders ask again before every try."""
+        if not steps:
+            return []
+        looks = GUARDS[steps[0].action].look is not Look.NOTHING
+        try:
+            self._readers.deadline.timeout(1)
+            if looks:
+                self._find_machines(steps)
+                self._read_slurm()
+        except OutOfTime as failure:
+            if self._readers.deadline.overdue() >= 0:
+                self._readers.error(str(failure))
+            self._dropped += results(steps, Outcome.WAITING, "it is left to the next pass")
+            return []
+        except Failure as failure:
+            self._readers.error(f"cannot look twice at Slurm: {failure}")
+            self._dropped += results(steps, Outcome.SKIPPED, "there was no second look")
+            return []
+        fresh = self._situation()
+        steps = guards.hands_off(steps, fresh.holds, fresh.pause)
+        self._dropped += (
+            Result(s, Outcome.SKIPPED, f"at a second look, {s.detail}") for s in steps if s.waiting
+        )
+        steps = [step for step in steps if not step.waiting]
+        if looks and (new := [s for s in steps if (s.action, s.name) not in self._confirmed]):
+            again = second_look.confirm(new, fresh)
+            self._confirmed |= {(step.action, step.name): step for step in again.steps}
+            self._dropped += again.results
+            for finding in again.findings:
+                self._find(finding)
+        kept = (self._confirmed.get((s.action, s.name)) if looks else s for s in steps)
+        return list(filter(None, kept))
+
+    def take_dropped(self) -> list[Result]:
+        dropped, self._dropped = self._dropped, []
+        return dropped
+
+    def nodes_now(self) -> Mapping[str, Node]:
+        """Raises Failure."""
+        self.forget()
+        self._read_slurm()
+        return self._situation().nodes
+
+    def forget(self) -> None:
+        self._read_at = None
+
+    def expect(self, nodes: Mapping[str, Node]) -> None:
+        """Take note of our own update without reading it back."""
+        snapshot = self._seen.snapshot
+        self._seen = self._seen._replace(
+            snapshot=snapshot._replace(nodes={**snapshot.nodes, **nodes})
+        )
+
+    def _situation(self) -> Situation:
+        if (holds := self._state.holds.read()[0]) != self._seen.holds:
+            self._seen = self._seen._replace(holds=holds)
+        if self._seen is not self._fresh.seen:
+            memory = self._first.memory._replace(drained=self._state.store.memory.drained)
+            self._fresh, self._confirmed = Situation(self._seen, memory), {}
+        return self._fresh
+
+    def _read_slurm(self) -> None:
+        readers, clock = self._readers, self._readers.host.clock
+        if self._slurm_failure:  # Asking a dead controller again would cost 10 s each time.
+            raise self._slurm_failure
+        if self._read_at is not None and clock.monotonic() - self._read_at < _FRESH_FOR:
+            return
+        try:
+            with readers.deadline.whole():
+                nodes, unclear = readers.slurm.nodes()
+        except Failure as failure:
+            self._slurm_failure = failure
+            raise
+        self._read_at, found = clock.monotonic(), self._found
+        snapshot = self._seen.snapshot._replace(
+            nodes=nodes, machines=found.machines, unclear=found.unclear | unclear
+        )
+        self._seen = self._seen._replace(snapshot=snapshot, now=readers.now())
+
+    def _find_machines(self, steps: Sequence[Step]) -> None:
+        readers, new = self._readers, [step for step in steps if step.name not in self._asked]
+        if not any(ask := second_look.questions(new, self._first)):
+            return
+        with readers.deadline.share(0.5):
+            found = find_instances(readers.google, readers.cluster.name, ask.vms, ask.members)
+            zones = sorted({zones[0] for zones in ask.tpus.values()})
+            tpus = list_tpus(readers.google, readers.cluster, zones)
+        found.merge(tpus)
+        for name, where in (ask.vms | ask.tpus).items():
+            self._asked.add(name)
+            self._found.machines.pop(name, None)
+            if not where or (name in ask.tpus and where[0] in tpus.listing.gaps):
+                found.unclear[name] = "its machine could not be looked up"
+        self._found.machines.update(found.machines)
+        self._found.unclear.update(found.unclear)
+        for listing in (found.listing, tpus.listing):
+            if listing.gaps:
+                readers.error(f"cannot look twice at some machines: {listing.problem()}")
+        self.forget()  # Slurm is read last, since it changes faster.

@@ -1,0 +1,20 @@
+"""How each action is sent. A sender confirms its steps before every try."""
+
+from slurmsync.core.model.orders import Change
+from slurmsync.core.model.step import MACHINE_ACTIONS, Action
+from slurmsync.engine.send import change, cloud, files, jobs, nodes
+from slurmsync.engine.send.writers import Sender, one_at_a_time
+
+SENDERS: dict[object, Sender] = {
+    **dict.fromkeys(nodes.TOOK_EFFECT, nodes.update),
+    **dict.fromkeys([Action.SPARE, Action.UNSPARE], nodes.change_exclusions),
+    **dict.fromkeys([*MACHINE_ACTIONS, Action.DELETE_POLICY], cloud.request),
+    **dict.fromkeys([Change, Action.RESTART, Action.RELOAD], change.carry_out),
+    Action.PLACE: change.place,
+    Action.RESERVE: one_at_a_time(lambda to, step, order: to.slurm.reserve(step.name, order)),
+    Action.UNRESERVE: one_at_a_time(lambda to, _, order: to.slurm.unreserve(order.name)),
+    Action.CANCEL: one_at_a_time(lambda to, _, order: to.slurm.cancel(order)),
+    Action.SUBMIT: one_at_a_time(jobs.submit),
+    Action.WRITE: one_at_a_time(files.write),
+    Action.VERIFY_DELETE: one_at_a_time(files.dequeue),
+}

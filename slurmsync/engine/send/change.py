@@ -1,0 +1,153 @@
+"""Swaps a set of files and restarts a daemon on them, or puts them back.
+
+The whole change, with the files that it replaces, is saved before the first of them is touched.
+Whichever pass finds that record plans anew from the top, so a kill at any point is harmless.
+"""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from slurmsync.config.cluster import read_cluster
+from slurmsync.config.section import Section
+from slurmsync.config.yamlfile import read_yaml
+from slurmsync.core.model.orders import CONTROLLER, Change
+from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
+from slurmsync.core.plans import reconfigure, topology
+from slurmsync.duties.reconfigure.swaps import swap_for
+from slurmsync.duties.topology import SUMMARY
+from slurmsync.engine.send.writers import Writers
+from slurmsync.errors import Failure, UsageError
+from slurmsync.files import Files, read_if_present
+from slurmsync.locks import try_lock
+from slurmsync.slurm import parse
+
+
+def carry_out(writers: Writers, steps: list[Step], change: Change | None = None) -> list[Result]:
+    order = change or steps[0].order
+    assert isinstance(order, Change)
+    state = writers.state
+    try:
+        # A run with --force skips the pid file, but two must never reconfigure at once.
+        with try_lock(state.path / "reconfigure.lock", writers.files) as locked:
+            if locked is None or not _is_current(order, state.unfinished_change()):
+                return results(steps, Outcome.SKIPPED, "another change of these files came first")
+            with writers.readers.deadline.suspended():
+                written, error = (_undo if order.failure else _apply)(writers, order)
+    except (Failure, OSError, ValueError) as failure:
+        written, error = False, str(failure)
+    config_path = writers.installation.config_path
+    if (
+        written
+        and config_path.exists()
+        and str(config_path.resolve()) in [s.path for s in order.swaps]
+    ):
+        writers.readers.adopt(read_cluster(config_path))
+    worked = group(steps, lambda step: not error or (written and step.action is Action.WRITE))
+    done = results(worked.get(True, ()), Outcome.DONE)
+    return done + results(worked.get(False, ()), Outcome.FAILED, error)
+
+
+def place(writers: Writers, steps: list[Step]) -> list[Result]:
+    # Rendering is a dozen modules, which no other step needs.
+    from slurmsync.duties.reconfigure.render_files import render_topology
+
+    readers, path = writers.readers, writers.installation.config_path
+    folder, hosts = Path(readers.cluster.output_dir), topology.physical_hosts(writers.situation)
+    try:
+        file = render_topology(readers, Section(read_yaml(path), str(path)), hosts)
+        if file is None:
+            return results(steps, Outcome.SKIPPED, "this cluster has no topology file")
+        swap = swap_for(folder / file.name, *file[1:])
+        summary = json.dumps(topology.summary(hosts, writers.situation))
+        swaps = tuple(filter(None, [swap, swap_for(folder / SUMMARY, summary, 0o600)]))
+    except (Failure, UsageError, OSError) as failure:
+        return results(steps, Outcome.FAILED, str(failure))
+    # 23.02 orders its nodes by switch, and can reorder them only at a start.
+    change = Change("", swaps, CONTROLLER if swap else "", readers.slurm.version() != (23, 2))
+    steps = writers.look.confirm(steps)
+    return carry_out(writers, steps, change) if steps else []
+
+
+def _is_current(change: Change, unfinished: Change | None) -> bool:
+    """Whether things are still as they were when it was planned."""
+    if unfinished:
+        return (unfinished.swaps, unfinished.tries) == (change.swaps, change.tries)
+    on_disk = (read_if_present(Path(swap.path)) for swap in change.swaps)
+    olds = [None if content is None else parse.decode(content) for content in on_disk]
+    return not change.tries and olds == [swap.old for swap in change.swaps]
+
+
+def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
+    """Whether the files were written, and what failed, if anything."""
+    state, hash_path, written = writers.state, writers.installation.hash_path, False
+    # The old hash goes first, or a bucket that returned to that config would look applied.
+    is_new = change.hash and change.swaps and not change.tries
+    if is_new and (blank := swap_for(hash_path, "", 0o644)):
+        change = change._replace(swaps=(blank, *change.swaps))
+    state.save_change(change := change._replace(tries=change.tries + 1))
+    patience = writers.readers.settings.reconfigure_deadline
+    try:
+        for swap in change.swaps:
+            _write(writers.files, swap.path, swap.new, swap.mode)
+            if swap.link and not os.path.lexists(swap.link):
+                os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
+                writers.files.hand_over(Path(swap.link))
+        written = True
+        if change.daemon and change.reload_only:
+            writers.slurm.reload(patience)
+        elif change.daemon:
+            writers.slurm.restart(change.daemon, patience)
+            writers.slurm.announce(f"slurmsync: new cluster config; {change.daemon} restarted")
+    except (Failure, OSError) as failure:
+        # If no daemon has read the new files, none needs a restart on the old ones.
+        daemon = change.daemon if written or change.tries > 1 else ""
+        state.failed_change = change._replace(failure=str(failure), daemon=daemon)
+        with suppress(OSError):  # Without the record, a later pass only tries once more first.
+            state.save_change(state.failed_change)
+        if change.reload_only:
+            _count_failure(writers, state.failed_change)
+        return written, str(failure)
+    # In this order, so that a change which has worked is never undone. Without the hash, the
+    # next pass only finds that every file is as wanted.
+    state.change_path.unlink()
+    try:
+        if change.hash:
+            writers.files.write(hash_path, change.hash.encode(), 0o644)
+    except OSError as error:
+        writers.readers.error(f"cannot note that the new config is applied: {error}")
+    return True, ""
+
+
+def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
+    with suppress(OSError):
+        writers.state.save_change(change)
+    for swap in change.swaps:
+        if swap.link:
+            Path(swap.link).unlink(missing_ok=True)
+        if swap.old is None:
+            Path(swap.path).unlink(missing_ok=True)
+        elif swap_for(Path(swap.path), swap.old, swap.old_mode):
+            _write(writers.files, swap.path, swap.old, swap.old_mode)
+    error = ""
+    try:
+        if change.daemon == CONTROLLER:
+            writers.slurm.restart(change.daemon, writers.readers.settings.reconfigure_deadline)
+    except Failure as failure:
+        error = f"slurmctld may be down: {failure}"
+    writers.state.change_path.unlink()
+    _count_failure(writers, change)
+    what = "the new config" if change.hash else "the new topology"
+    writers.readers.error(f"{what} is not applied: {change.failure}; the previous files are back")
+    return True, error
+
+
+def _count_failure(writers: Writers, change: Change) -> None:
+    store, now = writers.state.store, writers.readers.now()
+    if change.hash:
+        store.memory = reconfigure.after_failure(change.hash, change.failure, store.memory, now)
+
+
+def _write(files: Files, path: str, content: str, mode: int) -> None:
+    files.write(Path(path), content.encode(errors="surrogateescape"), mode)

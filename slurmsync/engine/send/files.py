@@ -1,0 +1,30 @@
+"""Changes single files of the cluster's."""
+
+import json
+
+from slurmsync.core.model.faults import Error
+from slurmsync.core.model.orders import File, RepairsOver
+from slurmsync.core.model.step import Step
+from slurmsync.engine.send.writers import Writers
+
+
+def write(writers: Writers, step: Step, order: File | RepairsOver) -> Error | None:
+    path = writers.installation.path(step.name)
+    if isinstance(order, RepairsOver):
+        try:
+            entries = json.loads(path.read_bytes())
+            for name, worked in order.worked:
+                entries[name]["status"] = "SUCCESS" if worked else "FAILURE"
+        except (ValueError, LookupError, TypeError):
+            return Error("it has changed since it was read")
+        order = File(json.dumps(entries).encode(), 0o644)
+    writers.files.write(path, *order)
+    return None
+
+
+def dequeue(writers: Writers, step: Step, order: tuple[str, Error | None]) -> Error | None:
+    """The outcome is that of the delete which the file is about."""
+    file, error = order
+    folder = writers.installation.path(writers.readers.settings.delete_queue_dir)
+    (folder / file).unlink(missing_ok=True)
+    return error

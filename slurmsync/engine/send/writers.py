@@ -1,0 +1,49 @@
+"""What a sender is given. Nothing outside the executor ever holds one of these."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from slurmsync.core.model.faults import Error
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Outcome, Result, Step, failed
+from slurmsync.duties.readers import Readers
+from slurmsync.engine.second_look import SecondLook
+from slurmsync.errors import Failure
+from slurmsync.gcp.writer import GoogleWriter
+from slurmsync.slurm.writer import SlurmWriter
+from slurmsync.state.folder import StateFolder
+
+
+class Writers:
+    def __init__(
+        self, readers: Readers, state: StateFolder, situation: Situation, look: SecondLook
+    ) -> None:
+        self.readers, self.state, self.situation, self.look = readers, state, situation, look
+        self.files, self.installation = state.files, readers.installation
+        timeout = readers.settings.command_timeout
+        self.slurm = SlurmWriter(readers.host, readers.cluster, readers.deadline, timeout)
+
+    @cached_property
+    def google(self) -> GoogleWriter:
+        reader = self.readers.google
+        return GoogleWriter(reader.transport, reader.credentials, reader.project)
+
+
+Sender = Callable[[Writers, list[Step]], list[Result]]
+
+
+def one_at_a_time(send: Callable[[Writers, Step, Any], Error | None]) -> Sender:
+    """For what has no batch form. `send` is given each step with its order."""
+
+    def sender(writers: Writers, steps: list[Step]) -> list[Result]:
+        outcomes = []
+        for step in (step for step in steps if writers.look.confirm([step])):
+            try:
+                error = send(writers, step, step.order)
+            except (Failure, OSError) as failure:
+                error = Error(str(failure))
+            outcomes.append(failed(step, error) if error else Result(step, Outcome.DONE))
+        return outcomes
+
+    return sender

@@ -1,0 +1,137 @@
+"""One run of a command: its readers, state and report, and the way from a decision to its end."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from slurmsync.config.installation import find_installation
+from slurmsync.core.hostlists import abridge
+from slurmsync.core.model.decision import Decision, Note
+from slurmsync.core.model.memory import Memory, Notice
+from slurmsync.core.model.observation import Duty, Observation
+from slurmsync.core.model.step import Result
+from slurmsync.duties.readers import Readers
+from slurmsync.engine.report import Report
+from slurmsync.errors import Failure, UsageError
+from slurmsync.files import Files
+from slurmsync.host import Host
+from slurmsync.log import log
+from slurmsync.state.folder import StateFolder
+
+
+class Options(NamedTuple):
+    config: str | None = None
+    settings: str | None = None
+    dry_run: bool = False
+    release_brake: bool = False
+    record: str | None = None
+
+
+class Session:
+    """No duty is given this. A dry run ends here and in the executor: nothing is saved or sent."""
+
+    def __init__(self, host: Host, options: Options) -> None:
+        self.options = options
+        self.installation = find_installation(options.config, options.settings, host.environ)
+        self.settings = self.installation.settings
+        self.dry_run = options.dry_run or self.settings.shadow
+        self.report = Report()
+        self.readers = Readers(host, self.installation, self.report.find)
+        self.state = StateFolder(self.installation, Files(self.installation.config_path))
+        self.began = self.readers.now()
+
+    @property
+    def memory(self) -> Memory:
+        memory = self.state.store.memory
+        if self.state.store.problem:
+            self.report.error(self.state.store.problem)
+        return memory
+
+    def observe(self) -> Observation:
+        """What every duty's reading starts from."""
+        readers, (holds, problem) = self.readers, self.state.holds.read()
+        if problem:
+            self.report.error(problem)
+        now, release = readers.now(), self.options.release_brake
+        return Observation(readers.cluster, self.settings, now, readers.skew, holds, release)
+
+    def act(
+        self, before: Memory, decision: Decision, seen: Observation | None = None, record: str = ""
+    ) -> list[Result]:
+        """Carry out a decision that was made from this memory."""
+        self.state.store.apply(before, decision.memory)
+        for finding in decision.findings:
+            self.report.find(finding)
+        if self.dry_run:
+            self.report.diffs.update(decision.diffs)
+        else:
+            self.report.add(decision.results)
+            self.tell(decision.notes, decision.results)
+        if not decision.steps:
+            return []
+        from slurmsync.core.model.situation import Situation
+        from slurmsync.engine.executor import Executor
+
+        situation = Situation(seen or self.observe(), decision.memory)
+        executor = Executor(self.readers, self.state, self.report, situation, record)
+        return executor.take(decision.steps, self.dry_run)
+
+    def tell(self, notes: Sequence[Note], outcomes: Sequence[Result] = ()) -> None:
+        """Put in the journal what needed no sending."""
+        if not (notes or outcomes):
+            return
+        from slurmsync.state import lines
+
+        now = self.readers.now()
+        entries = lines.of_results(outcomes, now)
+        for note in notes:
+            entries += lines.of_note(note, now)
+            if note.warning:
+                log.warning("%s", note.warning)
+        with self._saving("the journal"):
+            self.state.journal.append(entries)
+
+    @contextmanager
+    def duty(self, duty: Duty) -> Iterator[None]:
+        """One that fails stops no other."""
+        report = self.report
+        earlier, errors, entries = set(report.notices), len(report.errors), len(report.entries)
+        try:
+            yield
+        except UsageError:
+            raise
+        except (Failure, OSError) as failure:
+            report.error(f"{duty.value}: {failure}")
+        except Exception as error:
+            log.debug("%s raised:", duty.value, exc_info=True)
+            report.error(f"{duty.value}: a bug in slurmsync, {error!r}; --debug shows where")
+        raised = {text: names for text, names in report.notices.items() if text not in earlier}
+        self._tell_once(duty, raised, complete=len(report.errors) == errors)
+        if len(report.entries) > entries:  # So that a kill in a later duty forgets nothing done.
+            self.save()
+
+    def _tell_once(self, duty: Duty, raised: dict[str, list[str]], complete: bool) -> None:
+        """Cron mails every warning, so one that still stands is not repeated each minute."""
+        memory = self.memory
+        notices = {t: n for t, n in memory.notices.items() if n.duty != duty or not complete}
+        for text, names in raised.items():
+            before = memory.notices.get(text)
+            is_new = before is None or not set(names) <= set(before.names)
+            # A dry run remembers nothing, and a shadow under cron would mail every minute.
+            tell = log.info if self.dry_run else log.warning if is_new else log.debug
+            tell("%s%s", text, f": {abridge(names, 2000)}" if names else "")
+            since = before.since if before else self.readers.now()
+            notices[text] = Notice(duty.value, tuple(sorted(names)), since)
+        self.state.store.memory = memory._replace(notices=notices)
+
+    def save(self, edit: Callable[[Memory], Memory] | None = None) -> None:
+        if not self.dry_run:
+            with self._saving("the state"):
+                self.state.store.save(edit)
+
+    @contextmanager
+    def _saving(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (Failure, OSError) as failure:
+            self.report.error(f"cannot save {what}: {failure}")

@@ -1,0 +1,86 @@
+"""What the cluster's config says about Slurm's files."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from slurmsync.core.model.cluster import Kind
+
+# Slurm's keys and their values. An empty value drops its key.
+Conf = Mapping[str, str]
+
+
+class Nodes(NamedTuple):
+    """A nodeset whose nodes the config defines. It has at least one."""
+
+    name: str
+    kind: Kind
+    prefix: str  # A node's name without its index.
+    static: int
+    total: int
+    conf: Conf
+    instance_template: str = ""
+    in_blocks: bool = False
+    zone: str = ""
+    tpu_type: str = ""
+    tpu_topology: str = ""
+
+    def first(self, number: int) -> str:
+        return f"{self.prefix}[0-{number - 1}]" if number > 1 else f"{self.prefix}0"
+
+    @property
+    def hostlist(self) -> str:
+        return self.first(self.total)
+
+
+class Partition(NamedTuple):
+    name: str
+    plain: tuple[Nodes, ...]
+    dyn: tuple[str, ...]
+    tpus: tuple[Nodes, ...]
+    job_exclusive: bool
+    conf: Conf
+
+    @property
+    def in_blocks(self) -> bool:
+        return bool(self.plain) and all(nodes.in_blocks for nodes in self.plain)
+
+
+class Controllers(NamedTuple):
+    host: str
+    port: str
+    address: str = ""
+    backup: str = ""
+    backup_address: str = ""
+    accounting_backup: str = ""
+    has_attachment: bool = False  # Other hosts reach the controllers by address only.
+
+
+class Template(NamedTuple):
+    origin: str  # The file, and the key in it, for errors.
+    text: str
+
+
+class SlurmSpec(NamedTuple):
+    source: str
+    split: bool  # The layout: split, or else single-file.
+    name: str
+    project: str
+    plain: tuple[Nodes, ...]  # VMs and GKE.
+    tpus: tuple[Nodes, ...]
+    features: Mapping[str, str]  # Of each dyn nodeset.
+    partitions: tuple[Partition, ...]
+    controllers: Controllers
+    parameters: Conf  # cloud_parameters.
+    no_comma_params: bool
+    hooks: frozenset[str]  # Those of prolog, epilog, task_prolog and task_epilog that have scripts.
+    install_dir: str
+    slurm_auth: bool
+    open_mpi: bool
+    cloud_sql: bool
+    slurm_conf: Template
+    slurmdbd_conf: Template
+    cgroup_conf: Template
+
+    @property
+    def uses_tpus(self) -> bool:
+        return any(partition.tpus for partition in self.partitions)

@@ -1,0 +1,108 @@
+"""Every command that changes Slurm or its daemons. Only the executor makes this client."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+
+from slurmsync.clock import OVERTIME
+from slurmsync.core import hostlists
+from slurmsync.core.model.orders import CONTROLLER, Cancel, Reserve
+from slurmsync.core.words import duration
+from slurmsync.errors import Failure
+from slurmsync.log import log
+from slurmsync.slurm import parse
+from slurmsync.slurm.commands import Slurm, our_users
+
+
+class SlurmWriter(Slurm):
+    def _change(self, program: str, *arguments: str, **env: str) -> bytes:
+        # Cut off, it would leave its effect unknown, and a slow Slurm would never be changed.
+        with self._deadline.whole(OVERTIME):
+            return self._run(program, *arguments, **env)
+
+    def update(self, names: Sequence[str], state: str, reason: str = "") -> None:
+        """Not atomic: after a failure, any of the nodes may have changed."""
+        # scontrol strips one pair of double quotes, so ours protect the reason's own.
+        because = [f'reason="{reason}"'] if reason else []
+        self._change("scontrol", "update", f"nodename={_list(names)}", f"state={state}", *because)
+
+    def remove(self, names: Sequence[str]) -> None:
+        self._change("scontrol", "delete", f"nodename={_list(names)}")
+
+    def exclude(self, sign: str, names: Sequence[str]) -> None:
+        self._change("scontrol", "update", f"SuspendExcNodes{sign}={_list(names)}")
+
+    def reserve(self, node: str, order: Reserve) -> None:
+        # Slurm takes no offset, and one hour of local time comes twice a year, so speak UTC to it.
+        start = (
+            time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(order.start)) if order.start else "now"
+        )
+        what = [f"reservationname={order.name}", f"nodes={node}", f"users={our_users()}"]
+        terms = [f"starttime={start}", f"duration={order.minutes}", "flags=maint,ignore_jobs"]
+        self._change("scontrol", "create", "reservation", *what, *terms, TZ="UTC0")
+
+    def unreserve(self, name: str) -> None:
+        self._change("scontrol", "delete", f"reservationname={name}")
+
+    def submit(self, node: str, name: str, words: Sequence[str]) -> str:
+        """Return the job's id. `words` are more options, then the script and its arguments."""
+        nodeset = self._cluster.locate(node).nodeset
+        options = ["--parsable", "--exclusive", "--no-requeue", "--chdir=/tmp"]
+        options += [f"--job-name={name}", f"--nodelist={node}"]
+        options += [f"--partition={nodeset.partition}"] if nodeset and nodeset.partition else []
+        output = self._change("sbatch", *options, *words)
+        if not (job := re.match(rb"[0-9]+", output)):
+            raise Failure(f"sbatch printed no job id: {output[:80]!r}")
+        return job[0].decode()
+
+    def cancel(self, order: Cancel) -> None:
+        for job in order.jobs:  # One by one, to keep their order.
+            self._change("scancel", "--state=PENDING" if order.only_pending else "--quiet", job)
+
+    def restart(self, daemon: str, patience: float) -> None:
+        """Raises Failure unless the daemon is back."""
+        # Clusters' sudoers allow exactly this form.
+        sudo = [] if os.geteuid() == 0 else ["sudo", "-n"]
+        self._on_host([*sudo, "systemctl", "restart", f"{daemon}.service"], patience)
+        if daemon == CONTROLLER:
+            self._await_controller(patience)
+            self.reload(patience)
+
+    def reload(self, patience: float) -> None:
+        self._change("scontrol", "reconfigure")
+        # Some versions answer that and then exit over what they read.
+        self._host.clock.sleep(1)
+        self._await_controller(patience)
+
+    def announce(self, message: str) -> None:
+        try:
+            self._on_host(["wall", message], 30)
+        except Failure as failure:
+            log.info("users were not told: %s", failure)
+
+    def _await_controller(self, patience: float) -> None:
+        clock = self._host.clock
+        give_up = clock.monotonic() + patience
+        while not self.answers():
+            if clock.monotonic() >= give_up:
+                waited = duration(patience)
+                raise Failure(f"slurmctld did not answer within {waited}; its log says why")
+            clock.sleep(0.5)
+
+    def _on_host(self, argv: list[str], timeout: float) -> None:
+        command = " ".join(argv)
+        log.debug("running %s", command)
+        try:
+            status, _, stderr = self._host.run(argv, self._host.environ, timeout)
+        except OSError as error:
+            raise Failure(f"`{command}` failed: {error.strerror or error}") from None
+        if status != 0:
+            said = parse.decode(stderr.strip()[:300]) or f"status {status}"
+            raise Failure(f"`{command}` failed: {said}")
+
+
+def _list(names: Sequence[str]) -> str:
+    if not names or not all(map(hostlists.is_safe_name, names)):
+        raise Failure(f"refusing to change nodes with these names: {names[:5]!r}")
+    return hostlists.compress(names)

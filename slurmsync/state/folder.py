@@ -1,0 +1,36 @@
+"""The files in the state folder."""
+
+import json
+from functools import cached_property
+
+from slurmsync.config.installation import Installation
+from slurmsync.core.model.orders import Change
+from slurmsync.files import Files, read_if_present
+from slurmsync.state import rows
+from slurmsync.state.holds import HoldsFile
+from slurmsync.state.journal import Journal
+from slurmsync.state.store import Store
+
+
+class StateFolder:
+    def __init__(self, installation: Installation, files: Files) -> None:
+        folder = self.path = installation.state_dir
+        self.files, self.most_bytes = files, installation.settings.journal_megabytes * 2**20
+        self.store, self.holds = Store(folder, files), HoldsFile(folder, files)
+        self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
+        self.change_path = folder / "reconfigure.json"
+        self.failed_change: Change | None = None  # In this run, whether or not it could be saved.
+
+    @cached_property
+    def journal(self) -> Journal:
+        from slurmsync.state.history import LASTING
+
+        return Journal(self.path / "journal.jsonl", self.files, self.most_bytes, LASTING)
+
+    def unfinished_change(self) -> Change | None:
+        """Raises ValueError."""
+        content = read_if_present(self.change_path)
+        return None if content is None else rows.decode(json.loads(content), Change)
+
+    def save_change(self, change: Change) -> None:
+        self.files.write(self.change_path, json.dumps(rows.encode(change)).encode())

@@ -1,0 +1,66 @@
+"""The journal's lines: one for each name, in the shape of `history --json`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from slurmsync.core import hostlists
+from slurmsync.core.hostlists import is_safe_name
+from slurmsync.core.model.decision import Note
+from slurmsync.core.model.step import Outcome, Result, Step, Topic, group, results
+from slurmsync.core.safety.guards import GUARDS
+
+Line = dict[str, Any]
+
+
+def of_results(outcomes: Iterable[Result], now: float, **more: Any) -> list[Line]:
+    return [
+        _line(
+            now,
+            step.name,
+            step.topic,
+            step.action.value,
+            step.why,
+            outcome,
+            detail=detail,
+            code=error and error.code,
+            evidence=_evidence(step),
+            **more,
+        )
+        for step, outcome, detail, error, _ in outcomes
+    ]
+
+
+def of_intent(steps: Sequence[Step], now: float, **more: Any) -> list[Line]:
+    """Routine steps come by the thousand, so their intent is one line with a hostlist."""
+    lines = []
+    for (action, topic, why), alike in group(steps, lambda s: (s.action, s.topic, s.why)).items():
+        names = [step.name for step in alike]
+        if GUARDS[action].final or len(names) == 1 or not all(map(is_safe_name, names)):
+            lines += of_results(results(alike, Outcome.SENDING), now, **more)
+            continue
+        for part in map(hostlists.compress, hostlists.split(names)):
+            lines.append(
+                _line(now, part, topic, action.value, why, Outcome.SENDING, hostlist=True, **more)
+            )
+    return lines
+
+
+def of_note(note: Note, now: float) -> list[Line]:
+    what = note.topic, note.action, note.why, Outcome.DONE
+    return [_line(now, name, *what, until=note.until) for name in note.names]
+
+
+def _line(
+    now: float, name: str, topic: Topic, action: str, why: str, outcome: Outcome, **more: Any
+) -> Line:
+    line = {"time": now, "name": name, "topic": topic.value, "action": action, "why": why}
+    return line | {"outcome": outcome.value} | {key: more[key] for key in more if more[key]}
+
+
+def _evidence(step: Step) -> dict[str, str]:
+    evidence = {"slurm": step.node.state} if step.node else {}
+    if step.node and step.node.reason.text:
+        evidence["reason"] = step.node.reason.text[:200]
+    if machine := step.machine:
+        evidence |= {"machine": machine.status, "id": machine.id, "zone": machine.zone}
+    return evidence

@@ -1,0 +1,76 @@
+"""A pass's record: its observation and the memory that it began with, from which it is replayed."""
+
+import gzip
+import json
+import time
+import zlib
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.observation import Observation
+from slurmsync.errors import UsageError
+from slurmsync.files import Files
+from slurmsync.state import rows
+
+_VERSION = 1
+_MOST_FILES = 500
+
+
+class Record(NamedTuple):
+    observation: Observation
+    memory: Memory
+
+
+def encode_record(record: Record, path: Path) -> bytes:
+    """Rows are lists, for speed, so the names of their fields are saved beside them."""
+    # No decision rests on these, and they may quote the cluster's config.
+    memory = record.memory._replace(config_failures={}, notices={})
+    beats = {key: row._replace(problems=()) for key, row in memory.heartbeat.items()}
+    document = {
+        "slurmsync_record": _VERSION,
+        "fields": dict(_fields_in(Record)),
+        "record": record._replace(memory=memory._replace(heartbeat=beats)),
+    }
+    content = json.dumps(document, default=cache(rows.encode), separators=(",", ":")).encode()
+    return gzip.compress(content, 1) if path.suffix == ".gz" else content
+
+
+def read_record(path: Path) -> Record:
+    try:
+        content = path.read_bytes()
+        document = json.loads(gzip.decompress(content) if path.suffix == ".gz" else content)
+        if (version := document["slurmsync_record"]) != _VERSION:
+            raise ValueError(f"its format is {version}, and ours is {_VERSION}")
+        record: Record = rows.decode(document["record"], Record, document["fields"])
+    except (LookupError, TypeError):
+        raise UsageError(f"{path}: it is not the record of a pass") from None
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        why = getattr(error, "strerror", None) or error
+        raise UsageError(f"{path}: cannot read it as the record of a pass: {why}") from None
+    return record
+
+
+def keep_record(record: Record, folder: Path, files: Files, most_bytes: int) -> Path:
+    """Save it among the latest."""
+    moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(record.observation.now))
+    taken = sorted(folder.glob("*.json.gz"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
+    names = (f"{moment}{f'-{n}' if n else ''}.json.gz" for n in range(len(taken) + 1))
+    path = next(folder / name for name in names if not (folder / name).exists())
+    content = encode_record(record, path)
+    room = most_bytes - len(content)
+    for number, older in enumerate(taken, 2):
+        if (room := room - older.stat().st_size) < 0 or number > _MOST_FILES:
+            older.unlink(missing_ok=True)
+    files.write(path, content)
+    return path
+
+
+def _fields_in(shape: Any) -> Iterator[tuple[str, tuple[str, ...]]]:
+    is_row = hasattr(shape, "_fields")
+    if is_row:
+        yield shape.__name__, shape._fields
+    for inner in shape.__annotations__.values() if is_row else get_args(shape):
+        yield from _fields_in(inner)

@@ -1,0 +1,87 @@
+"""A slice of the fault simulation, and proof that it notices when a safety rule is gone."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Step, Topic
+from slurmsync.engine.second_look import SecondLook
+from slurmsync.errors import Failure
+from slurmsync.slurm.commands import Slurm
+from tests.soak.run import simulate
+from tests.support.site import ROOT
+
+
+def first_violation():
+    for seed in range(1, 11):
+        if (record := simulate(seed)).violation:
+            return record
+    pytest.fail("the soak found no violation")
+
+
+def test_a_slice_does_no_harm_and_converges():
+    argv = [sys.executable, "-m", "tests.soak", "--seed", "1", "--runs", "3"]
+    result = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.fullmatch(r"[0-9]+,[0-9]{3} faults, 0 violations", result.stdout.splitlines()[-1])
+
+
+def test_a_seed_always_gives_the_same_trace():
+    first, again, other = (simulate(seed, stormy_passes=15).trace for seed in (4, 4, 5))
+    assert first == again != other
+
+
+def test_a_failure_shows_its_seed_and_what_led_to_it(monkeypatch):
+    claim_everything(monkeypatch)
+    record = first_violation()
+    headline, *trace = record.failure(10).strip().splitlines()
+    assert headline == f"seed {record.seed}: {record.violation}"
+    assert len(trace) <= 11
+    assert "write: " in trace[-1]
+
+
+def take_failed_reads_as_empty(monkeypatch):
+    def job_states(slurm, read=Slurm.job_states):
+        try:
+            return read(slurm)
+        except Failure:
+            return {}
+
+    monkeypatch.setattr(Slurm, "job_states", job_states)
+
+
+def look_only_once(monkeypatch):
+    monkeypatch.setattr(SecondLook, "confirm", lambda look, steps: list(steps))
+
+
+def give_orphans_no_grace(monkeypatch):
+    def wait(step, *why, wait=Step.wait):
+        return step if step.topic is Topic.ORPHAN else wait(step, *why)
+
+    monkeypatch.setattr(Step, "wait", wait)
+
+
+def ignore_people(monkeypatch):
+    monkeypatch.setattr(Situation, "drained_by_person", lambda situation, node: False)
+
+
+def claim_everything(monkeypatch):
+    monkeypatch.setattr(Situation, "why_not_managed", lambda situation, name: "")
+
+
+@pytest.mark.parametrize(
+    ("switch_off", "harm"),
+    [
+        (take_failed_reads_as_empty, "a live job's policy is deleted"),
+        (look_only_once, "healthy VM|live node|is overridden"),
+        (give_orphans_no_grace, "an orphan is deleted within its grace"),
+        (ignore_people, "a person's drain|a person drained"),
+        (claim_everything, "something foreign"),
+    ],
+)
+def test_without_a_safety_rule_there_is_a_violation(monkeypatch, switch_off, harm):
+    switch_off(monkeypatch)
+    assert re.search(harm, first_violation().violation)

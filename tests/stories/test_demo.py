@@ -1,0 +1,14 @@
+import json
+import subprocess
+import sys
+
+from slurmsync.core.model.node import NodeStatus
+
+
+def test_the_demo_stages_every_status_and_ends_with_its_jobs_running():
+    argv = [sys.executable, "-m", "slurmsync", "demo", "--json"]
+    story = json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)
+    assert all(story["passes"][0]["nodes"][status.value] for status in NodeStatus)
+    assert story["passes"][-1]["steps"] == []
+    jobs = {node["name"]: node["job"] for node in story["after"]["nodes"] if node["job"]}
+    assert jobs == {"demo-cpu-0": 1, "demo-spot-0": 2, "demo-spot-1": 2}

@@ -1,0 +1,73 @@
+"""What a released slurmsync wrote opens whole."""
+
+import json
+import shutil
+
+import pytest
+
+from slurmsync.files import Files
+from slurmsync.state import rows
+from slurmsync.state.store import Store
+from tests.support.bucket import apply_first_config, restarts
+from tests.support.site import SAMPLES, cluster_config, nodeset
+
+RELEASED = SAMPLES / "state/format-1"
+STATES = [RELEASED / "state.json", *sorted((SAMPLES / "state").glob("*.json"))]
+
+
+@pytest.mark.parametrize("sample", STATES, ids=lambda path: path.stem)
+def test_every_row_of_the_state(tmp_path, sample):
+    shutil.copy(sample, tmp_path / "state.json")
+    store, tables = Store(tmp_path, Files(sample)), json.loads(sample.read_text())["tables"]
+    assert all(tables[name] for name in ("operations", "policy_operations", "spent", "braked"))
+    for name, table in tables.items():
+        loaded = {key: rows.encode(row) for key, row in getattr(store.memory, name).items()}
+        assert loaded.keys() == table.keys()
+        for key, row in table.items():
+            if not isinstance(row, dict):
+                assert loaded[key] == row
+                continue
+            # The heartbeat says when passes last looked, so a sighting no longer does.
+            for field in (field for field in row if field != "last" and row[field] != ""):
+                assert str(loaded[key][field]).lower() == str(row[field]).lower()
+    assert store.problem == ""
+
+
+@pytest.fixture
+def upgraded(make_site):
+    """At the moment at which the samples were saved."""
+    site = make_site(cluster_config(nodeset={"n": nodeset(0, 12), "r": nodeset(0, 3)}))
+    shutil.copytree(RELEASED, site.state_dir, ignore=shutil.ignore_patterns("reconfigure.json"))
+    settings = (RELEASED / "slurmsync.yaml").read_text()
+    (site.folder / "slurmsync.yaml").write_text(settings + "pid_file: slurmsync.pid\n")
+    site.world.clock.sleep(370)
+    return site
+
+
+def test_holds_history_and_jobs(upgraded):
+    assert (
+        upgraded.run("status", "--json").json["holds"]
+        == json.loads((RELEASED / "holds.json").read_text())["holds"]
+    )
+    history = upgraded.run("history", "--json").json
+    assert history["history"] == json.loads((RELEASED / "history.json").read_text())["history"]
+    ended = json.loads((RELEASED / "jobs.jsonl").read_text())
+    assert upgraded.run("jobs", "--json").json["jobs"][0] == ended | {"never_ran_again": False}
+
+
+def test_the_brakes_wait_and_a_rest_go_on(upgraded):
+    for index in range(3):
+        upgraded.stray(f"c-old-{index}")["id"] = str(10**18 + 15 + index)
+    results = upgraded.minutes(10)
+    assert "drain c-n-1,c-r-[0-2]" in results[0].steps()
+    assert ["delete c-old-[0-2]" in each.steps() for each in results] == [False] * 9 + [True]
+
+
+def test_an_unfinished_reconfigure(site):
+    apply_first_config(site)
+    text = (RELEASED / "reconfigure.json").read_text().replace("/slurm/scripts", str(site.folder))
+    (site.state_dir / "reconfigure.json").write_text(text)
+    site.cloud.attributes.pop("slurm_bucket_path")
+    assert (site.sync().status, restarts(site)) == (0, ["slurmctld.service"])
+    assert "c-n-8" in site.slurm.nodes
+    assert (site.folder / ".config.hash").read_text() == json.loads(text)["hash"]

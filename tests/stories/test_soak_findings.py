@@ -1,0 +1,126 @@
+"""The smallest story of each kind of harm that the soak has caught."""
+
+import pytest
+
+from tests.support.bucket import publish, renderable
+from tests.support.site import cluster_config
+
+STOCKOUT = "GCP Error: ZONE_RESOURCE_POOL_EXHAUSTED"
+
+
+def test_a_clock_that_is_ahead_does_not_end_an_orphans_grace(site):
+    site.stray("c-n-0", age=10)
+    site.put_clock_ahead(400)
+    assert [result.steps() for result in site.minutes(3)] == [set(), set(), {"delete c-n-0"}]
+
+
+def test_nor_the_wait_for_why_a_spot_vm_stopped(site):
+    site.compute.halt(site.up(0, spot=True)[0], "stop")
+    site.cloud.refuse("compute.globalOperations.*", 403, "forbidden")
+    site.put_clock_ahead(7200)
+    assert site.sync().steps() == {"down c-n-0"}
+
+
+def test_our_reason_that_quotes_a_refusal_is_no_failed_boot(site):
+    site.set(rest_after=1)
+    site.force("c-n-0", "IDLE+POWERING_UP")
+    site.slurm.update("c-n-0", "down", "slurmsync: resting after a stockout")
+    assert not site.sync().json["notices"]
+
+
+def test_a_rest_does_not_overwrite_a_persons_reason(site):
+    site.set(rest_after=1)
+    site.force("c-n-0", "DOWN+POWERING_UP", STOCKOUT)
+    site.force("c-n-1", "DOWN+POWERED_DOWN", "keep its disk")
+    site.stray("c-n-1", status="TERMINATED")
+    assert "drain c-n-[2-7]" in site.sync().steps()
+    assert site.slurm.nodes["c-n-1"].reason == "keep its disk"
+
+
+def test_clean_up_spares_a_stuck_boot_whose_vm_has_just_been_started(site):
+    site.set(clean_up=True, stuck_after=300, clean_up_grace=300)
+    site.slurm.resume_timeout = 3600
+    vm = site.stray("c-n-0")
+    site.force("c-n-0", "IDLE+POWERING_UP")
+    site.minutes(5)
+    site.compute.halt(vm, "stop")
+    site.compute.set_status(vm, "RUNNING")
+    steps = [result.steps() for result in site.minutes(6)]
+    assert steps == [set()] * 5 + [{"power_down_force c-n-0"}]
+
+
+def test_a_drain_that_lost_its_reason_to_our_down_is_reported(site):
+    site.up(0, spot=True, status="TERMINATED")
+    site.before_command("state=down", lambda: site.slurm.update("c-n-0", "drain", "Prolog error"))
+    assert "drained by somebody else" in site.minutes(2)[1].err
+
+
+def test_a_hold_that_is_renewed_during_a_pass_is_still_spared(site):
+    site.up(0)
+    site.run("hold", "c-n-0", "--for", "1m")
+    site.world.advance(90)
+    site.before_command("config", lambda: site.run("hold", "c-n-0") and None)
+    site.sync()
+    assert "c-n-0" in site.slurm.never_suspended
+
+
+def test_a_hold_that_lost_its_reason_to_our_down_still_ends(site):
+    site.up(0, spot=True, status="TERMINATED")
+    site.before_command("state=down", lambda: site.run("hold", "c-n-0", "--for", "2m") and None)
+    site.minutes(8)
+    assert site.state("c-n-0") == "IDLE"
+
+
+class TestAHashThatCannotBeWritten:
+    @pytest.fixture
+    def site(self, site):
+        """The config has gone from 8 nodes to 9, all but the last step."""
+        publish(site, renderable(site, 8))
+        site.sync()
+        publish(site, renderable(site, 9))
+        path, aside = site.folder / ".config.hash", site.folder / "aside"
+        site.before_command("restart", lambda: path.rename(aside) and path.mkdir())
+        assert site.sync().status == 1
+        path.rmdir()
+        aside.rename(path)
+        site.commands.history.clear()
+        return site
+
+    def test_it_costs_no_second_restart(self, site):
+        site.minutes(2)
+        assert not any("restart" in argv for argv in site.commands.history)
+        assert len((site.folder / ".config.hash").read_text()) >= 32
+
+    def test_a_return_to_the_old_config_is_noticed(self, site):
+        publish(site, renderable(site, 8))
+        assert "restart slurmctld" in site.sync().steps()
+
+
+def test_a_persons_drain_is_not_taken_for_one_that_we_have_ended(site):
+    site.run("hold", "c-n-0")
+    site.run("release", "c-n-0")
+    site.slurm.update("c-n-0", "drain", "mine")
+    site.slurm.update("c-n-0", "down", STOCKOUT)
+    assert not site.sync().steps()
+
+
+def test_no_rest_begins_merely_because_good_boots_have_grown_old(site):
+    site.set(rest_after=1)
+    for index in range(3):
+        site.slurm.update(f"c-n-{index}", "power_up")
+    site.world.advance(5)
+    site.minutes(10)
+    site.force("c-n-3", "DOWN+POWERING_UP", STOCKOUT)
+    assert not any(result.json["notices"] for result in site.minutes(30))
+
+
+def test_clean_up_spares_a_tpu_whose_other_node_has_just_reopened(make_site):
+    tpu = {"node_count_static": 2, "zone": "us-central1-a", "node_type": "v3-32"}
+    site = make_site(cluster_config(nodeset_tpu={"t": tpu}))
+    site.set(clean_up=True, stuck_after=60, clean_up_grace=60)
+    site.cloud.tpus.add(["c-t-0", "c-t-1"], "c")
+    site.world.advance(120)
+    site.run("hold", "c-t-0", "--for", "5m")
+    site.slurm.update("c-t-1", "drain", "Prolog error")
+    site.minutes(8)
+    assert (site.state("c-t-0"), site.cloud.mutations()) == ("IDLE", [])

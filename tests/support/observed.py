@@ -1,0 +1,17 @@
+"""Nodes and VMs for the pure functions, written as Slurm and Google would show them."""
+
+from slurmsync.core.model.machine import Machine, Mark, Phase
+from slurmsync.core.model.node import Node
+from slurmsync.core.model.reason import parse_reason
+from slurmsync.gcp.instances import PHASES
+
+
+def node(name, state, reason="", **more):
+    base, *flags = state.split("+")
+    cloud = () if "DYNAMIC_NORM" in flags else ("CLOUD",)
+    return Node(name, base, frozenset({*cloud, *flags}), parse_reason(reason), **more)
+
+
+def vm(name, status, started=1, **more):
+    phase, mark = PHASES.get(status, Phase.UNKNOWN), Mark.QUEUED if status == "PENDING" else None
+    return Machine(name, "1", "r1-a", status, phase, mark, started=started, **more)

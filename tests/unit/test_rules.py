@@ -1,0 +1,156 @@
+"""Each rule as a table, through the one decision: what is seen, and what comes of it."""
+
+from copy import deepcopy
+
+import pytest
+
+from slurmsync.core import rules
+from slurmsync.core.decide import decide
+from slurmsync.core.model.cluster import Cluster, Kind, Nodeset
+from slurmsync.core.model.hold import Hold, Holds
+from slurmsync.core.model.memory import Clocks, Memory, Operation, Rest, Sighting
+from slurmsync.core.model.observation import Duty, Observation, Snapshot
+from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.step import Action, Risk, Topic
+from slurmsync.core.model.verdict import ask_for
+from tests.support.observed import node, vm
+
+NOW = 100_000
+NODESETS = [
+    Nodeset("n", dynamic=1),
+    Nodeset("flex", dynamic=1, flex=True, in_group=True),
+    Nodeset("later", dynamic=1, future_reservation="spring"),
+    Nodeset("guest", Kind.DYN),
+]
+HELD = {"holds": Holds((Hold("c-n-0", "admin", "looking", 0, NOW + 1),))}
+RESTS = {"rests": {"n": Rest(NOW, 1, "a stockout")}}
+REPAIR = Operation(Action.REPORT_HOST, "op", "r1-a", "1", NOW - 9, Topic.REPAIR)
+
+
+def decision_on(nodeset, state, status, reason="", started=1, **more):
+    """`more` has settings, tables of memory and parts of the observation."""
+
+    def part(shape):
+        others = ("unsuspendable",) if shape is Memory else ()
+        return {key: more[key] for key in more if key in shape._fields and key not in others}
+
+    name = f"c-{nodeset}-0"
+    nodes = {name: node(name, state, reason, slurmd_started=2)}
+    snapshot = Snapshot(nodes, {name: vm(name, status, started)} if status else {})
+    cluster = Cluster("c", {nodeset: next(n for n in NODESETS if n.name == nodeset)}, split=True)
+    seen = Observation(cluster, Settings(**part(Settings)), NOW, 0, duties=(Duty.NODES,))
+    seen = seen._replace(snapshot=snapshot, unsuspendable=frozenset())._replace(**part(Observation))
+    memory = Memory(clocks={"last": Clocks(NOW, looked=NOW)}, **part(Memory))
+    given = deepcopy((seen, memory))
+    decision = decide(seen, memory)
+    assert (seen, memory) == given
+    return decision
+
+
+def watched(trouble, seconds):
+    return {"troubles": {"c-n-0": Sighting(f"{trouble} 1 1", NOW - seconds)}}
+
+
+def repairing(**changes):
+    return {"repairs": {"c-n-0": REPAIR._replace(**changes)}}
+
+
+CLEANS, REMOVES = {"clean_up": True}, {"remove_dead_dyn_nodes": True}
+SILENT, OFF = "IDLE+NOT_RESPONDING", "IDLE+POWERED_DOWN"
+# A nodeset, its node's state, the VM and the reason; anything else; the step or notice expected.
+TABLES = {
+    "dyn": [
+        (("guest", "IDLE+DYNAMIC_NORM", "RUNNING"), REMOVES, ""),
+        (("guest", "IDLE+DYNAMIC_NORM", None), REMOVES, "dyn:"),
+        (("guest", "DOWN+DYNAMIC_NORM", None), {}, "dyn:"),
+        (("guest", "DOWN+DYNAMIC_NORM", None), REMOVES, "remove ABSENCE dyn:"),
+        (("guest", "MIXED+DYNAMIC_NORM+NOT_RESPONDING", None), REMOVES, "down ABSENCE dyn:"),
+        (("guest", "DOWN+DRAIN+DYNAMIC_NORM", None, "mine"), REMOVES, "dyn:"),
+    ],
+    "repair": [
+        (("n", "IDLE+DRAIN", "RUNNING", "XID [79]"), {}, "report_host REPAIR"),
+        (("n", "IDLE+DRAIN", "RUNNING", "XID 79"), {}, ""),
+        (("n", "IDLE+DRAIN", "RUNNING", "XID"), {"host_repair": False}, ""),
+        (("n", "MIXED+DRAIN", "RUNNING", "XID"), {}, ""),
+        (("n", "IDLE+DRAIN", "TERMINATED", "XID"), repairing(), ""),
+        (("n", "IDLE+DRAIN", "RUNNING", "XID"), repairing(finished=True), "resume"),
+        (("n", "IDLE+DRAIN", "TERMINATED", "XID"), repairing(finished=True), "power_down"),
+        (("n", "IDLE+DRAIN", "RUNNING", "XID"), repairing(finished=True, error="NO"), "drain"),
+    ],
+    "flex": [
+        (("flex", "IDLE+POWERING_UP", None), {}, ""),
+        (("flex", "IDLE+POWERING_UP", "PENDING"), {}, ""),
+        (("flex", "IDLE+POWERING_UP", "RUNNING", "", NOW - 599), {}, ""),
+        (("flex", "IDLE+POWERING_UP", "RUNNING", "", NOW - 600), {}, "power_down_force DELETE"),
+        (("flex", "IDLE+POWERING_UP", "RUNNING", "", NOW - 600), {"skew": 60}, ""),
+        (("n", "IDLE+POWERING_UP", "RUNNING"), {}, ""),
+    ],
+    "leaks": [
+        (("n", SILENT, "RUNNING"), watched("DEAD", 899), ""),
+        (("n", SILENT, "RUNNING"), watched("DEAD", 900), "leak:"),
+        (("n", "DOWN+NOT_RESPONDING", "RUNNING"), {}, "leak:"),
+        (("n", "DOWN+NOT_RESPONDING", "RUNNING"), watched("DEAD", 1799) | CLEANS, "leak:"),
+        (
+            ("n", "DOWN+NOT_RESPONDING", "RUNNING"),
+            watched("DEAD", 1800) | CLEANS,
+            "delete DELETE leak:",
+        ),
+        (("n", "DOWN+NOT_RESPONDING", "RUNNING", "mine"), watched("DEAD", 1800) | CLEANS, "leak:"),
+    ],
+    "left_out": [
+        (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: check a failed; see b"), {}, "drained,"),
+        (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: its VM was lost"), {}, "drained"),
+        (("n", "MIXED+DRAIN", "RUNNING", "mine"), {}, ""),
+    ],
+    "drains": [
+        (("n", "ALLOCATED", "RUNNING"), HELD, "drain"),
+        (("n", OFF, "RUNNING"), HELD, "drain"),
+        (("n", "MIXED+DRAIN", "RUNNING", "mine"), HELD, ""),
+        (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: held by admin: looking"), HELD, ""),
+        (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: held by admin: looking"), {}, "undrain"),
+        (("n", OFF, None), RESTS, "drain nodeset"),
+        (("n", "IDLE", "RUNNING"), RESTS, "nodeset"),
+        (("later", OFF, None), {"windows": {"later": (NOW + 1, NOW + 9)}}, "drain"),
+        (("later", OFF, None), {"windows": {"later": (NOW, NOW + 9)}}, ""),
+        (("later", OFF, None), {}, ""),
+    ],
+    "exclusions": [
+        (("n", "DOWN", None), {"unsuspendable": frozenset({"DRAIN"})}, "power_down"),
+        (("n", "DOWN", None), {"unsuspendable": frozenset({"DOWN"})}, ""),
+        (("n", "DOWN", None), {"unsuspendable": None}, ""),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("seen", "more", "expected"),
+    [pytest.param(*row, id=rule) for rule in TABLES for row in TABLES[rule]],
+)
+def test_row(seen, more, expected):
+    decision = decision_on(*seen, **more)
+    ready = [step for step in decision.steps if not step.waiting]
+    words = [word for s in ready for word in (s.action.value, s.risk and s.risk.name) if word]
+    assert words + [finding.text.split()[0] for finding in decision.findings] == expected.split()
+
+
+def test_every_rule_has_its_table():
+    assert {rule.__name__.rpartition(".")[2] for rule in rules.RULES} <= TABLES.keys()
+
+
+def test_a_new_rule_reaches_healthy_nodes_and_meets_the_guards(monkeypatch):
+    class TooOld:
+        def candidates(self, situation):
+            return situation.where(lambda node, _: node.is_up and not node.has_jobs)
+
+        def judge(self, name, verdict, situation):
+            return ask_for(Action.POWER_DOWN, Topic.LEAK, "its VM is too old", risk=Risk.DELETE)
+
+    def waits(**more):
+        (step,) = decision_on("n", "IDLE", "RUNNING", **more).steps
+        return step.detail
+
+    monkeypatch.setattr(rules, "RULES", [*rules.RULES, TooOld()])
+    assert waits() == ""
+    assert waits(brake_minimum=0, brake_percent=0) == "the brake holds it"
+    assert waits(**HELD) == "it is held"
+    assert waits(holds=Holds(pause=HELD["holds"].holds[0])) == "slurmsync is paused"

@@ -76,11 +76,14 @@ class Slurm:
     def ping(self) -> dict[str, bool]:
         return parse.parse_ping(self._attempt("scontrol", "ping").stdout)
 
-    def answers(self) -> bool:
+    def answers(self, tries: int = 1) -> bool:
         """Whether this host's slurmctld does, or else the primary."""
-        with suppress(Failure):
-            controllers = self.ping()
-            return controllers.get(self._host.name, next(iter(controllers.values())))
+        for pause in range(tries):
+            self._host.clock.sleep(pause)
+            with suppress(Failure):
+                controllers = self.ping()
+                if controllers.get(self._host.name, next(iter(controllers.values()))):
+                    return True
         return False
 
     def partitions_in_use(self) -> set[str]:

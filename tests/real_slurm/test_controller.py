@@ -137,3 +137,51 @@ def test_a_pass_that_hangs_where_no_timeout_reaches_still_ends(slurm, make_real_
     result = site.run()
     assert (result.status, time.monotonic() - began < 20) == (1, True)
     assert "hung past its deadline" in result.err
+
+
+def test_a_delete_is_in_history_after_sigterm_and_a_second_forced_pass_sends_none(
+    slurm, make_real_site
+):
+    site = make_real_site(cluster_config(1))
+    slurm.start("c-n-0")
+    site.add_vm("c-n-0")
+    reached, go_on = threading.Event(), threading.Event()
+    site.cloud.lock = threading.Semaphore(9)
+    site.cloud.on("compute.instances.delete", lambda _: (reached.set(), go_on.wait(30)))
+    first = site.start("--force")
+    assert reached.wait(30)
+    assert site.sync("--force").steps("waiting") == {"delete c-n-0"}
+    first.terminate()
+    first.communicate()
+    go_on.set()
+    assert site.history() == [("delete", "c-n-0", "sending")]
+
+
+def test_a_slow_controller_delays_the_work_but_does_not_stop_it(slurm, make_real_site):
+    site = make_real_site(cluster_config(2))
+    slurm.start("c-n-[0-1]")
+    slurm.boot("c-n-0")
+    job = slurm.submit("c-n-0")
+    slurm.kill_slurmd("c-n-0")
+    slurm.update("c-n-1", "down", "broken")
+    site.add_vm("c-n-0", status="TERMINATED", spot=True)
+    (slow := site.folder / "scontrol").write_text(
+        f'#!/bin/sh\nsleep 3\nexec {slurm.bin}/scontrol "$@"\n'
+    )
+    slow.chmod(0o755)
+    site.configure(slurm_bin_dir=str(site.folder))
+    site.set(pass_deadline=9)
+    assert site.sync().steps() == {"down c-n-0"}
+    slurm.wait_for_job(job, "PENDING")
+    assert "start c-n-0" in site.sync().steps()
+
+
+def test_a_pause_needs_no_controller_and_holds_once_there_is_one(slurm, make_real_site):
+    site = make_real_site(cluster_config(1, static=1))
+    site.add_vm("c-n-1")
+    assert site.run("pause").status == 0
+    slurm.start("c-n-[0-1]")
+    assert site.sync().steps("waiting") == {"power_up c-n-0", "delete c-n-1"}
+    assert (slurm.states()["c-n-0"], site.cloud.mutations()) == ({"IDLE", "POWERED_DOWN"}, [])
+    site.run("unpause")
+    assert site.sync().steps() == {"power_up c-n-0", "delete c-n-1"}

@@ -1,8 +1,11 @@
 """Reconfiguring the real slurmctld, with a job running."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.bucket import publish, renderable
+from tests.support.isolation import wait_for
 from tests.support.site import cluster_config
 
 # There is no systemd here, so this stands in for its unit.
@@ -62,3 +65,48 @@ def test_nodes_are_added_and_a_fatal_config_is_rolled_back_while_a_job_runs(site
     assert fatal.err.rstrip().endswith("the previous files are back")
     assert (len(slurm.states()), slurm.jobs()[job]) == (3, "RUNNING")
     assert "Restarts=0" in slurm.run("scontrol", "show", "job", job)
+
+
+def wrap(site, program, script):
+    """Run `script` before the real program."""
+    real = site.slurm.bin / program
+    (site.programs / program).write_text(f'#!/bin/bash\n{script}\nexec {real} "$@"\n')
+    (site.programs / program).chmod(0o755)
+
+
+def start_job_on(site, name):
+    site.slurm.run("scontrol", "update", f"nodename={name}", "nodeaddr=127.0.0.1")
+    site.add_vm(name)
+    site.slurm.boot(name)
+    return site.slurm.submit(name)
+
+
+def test_a_job_that_starts_on_a_dropped_node_after_a_kill_runs_on(site, slurm):
+    assert change(site, 2).status == 0
+    systemctl = site.programs / "systemctl"
+    systemctl.write_text("#!/bin/sh\nkill -9 $PPID\n")
+    assert change(site, 1).status == -9
+    systemctl.write_text(SYSTEMCTL)
+    job = start_job_on(site, "c-n-1")
+
+    assert "it would end the jobs on c-n-1" in site.sync().err
+    slurm.run("scontrol", "reconfigure")
+    wait_for(lambda: site.sync().status == 0, "the controller to answer again")
+    assert (slurm.jobs()[job], site.cloud.mutations()) == ("RUNNING", [])
+
+
+def test_a_job_that_starts_on_an_added_node_outlasts_a_reload_that_times_out(site, slurm):
+    site.config["slurm_bin_dir"] = str(site.programs)
+    reached, go_on = site.folder / "reached", site.folder / "go-on"
+    wrap(site, "squeue", "")
+    wrap(site, "scontrol", "")
+    assert change(site, 1).status == 0
+    hang = f"touch {reached}; until [ -e {go_on} ]; do sleep 0.1; done; echo timed out; exit 1"
+    wrap(site, "scontrol", f"if [ $1 = reconfigure -a ! -e {reached} ]; then {hang}; fi")
+    with ThreadPoolExecutor() as pool:
+        changing = pool.submit(change, site, 2)
+        wait_for(reached.exists, "the reload")
+        job = start_job_on(site, "c-n-1")
+        go_on.touch()
+    assert "reload slurmctld" in changing.result().steps()
+    assert (slurm.jobs()[job], site.sync().status) == ("RUNNING", 0)

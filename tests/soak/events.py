@@ -143,6 +143,18 @@ def person_releases(world):
         Process(world, Faults(world)).execute("release", name)
 
 
+def person_pauses(world):
+    if not world.paused:
+        Process(world, Faults(world)).execute("pause")
+        world.paused = True
+        world.later(world.random.uniform(10, 200), lambda: unpause(world))
+
+
+def unpause(world):
+    world.paused = False
+    Process(world, Faults(world)).execute("unpause")
+
+
 def end_short_holds(world):
     """One that was made while the clock was ahead would last for hours."""
     far = world.clock.now() + _FOR_GOOD / 2
@@ -208,6 +220,7 @@ _WEIGHTS = {
     person_starts: 3,
     person_holds: 2,
     person_releases: 2,
+    person_pauses: 0.5,
     config_changes: 0.5,
     zone_outage: 2,
     stockout: 1.5,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import hostlist
 
 from tests.soak.harm import harm_of
+from tests.soak.journal import Journal
 from tests.soak.record import Race, Violation
 from tests.soak.site import SLICE, node_names
 from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of, vm_facts, workers_of
@@ -31,10 +32,16 @@ class Judge:
         self._sent = Reading(0, frozenset())  # The holds, as the current call left.
         self._asked_why, self._told_why = False, set()  # The zones whose operations were read.
         self._told_in_reply = set()
+        self._paused_as_sent = False
+        self._asked_slurm = False  # And has had no answer since.
+        self.journal = Journal(world)
 
     def call_leaves(self, target):
         self._sent = Reading(self.world.clock.monotonic(), self.world.held())
         self._in_reply, self._told_in_reply = {}, set()
+        self._paused_as_sent = self.world.paused
+        self.journal.catch_up()
+        self._asked_slurm |= target.endswith("show nodes")
         self._asked_why |= "aggregated/operations" in target
 
     def reply_arrives(self):
@@ -43,6 +50,26 @@ class Judge:
 
     def slurm_is_read(self):
         self._nodes = Reading(self.world.clock.monotonic(), nodes_of(self.world))
+        self._asked_slurm = False
+
+    def file_is_refused(self, name):
+        self.journal.is_refused |= name.startswith(("journal", ".journal", "lock", ".slurmsync"))
+
+    def controller_restarts(self):
+        """The restart that was confirmed by the last read of Slurm is the next call."""
+        world = self.world
+        self._count("restart", ["slurmctld"])
+        going = set(world.our_nodes()) - set(node_names(world.site.installed()))
+        for name in (name for name in sorted(going) if nodes_of(world)[name].has_job):
+            at, seen = self._nodes
+            if self._asked_slurm:  # It has given the controller up for dead.
+                world.record.blind_restarts += 1
+            elif self._sent.at - at <= RACE_BOUNDS["Slurm"] and not seen[name].has_job:
+                world.record.races.append(
+                    Race("Slurm", self._sent.at - at, world.clock.monotonic() - at)
+                )
+            else:
+                raise Violation("a restart ends a job", [name])
 
     def command_lands(self, words):
         if words[:2] != ["scontrol", "update"]:
@@ -54,7 +81,8 @@ class Judge:
             if fields["state"] == "drain":
                 self.world.drainers |= dict.fromkeys(names, "slurmsync")
             return
-        self._count("SuspendExcNodes", words[2:])
+        ((key, names),) = fields.items()
+        self._count("spare" if key.endswith("+") else "unspare", hostlist.expand_hostlist(names))
         spared = {*self._sent.facts, *node_names(self.world.site.config, True), *self.world.foreign}
         exposed = spared.intersection(hostlist.expand_hostlist(fields.get("SuspendExcNodes-", "")))
         if exposed:
@@ -93,11 +121,14 @@ class Judge:
     def _count(self, action, names):
         self.world.record.writes[action] += len(names)
         self.world.note(f"write: {action} {' '.join(names)}")
+        if self._paused_as_sent:
+            raise Violation(f"a {action} is sent during a pause", names)
+        self.journal.check(action, names)
         if foreign := sorted(self.world.foreign.intersection(names)):
             raise Violation(f"something foreign gets a {action}", foreign)
 
     def _judge_policy(self, name):
-        self._count("delete policy", [name])
+        self._count("delete_policy", [name])
         if is_live(self.world.policy_jobs[name]):
             raise Violation("a live job's policy is deleted", [name])
 

@@ -86,6 +86,7 @@ class Process(WorldHost):
         self._disk_is_full |= fault == "full disk"
         if grows and self._disk_is_full:
             self.world.strike("full disk", name)
+            self._judge.file_is_refused(name)
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def run(self, argv, env, timeout):
@@ -97,7 +98,9 @@ class Process(WorldHost):
             if fault == "failed command":
                 self.world.strike(fault, title)
                 return Finished(1, b"", b"Socket timed out on send/recv operation")
-            if commands.is_up:
+            if "restart" in words:
+                self._judge.controller_restarts()
+            elif commands.is_up:
                 self._judge.command_lands(words)
             result = commands.run(words)
             if result.status and not commands.is_up:
@@ -162,6 +165,7 @@ class Process(WorldHost):
             self.world.strike(fault, title)
         self.world.advance(self.world.random.uniform(0, timeout if fault == "slow call" else 0.1))
         self._faults.meanwhile()
+        self._judge.journal.skip_to_end()
 
     def _return(self, fault, title, timeout):
         if fault == "kill after a write":

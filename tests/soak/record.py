@@ -29,6 +29,7 @@ class Record:
     writes: Counter = field(default_factory=Counter)
     races: list = field(default_factory=list)
     blind_starts: int = 0
+    blind_restarts: int = 0
     passes: int = 0
     passes_to_converge: int = 0
     violation: str = ""
@@ -54,6 +55,8 @@ def summary(records):
         f"slowest convergence: {max(record.passes_to_converge for record in records)} passes",
         f"Spot VMs started while a person's stop was unreadable: "
         f"{sum(record.blind_starts for record in records):,}",
+        f"jobs ended by restarting a controller that did not answer: "
+        f"{sum(record.blind_restarts for record in records):,}",
         f"races that no client can close: {len(races):,}",
     ]
     for side in sorted({race.side for race in races}):

@@ -6,7 +6,7 @@ from random import Random
 
 import tests.support.guard.sitecustomize  # noqa: F401
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
-from tests.soak.events import end_short_holds, something_happens
+from tests.soak.events import end_short_holds, something_happens, unpause
 from tests.soak.faults import Faults
 from tests.soak.process import Process
 from tests.soak.record import Record, Violation
@@ -88,6 +88,7 @@ def _end_storm(world):
     world.slurm.suspend_time = float("inf")
     for lasting in (world.compute.unreachable, world.compute.start_errors, world.never_registers):
         lasting.clear()
+    unpause(world)
     end_short_holds(world)
 
 

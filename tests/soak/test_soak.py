@@ -6,11 +6,16 @@ import sys
 
 import pytest
 
+from slurmsync.core.decide import decide
+from slurmsync.core.model.hold import Hold
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Step, Topic
+from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.errors import Failure
 from slurmsync.slurm.commands import Slurm
+from slurmsync.state import lines
+from slurmsync.state.records import read_record
 from tests.soak.run import simulate
 from tests.support.site import ROOT
 
@@ -32,6 +37,24 @@ def test_a_slice_does_no_harm_and_converges():
 def test_a_seed_always_gives_the_same_trace():
     first, again, other = (simulate(seed, stormy_passes=15).trace for seed in (4, 4, 5))
     assert first == again != other
+
+
+def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monkeypatch, tmp_path):
+    def run(reconciliation, duties, real=Reconciliation.run):
+        real(reconciliation, duties)
+        reconciliation.write_record(path := tmp_path / "pass.json")
+        replayed, made = decide(*read_record(path)), reconciliation.decision
+        # The tables that a record leaves out, or blanks.
+        untold = dict.fromkeys(("config_failures", "notices", "heartbeat"))
+        same = [each._replace(memory=each.memory._replace(**untold)) for each in (replayed, made)]
+        compared.append((same[0] == same[1], len(made.steps)))
+        return reconciliation
+
+    compared = []
+    monkeypatch.setattr(Reconciliation, "run", run)
+    assert [simulate(seed).violation for seed in (6, 7)] == ["", ""]
+    assert all(same for same, _ in compared)
+    assert len(compared) > 100 and sum(steps for _, steps in compared) > 300
 
 
 def test_a_failure_shows_its_seed_and_what_led_to_it(monkeypatch):
@@ -72,6 +95,14 @@ def claim_everything(monkeypatch):
     monkeypatch.setattr(Situation, "why_not_managed", lambda situation, name: "")
 
 
+def journal_no_intent(monkeypatch):
+    monkeypatch.setattr(lines, "of_intent", lambda *_, **more: [])
+
+
+def trust_this_hosts_clock(monkeypatch):
+    monkeypatch.setattr(Hold, "has_ended", lambda hold, now, _: hold.until <= now)
+
+
 @pytest.mark.parametrize(
     ("switch_off", "harm"),
     [
@@ -80,6 +111,8 @@ def claim_everything(monkeypatch):
         (give_orphans_no_grace, "an orphan is deleted within its grace"),
         (ignore_people, "a person's drain|a person drained"),
         (claim_everything, "something foreign"),
+        (journal_no_intent, "is not in the journal"),
+        (trust_this_hosts_clock, "a hold is overridden|left to power saving"),
     ],
 )
 def test_without_a_safety_rule_there_is_a_violation(monkeypatch, switch_off, harm):

@@ -24,6 +24,7 @@ class SoakWorld(World):
         self.site, self.random, self.record = site, random, record
         self.skew = 0.0  # How far the controller's clock is ahead.
         self.holds = {}  # Until when each node is held.
+        self.paused = False
         self.drainers = {}  # Who last drained each node.
         self.downs_by_people = {}  # Their reasons.
         self.stopped_by_people = {}  # When, by instance id.

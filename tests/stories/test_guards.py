@@ -71,6 +71,7 @@ class TestOneGate:
             ("restart", "planned"),
         }
         assert all("rolled back" in step["why"] for step in planned)
+        site.world.advance(60)
         site.sync()
         told = [outcome for action, _, outcome in site.history() if action == "restart"]
         assert told[:4] == ["done", "failed", "sending", "done"]
@@ -157,7 +158,8 @@ class TestNoAccountNoHarm:
         site.up(0, spot=True, status="TERMINATED")
         for minute in range(4):
             orphans(site, 15 * minute, 15 * minute + 15)
-            assert "No space left" in site.minutes(1)[0].err
+            result = site.minutes(1)[0]
+            assert "No space left" in result.err or "the brake holds" in result.err
         assert (site.calls("delete"), len(site.calls("start"))) == ([], 1)
 
 
@@ -210,7 +212,7 @@ class TestEveryPassGetsSomewhere:
             return site.commands.run(argv)
 
         site.host.threaded, site.host.run = False, slow
-        site.slurm.slurmd_timeout = site.slurm.suspend_time = 1e9
+        site.slurm.slurmd_timeout = site.slurm.suspend_time = float("inf")
         site.stray("c-n-0")
         site.force("c-n-1", "IDLE")
         site.force("c-n-2", "DOWN")

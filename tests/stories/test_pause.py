@@ -18,7 +18,6 @@ class TestPause:
         site.cloud.storage.put("files/slurm-controller-script-a_sh", b"true")
         assert "paused" in site.run("hold", "c-n-2", "--for", "9d").out
         before = site.files("etc")
-        site.slurm.slurmd_timeout = 1e9
         site.world.clock.sleep(8 * 86400)
 
         result = site.sync("--release-brake")

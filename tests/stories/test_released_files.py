@@ -56,8 +56,10 @@ def test_holds_history_and_jobs(upgraded):
 
 
 def test_the_brakes_wait_and_a_rest_go_on(upgraded):
+    for _ in range(15):  # So that the orphans get the ids that they have in the sample.
+        upgraded.compute.remove(upgraded.stray("c-old-9"))
     for index in range(3):
-        upgraded.stray(f"c-old-{index}")["id"] = str(10**18 + 15 + index)
+        upgraded.stray(f"c-old-{index}")
     results = upgraded.minutes(10)
     assert "drain c-n-1,c-r-[0-2]" in results[0].steps()
     assert ["delete c-old-[0-2]" in each.steps() for each in results] == [False] * 9 + [True]

@@ -56,7 +56,7 @@ def plan_unfinished(readers: Readers, change: Change, memory: Memory) -> Decisio
         try:
             ends = _jobs_ended(readers, old, new), _jobs_ended(readers, new, old)
         except Failure as failure:
-            if readers.slurm.answers():
+            if readers.slurm.answers(tries=3):
                 raise Failure(f"it waits until Slurm says where jobs run: {failure}") from None
             # A dead controller must be started, and the old files are those known to suit its jobs.
             if not change.failure and any(reconfigure.dropped(old, new)):

@@ -74,20 +74,20 @@ def wrap(site, program, script):
     (site.programs / program).chmod(0o755)
 
 
-def start_job_on(site, name):
+def boot(site, name):
     site.slurm.run("scontrol", "update", f"nodename={name}", "nodeaddr=127.0.0.1")
     site.add_vm(name)
     site.slurm.boot(name)
-    return site.slurm.submit(name)
 
 
 def test_a_job_that_starts_on_a_dropped_node_after_a_kill_runs_on(site, slurm):
     assert change(site, 2).status == 0
+    boot(site, "c-n-1")
     systemctl = site.programs / "systemctl"
     systemctl.write_text("#!/bin/sh\nkill -9 $PPID\n")
     assert change(site, 1).status == -9
     systemctl.write_text(SYSTEMCTL)
-    job = start_job_on(site, "c-n-1")
+    job = slurm.submit("c-n-1")
 
     assert "it would end the jobs on c-n-1" in site.sync().err
     slurm.run("scontrol", "reconfigure")
@@ -106,7 +106,8 @@ def test_a_job_that_starts_on_an_added_node_outlasts_a_reload_that_times_out(sit
     with ThreadPoolExecutor() as pool:
         changing = pool.submit(change, site, 2)
         wait_for(reached.exists, "the reload")
-        job = start_job_on(site, "c-n-1")
+        boot(site, "c-n-1")
+        job = slurm.submit("c-n-1")
         go_on.touch()
     assert "reload slurmctld" in changing.result().steps()
     assert (slurm.jobs()[job], site.sync().status) == ("RUNNING", 0)

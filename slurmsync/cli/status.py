@@ -7,7 +7,7 @@ from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, in_force
 from slurmsync.cli.terminal import heading, print_json, say, styled, table
 from slurmsync.core import hostlists
-from slurmsync.core.model.observation import Duty
+from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.views.counts import CONDITIONS, count_nodes
 from slurmsync.core.views.needs_person import needs_person

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from slurmsync.core.model.decision import Decision
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.observation import Duty, Observation
+from slurmsync.core.model.memory import Duty, Memory
+from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.plans import (
     checks,

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from slurmsync.core.model.decision import Note
-from slurmsync.core.model.memory import Heartbeat, Memory
-from slurmsync.core.model.observation import Duty
+from slurmsync.core.model.memory import Duty, Heartbeat, Memory
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Topic
 from slurmsync.core.safety.clocks import unchecked

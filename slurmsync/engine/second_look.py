@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from slurmsync.clock import OutOfTime
 from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.machine import nodes_sharing
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, results
@@ -33,6 +34,7 @@ class SecondLook:
         self._readers, self._state, self._first, self._find = readers, state, first, find
         self._seen, self._fresh = first.seen, first
         self._found = Inventory(dict(first.machines), {}, Listing())
+        self._names = {name for s in first.planned for name in nodes_sharing(s.name, s.machine)}
         self._asked: set[str] = set()
         self._read_at: float | None = None
         self._slurm_failure: Failure | None = None
@@ -109,7 +111,7 @@ class SecondLook:
             return
         try:
             with readers.deadline.whole():
-                nodes, unclear = readers.slurm.nodes()
+                nodes, unclear = readers.slurm.nodes(self._names)
         except Failure as failure:
             self._slurm_failure = failure
             raise

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from slurmsync.config.installation import find_installation
 from slurmsync.core.hostlists import abridge
 from slurmsync.core.model.decision import Decision, Note
-from slurmsync.core.model.memory import Memory, Notice
-from slurmsync.core.model.observation import Duty, Observation
+from slurmsync.core.model.memory import Duty, Memory, Notice
+from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.step import Result
 from slurmsync.duties.readers import Readers
 from slurmsync.engine.report import Report
@@ -72,7 +72,7 @@ class Session:
         from slurmsync.core.model.situation import Situation
         from slurmsync.engine.executor import Executor
 
-        situation = Situation(seen or self.observe(), decision.memory)
+        situation = Situation(seen or self.observe(), decision.memory, decision.steps)
         executor = Executor(self.readers, self.state, self.report, situation, record)
         return executor.take(decision.steps, self.dry_run)
 
@@ -113,7 +113,7 @@ class Session:
     def _tell_once(self, duty: Duty, raised: dict[str, list[str]], complete: bool) -> None:
         """Cron mails every warning, so one that still stands is not repeated each minute."""
         memory = self.memory
-        notices = {t: n for t, n in memory.notices.items() if n.duty != duty or not complete}
+        notices = {t: n for t, n in memory.notices.items() if n.duty is not duty or not complete}
         for text, names in raised.items():
             before = memory.notices.get(text)
             is_new = before is None or not set(names) <= set(before.names)
@@ -121,7 +121,7 @@ class Session:
             tell = log.info if self.dry_run else log.warning if is_new else log.debug
             tell("%s%s", text, f": {abridge(names, 2000)}" if names else "")
             since = before.since if before else self.readers.now()
-            notices[text] = Notice(duty.value, tuple(sorted(names)), since)
+            notices[text] = Notice(duty, tuple(sorted(names)), since)
         self.state.store.memory = memory._replace(notices=notices)
 
     def save(self, edit: Callable[[Memory], Memory] | None = None) -> None:

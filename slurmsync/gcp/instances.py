@@ -39,7 +39,8 @@ class Inventory(NamedTuple):
     listing: Listing
 
     def add(self, name: str, machine: Machine) -> None:
-        other = self.machines.setdefault(name, machine)
+        if (other := self.machines.setdefault(name, machine)) is machine:
+            return
         if (other.name, other.zone, other.is_tpu) == (machine.name, machine.zone, machine.is_tpu):
             self.machines[name] = machine
         else:

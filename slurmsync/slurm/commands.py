@@ -4,7 +4,7 @@ import os
 import pwd
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,9 +57,9 @@ class Slurm:
                 return int(match[1]), int(match[2])
         return ()
 
-    def nodes(self) -> parse.NodeListing:
+    def nodes(self, only: Collection[str] = ()) -> parse.NodeListing:
         output = self._run("scontrol", "-a", "show", "nodes")
-        return parse.parse_nodes(output, f"{self._cluster.name}-")
+        return parse.parse_nodes(output, f"{self._cluster.name}-", only)
 
     def job_states(self) -> dict[str, str]:
         return parse.parse_job_states(self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"))

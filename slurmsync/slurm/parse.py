@@ -1,13 +1,13 @@
 """Slurm's text output, 22.05 to 26.05. What cannot be understood is a failure, never "empty"."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from slurmsync.core.model.job import Job, OwnJob, Reservation
 from slurmsync.core.model.node import Node
-from slurmsync.core.model.reason import parse_reason
+from slurmsync.core.model.reason import Reason, parse_reason
 from slurmsync.errors import Failure
 
 _RECORD = b"\n\nNodeName="
@@ -40,8 +40,8 @@ def unreadable(command: str, output: bytes) -> Failure:
     return Failure(f"cannot understand the output of {command}: {decode(output[:80])!r}")
 
 
-def parse_nodes(output: bytes, prefix: str = "") -> NodeListing:
-    """Read `scontrol show nodes`, keeping the nodes whose name starts with `prefix`."""
+def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> NodeListing:
+    """Read `scontrol show nodes`: the nodes whose name starts with `prefix`, or `only` those."""
     listing = NodeListing({}, {})
     if output == b"No nodes in the system\n":
         return listing
@@ -56,8 +56,9 @@ def parse_nodes(output: bytes, prefix: str = "") -> NodeListing:
         if end < 0:
             end = len(output)
         name = decode(match[0]) if (match := _NAME.match(output, start, end)) else ""
-        if name.startswith(prefix):
-            short, node = name.partition(".")[0], _node(name, output, start, end)
+        short = name.partition(".")[0]
+        if short in only if only else name.startswith(prefix):
+            node = _node(name, output, start, end)
             # A comment is printed raw, so it can imitate another node's record.
             if short in listing.nodes or short in listing.unclear:
                 listing.nodes.pop(short, None)
@@ -77,9 +78,9 @@ def _node(name: str, output: bytes, start: int, end: int) -> Node | None:
     started = _STARTED.search(output, state.end(), end)
     text = _FREE_TEXT.search(output, state.end(), end)
     base, flags = _state(state[1])
-    reason, reason_time = _reason(text[1]) if text and text[1] else ("", 0)
+    reason, reason_time = _reason(text[1] or b"" if text else b"")
     slurmd_started = int(started[1]) if started and started[1] else None
-    return Node(name, base, flags, parse_reason(reason), slurmd_started, reason_time)
+    return Node(name, base, flags, reason, slurmd_started, reason_time)
 
 
 @lru_cache(maxsize=1024)
@@ -88,11 +89,12 @@ def _state(text: bytes) -> tuple[str, frozenset[str]]:
     return base, frozenset(flags)
 
 
-def _reason(raw: bytes) -> tuple[str, int]:
+@lru_cache(maxsize=1024)
+def _reason(raw: bytes) -> tuple[Reason, int]:
     first, *rest = decode(raw).split("\n" + " " * 10)
     signed = _SIGNATURE.fullmatch(first)
     text, moment = signed.groups() if signed else (first, None)
-    return "\n".join([text, *rest]), int(moment or 0)
+    return parse_reason("\n".join([text, *rest])), int(moment or 0)
 
 
 def parse_job_states(output: bytes) -> dict[str, str]:

@@ -8,8 +8,8 @@ from slurmsync.core import rules
 from slurmsync.core.decide import decide
 from slurmsync.core.model.cluster import Cluster, Kind, Nodeset
 from slurmsync.core.model.hold import Hold, Holds
-from slurmsync.core.model.memory import Clocks, Memory, Operation, Rest, Sighting
-from slurmsync.core.model.observation import Duty, Observation, Snapshot
+from slurmsync.core.model.memory import Clocks, Duty, Memory, Operation, Rest, Sighting
+from slurmsync.core.model.observation import Observation, Snapshot
 from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.step import Action, Risk, Topic
 from slurmsync.core.model.verdict import ask_for

@@ -59,10 +59,24 @@ def sighted(earlier: Sighting | None, what: str, now: Past) -> Sighting:
     return earlier if earlier and earlier.what == what else Sighting(what, now)
 
 
+class Duty(str, Enum):
+    UNFINISHED = "interrupted reconfigure"
+    SCRIPTS = "scripts"
+    RECONFIGURE = "reconfigure"
+    NODES = "nodes"
+    JOBS = "jobs"
+    HOLDS = "holds"
+    PLACEMENT = "placement"
+    MAINTENANCE = "maintenance"
+    CHECKS = "checks"
+    DELETES = "deletes"
+    TOPOLOGY = "topology"
+
+
 class Notice(NamedTuple):
     """Something that needs a person, who is told once."""
 
-    duty: str
+    duty: Duty
     names: tuple[str, ...]
     since: float
 

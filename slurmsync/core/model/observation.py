@@ -1,7 +1,6 @@
 """All that a decision may rest on, besides memory. Encoded, it is a pass's record."""
 
 from collections.abc import Mapping
-from enum import Enum
 from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Cluster
@@ -9,22 +8,9 @@ from slurmsync.core.model.faults import Error
 from slurmsync.core.model.hold import Holds
 from slurmsync.core.model.job import Job, OwnJob, Reservation
 from slurmsync.core.model.machine import Cause, Machine
+from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.settings import Settings
-
-
-class Duty(str, Enum):
-    UNFINISHED = "interrupted reconfigure"
-    SCRIPTS = "scripts"
-    RECONFIGURE = "reconfigure"
-    NODES = "nodes"
-    JOBS = "jobs"
-    HOLDS = "holds"
-    PLACEMENT = "placement"
-    MAINTENANCE = "maintenance"
-    CHECKS = "checks"
-    DELETES = "deletes"
-    TOPOLOGY = "topology"
 
 
 class Snapshot(NamedTuple):

@@ -18,7 +18,7 @@ from slurmsync.core.model.step import Step
 
 
 class Situation:
-    """Never changed once made. `planned` has the steps of the duties that came before."""
+    """Never changed once made. `planned` has the steps that have been decided so far."""
 
     def __init__(self, seen: Observation, memory: Memory, planned: Sequence[Step] = ()) -> None:
         self.seen, self.memory, self.planned = seen, memory, planned

@@ -11,6 +11,13 @@ from slurmsync.core.model.situation import Situation
 _RUN_IS_OVER = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
 _ASK_AGAIN_FOR = 300  # An event may be listed a little after it happened.
 _LOOK_BACK = 1800
+_STORIES = {
+    Cause.PREEMPTION: "Spot {0} was preempted",
+    Cause.HOST: "{0} was stopped by a host error or maintenance",
+    Cause.GUEST: "{0} was shut down from inside",
+    Cause.PERSON: "{0} was {2} by {3}",
+    Cause.UNKNOWN: "{0} is {1}, for an unknown cause,",
+}
 
 
 def ended_run(name: str, situation: Situation) -> str:
@@ -46,17 +53,12 @@ def is_explained(name: str, situation: Situation) -> bool:
     return bool(machine and machine.is_tpu) or loss_of(name, situation) is not None
 
 
-def story(name: str, situation: Situation) -> str:
+def story(name: str, cause: Cause, situation: Situation) -> str:
     """Such as "its Spot VM was preempted in us-central1-a"."""
-    machine, loss = situation.machines[name], loss_of(name, situation)
-    its, stopped = f"its {machine.noun}", machine.phase is not Phase.SUSPENDED
-    return {
-        Cause.PREEMPTION: f"its Spot {machine.noun} was preempted",
-        Cause.HOST: f"{its} was stopped by a host error or maintenance",
-        Cause.GUEST: f"{its} was shut down from inside",
-        Cause.PERSON: f"{its} was {'stopped' if stopped else 'suspended'} by {loss and loss.user}",
-        Cause.UNKNOWN: f"{its} is {machine.phase.value}, for an unknown cause,",
-    }[cause_of(name, situation)] + f" in {machine.zone}"
+    machine, loss = situation.machines[name], situation.memory.losses.get(name)
+    verb = "suspended" if machine.phase is Phase.SUSPENDED else "stopped"
+    told = _STORIES[cause].format(machine.noun, machine.phase.value, verb, loss and loss.user)
+    return f"its {told} in {machine.zone}"
 
 
 def to_ask_about(situation: Situation) -> Iterator[str]:

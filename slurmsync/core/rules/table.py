@@ -161,9 +161,9 @@ def _with_both(name: str, node: Node, machine: Machine, situation: Situation) ->
         since = in_trouble_since(name, Trouble.REPAIRING, situation)
         why, grace = f"{its} is under repair in {machine.zone}", situation.settings.repair_grace
         return _lost(node, Verdict(NodeStatus.terminated, why, not_before=since + grace))
-    preempted = causes.cause_of(name, situation) is Cause.PREEMPTION
-    status = NodeStatus.preempted if preempted else NodeStatus.terminated
-    return _lost(node, Verdict(status, causes.story(name, situation)))
+    cause = causes.cause_of(name, situation)
+    status = NodeStatus.preempted if cause is Cause.PREEMPTION else NodeStatus.terminated
+    return _lost(node, Verdict(status, causes.story(name, cause, situation)))
 
 
 def _running(node: Node, machine: Machine) -> Verdict:

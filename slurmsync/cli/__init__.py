@@ -1,11 +1,8 @@
 """The command line. Each command is a module, imported only when it is run."""
 
-import atexit
 import gc
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -36,8 +33,5 @@ def script() -> NoReturn:
     # A pass makes many objects and hardly any cycles, so searching for them is wasted time.
     gc.set_threshold(200_000)
     status = main()
-    with suppress(OSError):  # Python reports output that cannot be written, as it ends.
-        sys.stdout.flush()
-        # Taking Google's libraries apart, object by object, would cost a twentieth of a pass.
-        atexit.register(os._exit, status)
+    gc.freeze()
     sys.exit(status)

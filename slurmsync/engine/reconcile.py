@@ -5,10 +5,9 @@ from pathlib import Path
 
 from slurmsync.core.decide import decide_for
 from slurmsync.core.model.decision import Decision
-from slurmsync.core.model.memory import Duty, Memory
+from slurmsync.core.model.memory import Duty, Memory, unchecked
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.step import Action, Outcome, Step
-from slurmsync.core.safety.clocks import unchecked
 from slurmsync.core.safety.guards import GUARDS
 from slurmsync.duties import checks, deletes, holds, jobs, maintenance, nodes, placement, topology
 from slurmsync.duties.readers import Readers

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from slurmsync.core.model.decision import Note
-from slurmsync.core.model.memory import Duty, Heartbeat, Memory
+from slurmsync.core.model.memory import Duty, Heartbeat, Memory, unchecked
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Topic
-from slurmsync.core.safety.clocks import unchecked
 from slurmsync.duties import scripts
 from slurmsync.duties.reconfigure.detect import new_hash
 from slurmsync.duties.role import is_standing_by

@@ -6,6 +6,7 @@ from typing import NamedTuple, NewType
 
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.step import Action, Risk, Topic
 
 # The start of a timer, by this host's clock. If a clock jumps, these are moved along with it.
@@ -192,6 +193,11 @@ class Memory(NamedTuple):
     clocks: Mapping[str, Clocks] = {}  # One row, "last", like the next.
     heartbeat: Mapping[str, Heartbeat] = {}
     totals: Mapping[str, float] = {}  # The metrics' counters.
+
+
+def unchecked(memory: Memory, settings: Settings) -> Memory:
+    """No verdict stands while it cannot be checked, though a person's say is still needed."""
+    return memory if settings.brake_release == "manual" else memory._replace(braked={})
 
 
 def counted(totals: Mapping[str, float], metric: str, seconds: list[float]) -> dict[str, float]:

@@ -3,8 +3,7 @@
 from typing import Any, get_args
 
 from slurmsync.core.model.hold import jump
-from slurmsync.core.model.memory import Clocks, Memory, Past
-from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.memory import Clocks, Memory, Past, unchecked
 from slurmsync.core.model.situation import Situation
 
 _LONGEST_GAP = 900
@@ -35,11 +34,6 @@ def _moved(value: Any, shape: Any, shift: float, now: float) -> Any:
     if isinstance(value, tuple):
         return tuple(_moved(item, get_args(shape)[0], shift, now) for item in value)
     return min(value + shift, now) if shape in (Past, Past | None) else value
-
-
-def unchecked(memory: Memory, settings: Settings) -> Memory:
-    """No verdict stands while it cannot be checked, though a person's say is still needed."""
-    return memory if settings.brake_release == "manual" else memory._replace(braked={})
 
 
 def after_a_look(situation: Situation) -> Memory:

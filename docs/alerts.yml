@@ -16,10 +16,16 @@ groups:
         expr: slurmsync_brake_held_nodes > 0
         labels: {severity: critical}
         annotations:
-          summary: The brake holds steps that go ahead in minutes. Run `slurmsync --dry-run`.
+          summary: The brake holds steps, which may go ahead in minutes. Run `slurmsync --dry-run`.
       - alert: SlurmsyncNeedsPerson
         expr: slurmsync_needs_person > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Something will not mend by itself. Run `slurmsync status`.
+      - alert: SlurmsyncPaused
+        expr: slurmsync_paused > 0
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: slurmsync has been paused for 4 hours, and recovers no node. Run `slurmsync status`.

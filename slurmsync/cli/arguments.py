@@ -20,6 +20,7 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         "With no command, run one pass.",
         epilog=_EPILOG,
         parents=[common],
+        add_help=False,
     )
     parser.add_argument("--version", action="version", version=f"slurmsync {__version__}")
     one_pass = parser.add_argument_group("options of a pass").add_argument
@@ -27,6 +28,21 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     one_pass("-f", "--force", action="store_true", help="skip the lock; no safety rule is skipped")
     one_pass("--release-brake", action="store_true", help="take the steps that the brake holds")
     one_pass("--record", metavar="FILE", help="save what the pass saw, for `replay`")
+    defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
+    # Describing the commands would be a hundredth of a pass, so it waits until a word is left over.
+    arguments, others = parser.parse_known_args(argv, Namespace(command=None, **vars(defaults)))
+    if others:
+        parser.add_argument("-h", "--help", action="help", help="show this and exit")
+        _add_commands(parser, common)
+        arguments = parser.parse_args(argv, defaults)
+    for flag in ("dry_run", "force", "release_brake", "record"):
+        if arguments.command and getattr(arguments, flag):
+            parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
+    arguments.command = arguments.command or "sync"
+    return arguments
+
+
+def _add_commands(parser: ArgumentParser, common: ArgumentParser) -> None:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
 
     def command(name: str, summary: str) -> ArgumentParser:
@@ -70,14 +86,6 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     command("watch", "stay running: a pass every minute, and one at once after a preemption")
     command("doctor", "check the installation, and say how to cure what is wrong")
     command("demo", "repair a made-up cluster; needs no cloud account, Slurm or root")
-
-    defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
-    arguments = parser.parse_args(argv, defaults)
-    for flag in ("dry_run", "force", "release_brake", "record"):
-        if arguments.command and getattr(arguments, flag):
-            parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
-    arguments.command = arguments.command or "sync"
-    return arguments
 
 
 def _length(default: str | None, meaning: str) -> dict[str, Any]:

@@ -28,7 +28,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations:
-              summary: The brake holds steps that go ahead in minutes. Run `slurmsync --dry-run`.
+              summary: The brake holds steps, which may go ahead in minutes. Run `slurmsync --dry-run`.
       - {alertname: SlurmsyncNeedsPerson, eval_time: 40m, exp_alerts: []}
       - alertname: SlurmsyncNeedsPerson
         eval_time: 42m
@@ -36,3 +36,14 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Something will not mend by itself. Run `slurmsync status`.
+  - interval: 1m
+    input_series:
+      - {series: slurmsync_paused, values: 1+0x250}
+    alert_rule_test:
+      - {alertname: SlurmsyncPaused, eval_time: 239m, exp_alerts: []}
+      - alertname: SlurmsyncPaused
+        eval_time: 241m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: slurmsync has been paused for 4 hours, and recovers no node. Run `slurmsync status`.

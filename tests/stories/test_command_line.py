@@ -89,6 +89,7 @@ def test_a_link_planted_as_the_pid_file_is_not_followed(site, plant):
     assert "link" in result.err
 
 
+@pytest.mark.slow
 def test_the_originals_kind_of_lock_excludes_us(site):
     script = (
         "import fcntl, sys; f = open(sys.argv[1], 'w'); fcntl.lockf(f, fcntl.LOCK_EX); input(1)"

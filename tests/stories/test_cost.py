@@ -60,6 +60,7 @@ def test_other_hosts_list_the_bucket_and_nothing_else(site, role):
     assert cost_of_a_pass(site) == ({"storage.objects.list": 1}, [])
 
 
+@pytest.mark.slow
 def test_a_mass_preemption_is_one_update_and_no_look_up(make_site):
     site = make_site(cluster_config(1100))
     vms = site.up(*range(1100), spot=True)

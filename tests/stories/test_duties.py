@@ -20,6 +20,7 @@ def site(make_site, tmp_path):
     return site
 
 
+@pytest.mark.slow
 def test_the_split_sample_converges_and_then_gets_no_writes(make_site):
     site = make_site(sample_config("split/local"))
     world, now = site.world, site.world.clock.now()
@@ -78,6 +79,7 @@ class TestTopology:
         site.configure(slurm_conf_tpl="x")
         return site
 
+    @pytest.mark.slow
     def test_two_hundred_moves_over_ten_passes_take_a_few_reloads(self, site):
         vms = site.up(*range(200))
         for start in range(0, 200, 20):

@@ -29,6 +29,7 @@ def steps_with_reasons_of_their_own(site, size):
 
 
 @pytest.mark.parametrize("stage", [holds, findings, steps_with_reasons_of_their_own])
+@pytest.mark.slow
 def test_four_times_as_many_take_at_most_five_times_the_calls_and_memory(tmp_path, server, stage):
     def cost(size):
         (folder := tmp_path / str(size)).mkdir()

@@ -100,6 +100,7 @@ class TestOneGate:
         assert "restart slurmctld" in site.sync().steps()
         assert len(site.cloud.mutations()) == 100
 
+    @pytest.mark.slow
     def test_a_refused_policy_delete_backs_off_like_a_vms(self, site):
         site.compute.add_policy("c-n-7-0")
         site.cloud.refuse("compute.resourcePolicies.delete", 403, "forbidden")

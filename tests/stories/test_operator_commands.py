@@ -136,6 +136,7 @@ class TestHistory:
         assert "power_down" in site.run("history", "--since", "90s").out
         assert "requested" not in site.run("history", "--since", "90s").out
 
+    @pytest.mark.slow
     def test_the_journal_stays_bounded_and_survives_a_torn_line(self, make_site):
         site = make_site(cluster_config(1000))
         site.set(journal_megabytes=1)
@@ -300,6 +301,7 @@ class TestWatch:
         assert seen["down"] - 24.3 < 10
         assert len(site.calls("instances.aggregatedList")) == 2
 
+    @pytest.mark.slow
     def test_memory_is_steady(self, site):
         site.up(0, 1)
         site.set(pass_interval=1, watch_interval=0.5)

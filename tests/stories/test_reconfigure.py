@@ -155,6 +155,7 @@ def test_a_reload_that_fails_once_is_not_recorded_and_is_retried(site):
     assert "c-n-8" in site.slurm.nodes
 
 
+@pytest.mark.slow
 def test_a_fatal_config_does_not_restart_the_controller_every_minute(site):
     site.set(reconfigure_deadline=1)
     before = files(site)
@@ -179,6 +180,7 @@ def test_a_dry_run_shows_diffs_without_secrets(site):
 
 
 @pytest.mark.parametrize("slurm_conf", ["Fine=yes\n", "Fatal=yes\n"])
+@pytest.mark.slow
 def test_a_kill_at_any_step_is_mended_by_the_next_pass(site, slurm_conf):
     """The child process dies, without unwinding, at its nth change to a file or restart."""
     site.set(reconfigure_deadline=1)

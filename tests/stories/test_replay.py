@@ -117,6 +117,7 @@ def test_a_record_that_cannot_be_written_fails_the_pass_but_not_its_work(trouble
     assert (result.status, "delete c-n-0" in result.steps()) == (1, True)
 
 
+@pytest.mark.slow
 def test_routine_lines_do_not_push_a_delete_out_of_history(make_site):
     site = make_site(cluster_config(250))
     site.set(journal_megabytes=1)

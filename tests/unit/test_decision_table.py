@@ -105,6 +105,7 @@ CLEARS_DRAIN = set(Action) - {Action.DOWN, *MACHINE_ACTIONS}
 
 
 @pytest.mark.parametrize("status", [None, "", "NEW_STATUS", *PHASES])
+@pytest.mark.slow
 def test_no_combination_raises_or_harms(status):
     kinds = [(STATIC, True, ()), (DYNAMIC, False, BYSTANDERS)]
     for base, flags, (name, spot, more) in product(BASES, subsets(POWER + RULED), kinds):

@@ -24,6 +24,7 @@ from slurmsync.errors import Failure, UsageError
 from slurmsync.slurm import parse
 from tests.support.site import SAMPLES, cluster_config
 
+pytestmark = pytest.mark.slow
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -115,6 +115,7 @@ def test_the_yaml_never_ends_on_a_page_boundary():
     assert sizes & {4095, 4096, 4097, 4098} == {4095, 4097, 4098}
 
 
+@pytest.mark.slow
 def test_a_large_cluster_has_every_node_once_and_renders_in_seconds(newer):
     newer.change("nodeset.burst.node_count_dynamic_max", 20_000)
     hosts = {f"cedar-lab-burst-{n}": f"/c{n % 35}/r{n % 1120}/h{n}" for n in range(20_000)}

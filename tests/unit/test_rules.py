@@ -1,6 +1,8 @@
 """Each rule as a table, through the one decision: what is seen, and what comes of it."""
 
 from copy import deepcopy
+from textwrap import dedent
+from types import ModuleType
 
 import pytest
 
@@ -11,11 +13,11 @@ from slurmsync.core.model.hold import Hold, Holds
 from slurmsync.core.model.memory import Clocks, Duty, Memory, Operation, Rest, Sighting
 from slurmsync.core.model.observation import Observation, Snapshot
 from slurmsync.core.model.settings import Settings
-from slurmsync.core.model.step import Action, Risk, Topic
-from slurmsync.core.model.verdict import ask_for
+from slurmsync.core.model.step import Action, Topic
 from tests.support.observed import node, vm
+from tests.support.site import ROOT
 
-NOW = 100_000
+NOW = 10_000_000
 NODESETS = [
     Nodeset("n", dynamic=1),
     Nodeset("flex", dynamic=1, flex=True, in_group=True),
@@ -137,20 +139,18 @@ def test_every_rule_has_its_table():
     assert {rule.__name__.rpartition(".")[2] for rule in rules.RULES} <= TABLES.keys()
 
 
-def test_a_new_rule_reaches_healthy_nodes_and_meets_the_guards(monkeypatch):
-    class TooOld:
-        def candidates(self, situation):
-            return situation.where(lambda node, _: node.is_up and not node.has_jobs)
-
-        def judge(self, name, verdict, situation):
-            return ask_for(Action.POWER_DOWN, Topic.LEAK, "its VM is too old", risk=Risk.DELETE)
-
+def test_the_manuals_new_rule_reaches_healthy_nodes_and_meets_the_guards(monkeypatch):
     def waits(**more):
-        (step,) = decision_on("n", "IDLE", "RUNNING", **more).steps
-        return step.detail
+        steps = decision_on("n", "IDLE", "RUNNING", started=NOW - 30 * 86400, **more).steps
+        return [step.detail for step in steps]
 
-    monkeypatch.setattr(rules, "RULES", [*rules.RULES, TooOld()])
-    assert waits() == ""
-    assert waits(brake_minimum=0, brake_percent=0) == "the brake holds it"
-    assert waits(**HELD) == "it is held"
-    assert waits(holds=Holds(pause=HELD["holds"].holds[0])) == "slurmsync is paused"
+    manual = (ROOT / "docs/architecture.md").read_text()
+    too_old = ModuleType("too_old")
+    exec(dedent(manual.partition("```python\n")[2].partition("```")[0]), vars(too_old))
+    assert waits() == []
+    monkeypatch.setattr(rules, "RULES", [*rules.RULES, too_old])
+    assert waits() == [""]
+    assert waits(unsuspendable=frozenset({"IDLE"})) == []
+    assert waits(brake_minimum=0, brake_percent=0) == ["the brake holds it"]
+    assert waits(**HELD) == ["it is held"]
+    assert waits(holds=Holds(pause=HELD["holds"].holds[0])) == ["slurmsync is paused"]

@@ -3,7 +3,7 @@
 pause and holds, dry run, second look, the brake's account, the intent, sending, the outcome.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.orders import Change
@@ -17,7 +17,6 @@ from slurmsync.engine.report import Report
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import SENDERS
 from slurmsync.engine.send.writers import Writers
-from slurmsync.errors import Failure
 from slurmsync.state import lines
 from slurmsync.state.folder import StateFolder
 from slurmsync.state.lines import Line
@@ -76,10 +75,9 @@ class Executor:
         outcomes = results(going.get(False, ()), Outcome.WAITING, "it could not be put on record")
         if True in going:
             writers = Writers(readers, self._state, self._situation, self._look)
+            send = SENDERS[Change if isinstance(batch[0].order, Change) else action]
             with readers.deadline.share(share):
-                outcomes += SENDERS[Change if isinstance(batch[0].order, Change) else action](
-                    writers, going[True]
-                )
+                outcomes += send(writers, going[True])
         # A request that failed and was not wanted again may still have taken effect.
         answered = {result.step.name for result in outcomes}
         outcomes += (each for each in self._look.take_dropped() if each.step.name not in answered)
@@ -89,7 +87,7 @@ class Executor:
             )
         self._journal(lines.of_results(outcomes, readers.now(), intent=began, **more))
         if GUARDS[action].followed_in:
-            self._save()
+            self._report.saves("the state", store.save)
         return outcomes + results(theirs, Outcome.SKIPPED, "another run has just sent it")
 
     def _claim(self, batch: list[Step]) -> tuple[list[Step], bool]:
@@ -101,21 +99,10 @@ class Executor:
 
         mine = list(batch)
         needed = GUARDS[batch[0].action].followed_in or any(step.risk for step in batch)
-        return mine, self._save(claim) if needed else True
-
-    def _save(self, edit: Callable[[Memory], Memory] | None = None) -> bool:
-        return self._wrote("the state", lambda: self._state.store.save(edit))
+        return mine, not needed or self._report.saves("the state", self._state.store.save, claim)
 
     def _journal(self, entries: list[Line]) -> bool:
-        return self._wrote("the journal", lambda: self._state.journal.append(entries))
-
-    def _wrote(self, what: str, write: Callable[[], None]) -> bool:
-        try:
-            write()
-        except (Failure, OSError) as failure:
-            self._report.error(f"cannot save {what}: {failure}")
-            return False
-        return True
+        return self._report.saves("the journal", self._state.journal.append, entries)
 
 
 _TAKEN = (Outcome.DONE, Outcome.REQUESTED)
@@ -126,5 +113,8 @@ def _happened(result: Result) -> bool:
 
 
 def _may_go(step: Step, accounted: bool, journalled: bool) -> bool:
-    """No account, no harm. Recovery goes on, since a full disk must not strand any job."""
-    return accounted and journalled if step.risk else journalled or not GUARDS[step.action].final
+    """No account, no harm. Recovery and roll-backs go on, or a full disk would strand jobs."""
+    if step.risk:
+        return accounted and journalled
+    undoes = isinstance(step.order, Change) and bool(step.order.failure)
+    return journalled or undoes or not GUARDS[step.action].final

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from slurmsync.core import hostlists
@@ -12,6 +12,7 @@ from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.step import Outcome, Result, Step, group, results
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.words import count
+from slurmsync.errors import Failure
 from slurmsync.log import log
 
 _LEVELS = {Outcome.FAILED: logging.ERROR, Outcome.WAITING: logging.DEBUG}
@@ -96,6 +97,15 @@ class Report:
 
     def error(self, text: str) -> None:
         self.find(Finding(text, is_error=True))
+
+    def saves(self, what: str, write: Callable[..., object], *arguments: object) -> bool:
+        """Whether one of our own files could be written. If not, the pass fails but goes on."""
+        try:
+            write(*arguments)
+        except (Failure, OSError) as failure:
+            self.error(f"cannot save {what}: {failure}")
+            return False
+        return True
 
     def summary(self) -> str:
         if not self.statuses:

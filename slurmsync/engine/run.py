@@ -108,11 +108,8 @@ def _finish(session: Session) -> None:
         return with_totals(memory, session) if session.settings.metrics_file else memory
 
     now = session.readers.now()
-    try:
-        _end_expired_holds(session)
-        _file_ended_incidents(session)
-    except (Failure, OSError) as failure:
-        session.report.error(f"cannot save the state: {failure}")
+    session.report.saves("the holds", _end_expired_holds, session)
+    session.report.saves("the ended job incidents", _file_ended_incidents, session)
     session.save(beat)
     if session.settings.metrics_file:
         write_metrics(session)

@@ -88,8 +88,7 @@ class Session:
             entries += lines.of_note(note, now)
             if note.warning:
                 log.warning("%s", note.warning)
-        with self._saving("the journal"):
-            self.state.journal.append(entries)
+        self.report.saves("the journal", self.state.journal.append, entries)
 
     @contextmanager
     def duty(self, duty: Duty) -> Iterator[None]:
@@ -126,12 +125,4 @@ class Session:
 
     def save(self, edit: Callable[[Memory], Memory] | None = None) -> None:
         if not self.dry_run:
-            with self._saving("the state"):
-                self.state.store.save(edit)
-
-    @contextmanager
-    def _saving(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (Failure, OSError) as failure:
-            self.report.error(f"cannot save {what}: {failure}")
+            self.report.saves("the state", self.state.store.save, edit)

@@ -13,21 +13,13 @@ Line = dict[str, Any]
 
 
 def of_results(outcomes: Iterable[Result], now: float, **more: Any) -> list[Line]:
-    return [
-        _line(
-            now,
-            step.name,
-            step.topic,
-            step.action.value,
-            step.why,
-            outcome,
-            detail=detail,
-            code=error and error.code,
-            evidence=_evidence(step),
-            **more,
+    lines = []
+    for step, outcome, detail, error, _ in outcomes:
+        told = {"detail": detail, "code": error and error.code, "evidence": _evidence(step), **more}
+        lines.append(
+            _line(now, step.name, step.topic, step.action.value, step.why, outcome, **told)
         )
-        for step, outcome, detail, error, _ in outcomes
-    ]
+    return lines
 
 
 def of_intent(steps: Sequence[Step], now: float, **more: Any) -> list[Line]:

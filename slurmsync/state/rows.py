@@ -43,40 +43,33 @@ def decoder(shape: Any, fields: Mapping[str, list[str]] | None = None) -> _Decod
     if hasattr(shape, "_fields"):
         return _row_decoder(shape, fields)
     if issubclass(shape, Enum):
-        members = {encode(member).upper(): member for member in shape}
-        return lambda value: (
-            found if (found := members.get(str(value).upper())) is not None else _wrong(value)
-        )
-    if shape is float:
-        return lambda value: (
-            value if type(value) in (int, float) and abs(value) < 1e15 else _wrong(value)
-        )
-    return partial(_a, shape)
+        return partial(_member, {encode(member).upper(): member for member in shape})
+    return _number if shape is float else partial(_a, shape)
 
 
 def _row_decoder(shape: Any, fields: Mapping[str, list[str]] | None) -> _Decoder:
     decoders = {name: decoder(kind, fields) for name, kind in shape.__annotations__.items()}
-    optional = shape._field_defaults
+    required = decoders.keys() - shape._field_defaults
 
     def row(value: Any) -> Any:
-        pairs = (
-            zip(fields[shape.__name__], _a(list, value), strict=True)
-            if fields
-            else _a(dict, value).items()
-        )
-        known = {
-            k: decoders[k](v)
-            for k, v in pairs
-            if k in decoders and (v != "" or k not in optional or fields)
-        }
-        try:
-            return shape(**known)
-        except TypeError:
-            raise ValueError(
-                f"a row lacks {min(decoders.keys() - optional - known.keys())}"
-            ) from None
+        if fields:
+            given = dict(zip(fields[shape.__name__], _a(list, value), strict=True))
+        else:
+            given = {key: v for key, v in _a(dict, value).items() if v != "" or key in required}
+        if not required <= given.keys():
+            raise ValueError(f"a row lacks {min(required - given.keys())}")
+        return shape(**{key: decoders[key](given[key]) for key in given if key in decoders})
 
     return row
+
+
+def _member(members: dict[str, Enum], value: Any) -> Enum:
+    name = str(value).upper()
+    return members[name] if name in members else _wrong(value)
+
+
+def _number(value: Any) -> Any:
+    return value if type(value) in (int, float) and abs(value) < 1e11 else _wrong(value)
 
 
 def _a(kind: type, value: Any) -> Any:

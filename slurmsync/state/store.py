@@ -25,7 +25,7 @@ class Store:
         self._content: bytes | None = None  # The file as it was last read or written,
         self._tables: _Tables = {}  # the same as JSON,
         self._saved = Memory()  # and decoded.
-        self._damaged = False
+        self._damaged = self._unreadable = False
 
     @cached_property
     def memory(self) -> Memory:
@@ -34,6 +34,7 @@ class Store:
             self._read()
         except OSError as error:
             self.problem = f"cannot use {self.path} ({error}); waiting periods start again"
+            self._unreadable = True
         return self._saved
 
     def apply(self, before: Memory, after: Memory) -> None:
@@ -45,7 +46,9 @@ class Store:
             return
         try:
             with short_lock(self.path.with_name("lock"), self._files):
-                before = self._saved
+                if self._unreadable and self.path.exists():
+                    self.path.replace(self.path.with_suffix(".damaged"))
+                before, self._unreadable = self._saved, False
                 self._read()
                 if self._saved is not before:
                     self.memory = _merged(self._saved, before, self.memory, overrules=False)

@@ -163,6 +163,24 @@ class TestNoAccountNoHarm:
             assert "No space left" in result.err or "the brake holds" in result.err
         assert (site.calls("delete"), len(site.calls("start"))) == ([], 1)
 
+    def test_a_roll_back_does_not_wait_for_the_journal(self, site):
+        apply_first_config(site).set(reconfigure_deadline=1)
+        publish(site, renderable(site, 8, "Fatal=yes\n"))
+        journal = site.state_dir / "journal.jsonl"
+        site.before_command("restart", lambda: journal.unlink() or journal.mkdir())
+        assert ("the previous files are back" in site.sync().err, site.commands.is_up) == (
+            True,
+            True,
+        )
+
+    def test_a_state_file_that_cannot_be_opened_is_set_aside(self, site):
+        (site.state_dir / "state.json").mkdir(parents=True)
+        site.stray("c-n-0")
+        assert [(each.status, each.steps("requested")) for each in site.minutes(2)] == [
+            (1, {"delete c-n-0"}),
+            (0, set()),
+        ]
+
 
 class TestNoClockBringsHarmForward:
     @pytest.mark.parametrize(("at_first", "later"), [(0, 10800), (-10800, 0)])

@@ -8,60 +8,59 @@ from slurmsync.core.model.decision import Decision, Finding, Note
 from slurmsync.core.model.memory import Memory, Spent, sighted
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Step, Topic, Wait, group
+from slurmsync.core.model.step import Risk, Step, Topic, Wait
 from slurmsync.core.words import duration
 
 
 def apply(steps: Sequence[Step], situation: Situation) -> Decision:
-    memory, settings, now = situation.memory, situation.settings, situation.now
-    memory = memory._replace(spent=_recent(memory.spent, situation))
+    situation = situation.remembering(spent=_recent(situation.memory.spent, situation))
+    known, braked = situation.memory.braked, {}
     if situation.seen.release_brake and not situation.pause:
-        return Decision(memory._replace(braked={}), steps)
-    manual, window = settings.brake_release == "manual", duration(settings.brake_window)
-    ready = group((s for s in steps if s.risk and not s.waiting), lambda step: step.risk)
-    braked = {}
-    if manual:  # Only a new verdict ends the wait for a person, and a gap in the view is none.
+        return Decision(situation.memory._replace(braked={}), steps)
+    if situation.settings.brake_release == "manual":
+        # Only a new verdict ends the wait for a person, and a gap in the view is none.
         risky = {step.name for step in steps if step.risk}
-        stands = (n for n in memory.braked if n in risky or not situation.has_seen(n))
-        braked = {name: memory.braked[name] for name in stands}
-    waits, findings, notes = {}, [], []
-    for risk, alike in ready.items():
-        spent = [row for row in memory.spent.values() if row.risk is risk]
-        size = min(spent, key=lambda row: row.at).cluster_size if spent else _size(situation)
-        limit = max(settings.brake_minimum, size * settings.brake_percent // 100)
-        over = len(alike) + sum(row.steps for row in spent) > limit
-        held, released = [], []
-        for step in alike:
-            verdict = f"{step.topic.value} {step.machine.id}" if step.machine else step.topic.value
-            sighting = sighted(memory.braked.get(step.name), verdict, now)
-            stood = sighting is memory.braked.get(step.name)
-            ends = sighting.since + settings.brake_window
-            if over:
-                braked[step.name] = sighting
-            if (over or stood) if manual else (over and now < ends):
-                waits[step.name] = None if manual else ends
-                held.append(step.name)
-            elif stood:
-                released.append(step.name)
-        kind = risk.value if risk else ""
-        if held:
-            how = "only" if manual else f"once the verdict has stood for {window}, or now"
-            text = (
-                f"the brake holds {len(held):,} {kind}, because the limit is {limit:,} in "
-                f"{window}: {abridge(held, 2000)}. They go ahead {how} with "
-                "`slurmsync --release-brake`"
-            )
-            findings.append(Finding(text, is_error=True))
-        if released:
-            why = f"the verdict has stood for {window}" if over else "they are within its limit now"
-            text = f"the brake releases {len(released):,} {kind}, since {why}"
-            warning = f"{text}: {abridge(released, 2000)}"
-            notes.append(Note(Topic.BRAKE, "release_brake", released, why, warning))
-    steps = [
-        s.wait(Wait.BRAKED, "the brake holds it", waits[s.name]) if s.name in waits else s
-        for s in steps
-    ]
-    return Decision(memory._replace(braked=braked), steps, findings, notes=notes)
+        braked = {n: known[n] for n in known if n in risky or not situation.has_seen(n)}
+    decision = Decision(situation.memory._replace(braked=braked))
+    for risk in Risk:
+        if alike := [step for step in steps if step.risk is risk and not step.waiting]:
+            decision = decision.then(_hold_back(risk, alike, decision.memory, situation))
+    held = {step.name: step for step in decision.steps}
+    return decision._replace(steps=[held.get(step.name, step) for step in steps])
+
+
+def _hold_back(risk: Risk, steps: list[Step], memory: Memory, situation: Situation) -> Decision:
+    """Its steps are those that must wait."""
+    settings, braked, held, released = situation.settings, dict(memory.braked), [], []
+    manual, window = settings.brake_release == "manual", duration(settings.brake_window)
+    spent = [row for row in memory.spent.values() if row.risk is risk]
+    size = min(spent, key=lambda row: row.at).cluster_size if spent else _size(situation)
+    limit = max(settings.brake_minimum, size * settings.brake_percent // 100)
+    over = len(steps) + sum(row.steps for row in spent) > limit
+    for step in steps:
+        verdict = f"{step.topic.value} {step.machine.id}" if step.machine else step.topic.value
+        earlier = situation.memory.braked.get(step.name)
+        sighting = sighted(earlier, verdict, situation.now)
+        if over:
+            braked[step.name] = sighting
+        ends = sighting.since + settings.brake_window
+        if (over or sighting is earlier) if manual else (over and situation.now < ends):
+            held.append(step.wait(Wait.BRAKED, "the brake holds it", None if manual else ends))
+        elif sighting is earlier:
+            released.append(step.name)
+    how = "only" if manual else f"once the verdict has stood for {window}, or now"
+    error = (
+        f"the brake holds {len(held):,} {risk.value}, because the limit is {limit:,} in {window}: "
+        f"{abridge((step.name for step in held), 2000)}. They go ahead {how} with "
+        "`slurmsync --release-brake`"
+    )
+    why = f"the verdict has stood for {window}" if over else "they are within its limit now"
+    warning = (
+        f"the brake releases {len(released):,} {risk.value}, since {why}: {abridge(released, 2000)}"
+    )
+    findings = [Finding(error, is_error=True)] if held else []
+    notes = [Note(Topic.BRAKE, "release_brake", released, why, warning)] if released else []
+    return Decision(memory._replace(braked=braked), held, findings, notes=notes)
 
 
 def spend(memory: Memory, steps: Iterable[Step], sign: int, situation: Situation) -> Memory:

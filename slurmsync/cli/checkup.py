@@ -57,6 +57,9 @@ def _config(session: Session) -> Iterator[Finding]:
     )
     for name in session.settings.nodesets.keys() - cluster.nodesets.keys():
         yield Finding("settings", "warning", f"there is no nodeset {name}", "Correct or remove it.")
+    if pause := session.state.holds.read()[0].pause:
+        text = f"paused by {pause.owner}: {pause.why}"
+        yield Finding("pause", "warning", text, "Nothing is changed until `slurmsync unpause`.")
     for script in missing_scripts(session.installation):
         yield Finding(
             "settings", "problem", f"the check {script} cannot be read", "Correct its path or mode."

@@ -8,13 +8,18 @@ from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.core.model.decision import Note
 from slurmsync.core.model.hold import ALL, NEVER
 from slurmsync.core.model.step import Topic
+from slurmsync.errors import Failure
 from slurmsync.host import Host
 
 
 def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host, read_only=False) as session:
         pause = new_hold(session, ALL, arguments) if arguments.command == "pause" else None
-        before = session.state.holds.change(lambda was: was._replace(pause=pause)).pause
+        try:
+            before = session.state.holds.change(lambda was: was._replace(pause=pause)).pause
+        except (Failure, OSError) as failure:
+            instead = "is NOT paused; stop its schedule instead, or set `shadow: true`"
+            raise Failure(f"{failure}. slurmsync {instead if pause else 'is as it was'}") from None
         if pause:
             until = as_json(pause)["until"]
             why = f"{pause.owner}: {pause.why}"

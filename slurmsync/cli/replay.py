@@ -10,6 +10,7 @@ from slurmsync.config.settings import read_settings
 from slurmsync.core.decide import decide
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Wait
+from slurmsync.core.safety import guards
 from slurmsync.core.views.explanation import explain
 from slurmsync.core.words import printable
 from slurmsync.engine.report import Report
@@ -18,7 +19,7 @@ from slurmsync.state.records import read_record
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    seen, memory = read_record(Path(arguments.file))
+    seen, memory, errors = read_record(Path(arguments.file))
     caveat = ""
     if arguments.settings:
         seen = seen._replace(settings=read_settings(Path(arguments.settings), required=True))
@@ -28,12 +29,14 @@ def run(arguments: Namespace, host: Host) -> int:
         decision = decide(seen := seen._replace(unsuspendable=frozenset()), memory)
     situation, report = Situation(seen, memory), Report()
     report.count(decision.verdicts, len(situation.names()))
+    for error in errors:
+        report.error(error)
     report.plan(decision.steps)
-    for finding in decision.findings:
+    for finding in (*decision.findings, *guards.kept_waiting(decision.steps)):
         report.find(finding)
     if arguments.node:
         require_known([name := arguments.node.partition(".")[0]], situation)
-        document = explain(name, seen, decision)
+        document = explain(name, seen, decision) | {"errors": [*report.errors]}
     else:
         verdicts = {
             n: {"status": v.status.value, "why": v.why} for n, v in decision.verdicts.items()

@@ -72,7 +72,7 @@ def _show(status: dict[str, Any], now: float) -> None:
     if pause := status["paused"]:
         end = (
             f"ends {relative(pause['until'], now)}"
-            if pause["until"]
+            if (pause["until"] or 0) > now
             else "`slurmsync unpause` ends it"
         )
         since = relative(pause["since"], now)

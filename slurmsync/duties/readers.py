@@ -26,12 +26,13 @@ class Readers:
         self, host: Host, installation: Installation, report: Callable[[Finding], None]
     ) -> None:
         self.host, self.installation, self.settings = host, installation, installation.settings
-        self._report = report
+        self._report, self.errors = report, list[str]()
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
         self._epoch = host.clock.now() - host.clock.monotonic()
 
     def error(self, text: str) -> None:
         """For a gap that does not stop the duty."""
+        self.errors.append(text)
         self._report(Finding(text, is_error=True))
 
     def notice(self, text: str) -> None:

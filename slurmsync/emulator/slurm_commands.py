@@ -65,9 +65,11 @@ class Commands:
                 return Finished(0)
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
-            case ["squeue", "-a", "-h", "-o", "%P"]:  # The model has one partition.
-                jobs = self.controller.jobs.values()
-                return _output("p\n" * sum(job.state in (*ACTIVE, "PENDING") for job in jobs))
+            case ["squeue", "-a", "-h", "-o", "%P|%N|%n"]:  # The model has one partition.
+                alive = (
+                    j for j in self.controller.jobs.values() if j.state in (*ACTIVE, "PENDING")
+                )
+                return _output("".join(f"p||{','.join(job.nodes)}\n" for job in alive))
             case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
                 jobs = self.controller.jobs.values()
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))

@@ -39,6 +39,8 @@ class Executor:
 
     def take(self, steps: Sequence[Step], dry_run: bool) -> list[Result]:
         steps = guards.hands_off(steps, self._situation.holds, self._situation.pause)
+        for finding in guards.kept_waiting(steps):
+            self._report.find(finding)
         if dry_run:
             self._report.plan(steps)
             return []

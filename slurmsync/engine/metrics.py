@@ -11,7 +11,7 @@ _SUMMARIES = [f"{what}_recovery_seconds_{n}" for what in ("node", "job") for n i
 
 
 def with_totals(memory: Memory, session: Session) -> Memory:
-    totals = dict.fromkeys(_SUMMARIES, 0.0) | dict(memory.totals)
+    totals = {**dict.fromkeys(_SUMMARIES, 0), **memory.totals}
     more = [
         (f'api_requests_total{{code="{c}"}}', n)
         for c, n in session.readers.transport.requests.items()

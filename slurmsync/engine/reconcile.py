@@ -39,6 +39,7 @@ class Reconciliation:
         self._session, self.first, self.seen = session, session.memory, session.observe()
         self.decision = Decision(self.first)
         self.unread = ""  # Why the nodes could not be read.
+        self._earlier_errors = len(session.readers.errors)  # Those may quote the config.
 
     def run(self, duties: Mapping[Duty, Read]) -> "Reconciliation":
         for duty, read in duties.items():
@@ -76,27 +77,23 @@ class Reconciliation:
         if lost := {s.node.name: s.why for s in done if s.action is Action.DOWN and s.node}:
             self.seen = self.seen._replace(lost=lost)
 
+    def _record(self) -> Record:
+        errors = self._session.readers.errors[self._earlier_errors :]
+        return Record(self.seen, self.first, tuple(errors))
+
     def write_record(self, path: Path) -> None:
         try:
-            path.write_bytes(encode_record(Record(self.seen, self.first), path))
+            path.write_bytes(encode_record(self._record(), path))
         except OSError as error:
             self._session.report.error(f"cannot write the record {path}: {error.strerror}")
 
     def _keep_record(self, steps: Sequence[Step]) -> str:
-        state = self._session.state
-        if self._session.dry_run or not any(
-            GUARDS[s.action].recorded and not s.waiting for s in steps
-        ):
+        state, ready = self._session.state, [GUARDS[s.action] for s in steps if not s.waiting]
+        if self._session.dry_run or not any(guards.recorded for guards in ready):
             return ""
+        removes = any(guards.recorded and guards.final for guards in ready)
         try:
-            return str(
-                keep_record(
-                    Record(self.seen, self.first),
-                    state.path / "records",
-                    state.files,
-                    state.most_bytes,
-                )
-            )
+            return str(keep_record(self._record(), "removal" if removes else "down", state))
         except OSError as error:
             self._session.report.error(f"cannot save this pass's record: {error}")
             return ""

@@ -65,8 +65,17 @@ def _reconfigure(session: Session) -> None:
 
         waiting = not session.dry_run and backs_off(digest, memory, readers.now())
         with readers.deadline.suspended():
-            decision = waiting or plan_new(readers, digest, memory)
+            decision = waiting or plan_new(readers, digest, memory, _lost_a_change(session))
         session.act(memory, decision)
+
+
+def _lost_a_change(session: Session) -> bool:
+    """Whether the record of one was found damaged since a config was last applied."""
+    try:
+        damaged = session.state.change_path.with_suffix(".damaged").stat()
+        return damaged.st_mtime_ns >= session.installation.hash_path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return False
 
 
 def _carry_on(session: Session, failed: Change | None = None) -> None:

@@ -5,8 +5,10 @@ Our own lines cannot have them, but a site's template and partition_conf can add
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 
 from slurmsync.core import hostlists
+from slurmsync.core.model.job import Defined
 from slurmsync.errors import UsageError
 from slurmsync.render import syntax
 from slurmsync.render.spec import SlurmSpec
@@ -27,6 +29,11 @@ def check(spec: SlurmSpec, slurm_conf: str, cloud_conf: str) -> None:
             raise UsageError(f"{spec.slurm_conf.origin} and cloud.conf: {problem}")
     if set(includes) <= {"cloud.conf"}:  # Another file could define anything.
         _check_members(spec, lines, {*nodes, *_defined(lines, "nodeset")})
+
+
+def defined_in(texts: Iterable[str]) -> Defined:
+    lines = [pairs for text in texts for pairs in syntax.parse(text)]
+    return Defined(set(_defined(lines, "nodename")), set(_defined(lines, "partitionname")))
 
 
 def _defined(lines: list[dict[str, str]], key: str) -> list[str]:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from slurmsync.core.model.job import Job, OwnJob, Reservation
+from slurmsync.core import hostlists
+from slurmsync.core.model.job import Defined, Job, OwnJob, Reservation
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.reason import Reason, parse_reason
 from slurmsync.errors import Failure
@@ -118,6 +119,16 @@ def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]
         if (job := shape.fullmatch(line)) is None:
             raise unreadable("squeue", line.encode(errors="replace"))
         yield job
+
+
+def parse_in_use(output: bytes) -> Defined:
+    """Read `squeue -o %P|%N|%n`."""
+    jobs = {job.groups() for job in _job_lines(output, re.compile(r"([^|]*)\|(\S*)\|(\S*)"))}
+    try:
+        nodes = {name for job in jobs for names in job[1:] for name in hostlists.expand(names)}
+    except ValueError as error:
+        raise Failure(f"cannot understand the output of squeue: {error}") from None
+    return Defined(nodes, {name for job in jobs for name in job[0].split(",")})
 
 
 def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:

@@ -67,7 +67,6 @@ class SlurmWriter(Slurm):
         self._on_host([*sudo, "systemctl", "restart", f"{daemon}.service"], patience)
         if daemon == CONTROLLER:
             self._await_controller(patience)
-            self.reload(patience)
 
     def reload(self, patience: float) -> None:
         self._change("scontrol", "reconfigure")

@@ -11,6 +11,7 @@ from slurmsync.locks import short_lock
 from slurmsync.state import rows
 
 _VERSION = Holds().version
+_CURE = "every node is left alone until `slurmsync release --all`"
 
 
 class HoldsFile:
@@ -23,7 +24,10 @@ class HoldsFile:
         problem = f"{self.path} is missing"
         try:
             if (holds := _parse(self.path)) is not None:
-                return holds, ""
+                # A command may have saved the hold that stands in for the lost ones.
+                return holds, "" if all(
+                    hold.owner for hold in holds.holds
+                ) else f"holds were lost; {_CURE}"
         except (OSError, ValueError, RecursionError) as error:
             problem = f"cannot use {self.path} ({error})"
         try:
@@ -35,8 +39,7 @@ class HoldsFile:
             pass
         # Any node may have been held. Nobody asked for a drain, so this hold has no owner.
         unknown = Hold(ALL, "", "the holds file is unreadable", 0, NEVER)
-        cure = "every node is left alone until `slurmsync release --all`"
-        return Holds((unknown,)), f"{problem}; {cure}"
+        return Holds((unknown,)), f"{problem}; {_CURE}"
 
     def change(self, edit: Callable[[Holds], Holds]) -> Holds:
         """Return the holds as they were before."""

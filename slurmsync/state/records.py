@@ -7,13 +7,13 @@ import zlib
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.observation import Observation
 from slurmsync.errors import UsageError
-from slurmsync.files import Files
 from slurmsync.state import rows
+from slurmsync.state.folder import StateFolder
 
 _VERSION = 1
 _MOST_FILES = 500
@@ -22,6 +22,7 @@ _MOST_FILES = 500
 class Record(NamedTuple):
     observation: Observation
     memory: Memory
+    errors: tuple[str, ...] = ()  # What could not be read.
 
 
 def encode_record(record: Record, path: Path) -> bytes:
@@ -45,6 +46,10 @@ def read_record(path: Path) -> Record:
         if (version := document["slurmsync_record"]) != _VERSION:
             raise ValueError(f"its format is {version}, and ours is {_VERSION}")
         record: Record = rows.decode(document["record"], Record, document["fields"])
+    except UnicodeError:
+        raise UsageError(
+            f"{path}: it is not JSON; a compressed record's name ends in .gz"
+        ) from None
     except (LookupError, TypeError):
         raise UsageError(f"{path}: it is not the record of a pass") from None
     except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
@@ -53,18 +58,21 @@ def read_record(path: Path) -> Record:
     return record
 
 
-def keep_record(record: Record, folder: Path, files: Files, most_bytes: int) -> Path:
-    """Save it among the latest."""
+def keep_record(record: Record, kind: Literal["down", "removal"], state: StateFolder) -> Path:
+    """Save it among the latest. Those of DOWNs, which Spot VMs bring by the minute, go first."""
+    folder = state.path / "records"
     moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(record.observation.now))
-    taken = sorted(folder.glob("*.json.gz"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
-    names = (f"{moment}{f'-{n}' if n else ''}.json.gz" for n in range(len(taken) + 1))
+    taken = sorted(
+        folder.glob("*.json.gz"), key=lambda p: ("-removal" in p.name, p.name), reverse=True
+    )
+    names = (f"{moment}-{kind}{n or ''}.json.gz" for n in range(len(taken) + 1))
     path = next(folder / name for name in names if not (folder / name).exists())
     content = encode_record(record, path)
-    room = most_bytes - len(content)
+    room = state.most_bytes - len(content)
     for number, older in enumerate(taken, 2):
         if (room := room - older.stat().st_size) < 0 or number > _MOST_FILES:
             older.unlink(missing_ok=True)
-    files.write(path, content)
+    state.files.write(path, content)
     return path
 
 

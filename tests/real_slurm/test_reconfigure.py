@@ -111,3 +111,13 @@ def test_a_job_that_starts_on_an_added_node_outlasts_a_reload_that_times_out(sit
         go_on.touch()
     assert "reload slurmctld" in changing.result().steps()
     assert (slurm.jobs()[job], site.sync().status) == ("RUNNING", 0)
+
+
+@pytest.mark.on_slurm
+def test_suspended_and_waiting_jobs_keep_their_nodes(site, slurm):
+    assert change(site, 3).status == 0
+    boot(site, "c-n-1")
+    slurm.run("scontrol", "suspend", slurm.submit("c-n-1"))
+    slurm.submit("c-n-2", "--begin=now+1hour", wait=False)
+    assert "would end the jobs on c-n-[1-2]" in change(site, 1).err
+    assert sorted(slurm.jobs().values()) == ["PENDING", "SUSPENDED"]

@@ -33,7 +33,7 @@ class Judge:
         self._asked_why, self._told_why = False, set()  # The zones whose operations were read.
         self._told_in_reply = set()
         self._paused_as_sent = False
-        self._asked_slurm = False  # And has had no answer since.
+        self._asked_slurm = False  # Where jobs run, and has had no answer since.
         self.journal = Journal(world)
 
     def call_leaves(self, target):
@@ -41,7 +41,7 @@ class Judge:
         self._in_reply, self._told_in_reply = {}, set()
         self._paused_as_sent = self.world.paused
         self.journal.catch_up()
-        self._asked_slurm |= target.endswith("show nodes")
+        self._asked_slurm |= target == "squeue -a -h -o"
         self._asked_why |= "aggregated/operations" in target
 
     def reply_arrives(self):

@@ -108,7 +108,7 @@ class Process(WorldHost):
             elif fault == "truncated output" and result.stdout:
                 self.world.strike(fault, title)
                 return self._truncated(result.stdout, words)
-            elif words[-2:] == ["show", "nodes"]:
+            elif words[-1] in ("nodes", "%P|%N|%n"):
                 self._judge.slurm_is_read()
             self._return(fault, title, timeout)
         return result

@@ -43,7 +43,7 @@ def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monke
     def run(reconciliation, duties, real=Reconciliation.run):
         real(reconciliation, duties)
         reconciliation.write_record(path := tmp_path / "pass.json")
-        replayed, made = decide(*read_record(path)), reconciliation.decision
+        replayed, made = decide(*read_record(path)[:2]), reconciliation.decision
         # The tables that a record leaves out, or blanks.
         untold = dict.fromkeys(("config_failures", "notices", "heartbeat"))
         same = [each._replace(memory=each.memory._replace(**untold)) for each in (replayed, made)]

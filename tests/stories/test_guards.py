@@ -108,6 +108,12 @@ class TestOneGate:
         assert len(site.calls("resourcePolicies.delete")) == 2
         assert site.run("status", "--json").json["needs_person"][0]["names"] == ["c-n-7-0"]
 
+    def test_a_policy_that_is_in_use_backs_off_too_and_fails_nothing(self, site):
+        site.compute.add_policy("c-n-7-0")
+        site.cloud.refuse("compute.resourcePolicies.delete", 400, "resourceInUseByAnotherResource")
+        assert {result[::2] for result in site.minutes(10)} == {(0, "")}
+        assert len(site.calls("resourcePolicies.delete")) == len(site.history()) == 4
+
     @pytest.mark.parametrize("word", ["update", "nodes"])
     def test_two_forced_passes_start_a_vm_once(self, site, word):
         site.up(0, spot=True, status="TERMINATED")
@@ -284,7 +290,7 @@ class TestGuardsHoldAtTheMomentOfTheChange:
 
     def test_neither_goes_on_while_a_live_controller_cannot_be_read(self, site):
         self.interrupt(site, 7)
-        site.before_command("nodes", timed_out)
+        site.before_command("%P|%N|%n", timed_out)
         assert ("waits until Slurm says" in site.sync().err, restarts(site)) == (True, [])
 
     @pytest.mark.parametrize("stop", [["hold", "--all"], ["pause"]])

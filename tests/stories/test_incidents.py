@@ -63,6 +63,7 @@ def test_a_policy_still_in_use_is_routine(site):
     site.compute.policies_in_use.add("c-n-7-0")
     assert site.run() == (0, "", "")
     site.compute.policies_in_use.clear()
+    site.world.advance(120)
     assert site.sync().steps() == {"delete_policy c-n-7-0"}
 
 

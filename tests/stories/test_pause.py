@@ -22,7 +22,11 @@ class TestPause:
 
         result = site.sync("--release-brake")
 
-        assert (result.status, site.writes(), restarts(site)) == (0, 0, [])
+        assert (site.writes(), restarts(site)) == (0, [])
+        assert (result.status, "the brake is not released" in result.err) == (1, True)
+        assert site.sync().status == 0
+        assert "is paused, and steps are waiting" in site.run("status").out
+        assert "paused by admin" in site.run("doctor").out
         assert (site.files("etc"), site.files("custom")) == (before, {})
         assert {"delete c-n-0", "down c-n-1", "drain c-n-2"} < result.steps("waiting")
         assert "\nslurmsync_paused 1\n" in (site.folder / "metrics.prom").read_text()
@@ -64,6 +68,29 @@ class TestPause:
         result = site.sync()
         assert (result.steps(), result.steps("skipped")) == ({"down c-n-0"}, {"start c-n-0"})
 
+    def test_explain_promises_no_step_at_the_end_of_a_grace(self, site):
+        site.stray("c-n-0", age=0)
+        site.run("pause")
+        assert site.run("explain", "c-n-0", "--json").json["next"] == [
+            "delete waits, since slurmsync is paused"
+        ]
+
+    def test_if_it_cannot_be_saved_it_says_so_and_what_to_do(self, site):
+        site.state_dir.write_text("in the way")
+        result = site.run("pause")
+        assert (result.status, "NOT paused" in result.err, "shadow: true" in result.err) == (
+            1,
+            True,
+            True,
+        )
+
+    def test_it_does_not_hide_damaged_holds(self, site):
+        site.run("hold", "c-n-0")
+        for path in site.state_dir.glob("holds*"):
+            path.write_text("")
+        site.run("unpause")
+        assert "release --all" in site.sync().err
+
     def test_releasing_holds_does_not_end_it(self, site):
         site.run("pause")
         site.run("release", "--all")
@@ -99,8 +126,14 @@ class TestReleasingTheBrake:
         site.compute.unreachable = {"us-central1-a"}
         site.sync()
         site.compute.unreachable = set()
+        site.run("hold", "--all", "--for", "1m")
+        site.sync()
         site.world.clock.sleep(7200)
         for vm in self.vms[5:]:
             site.compute.remove(vm)
-        assert ([result.status for result in site.minutes(12)], site.writes()) == ([1] * 12, 0)
+        assert ([result.status for result in site.minutes(12)], site.calls("delete")) == (
+            [1] * 12,
+            [],
+        )
         assert site.sync("--release-brake").steps() == {"delete c-old-[0-4]"}
+        assert site.history("c-old-0")[-2] == ("release_brake", "c-old-0", "done")

@@ -81,6 +81,25 @@ def test_records_stay_within_their_space(site):
     assert [path.name[:8] for path in sorted(folder.iterdir())] == ["20200103", "20270115"]
 
 
+def test_the_records_of_removals_outlast_those_of_downs(site):
+    site.set(journal_megabytes=1)
+    site.stray("c-n-0")
+    site.minutes(1)
+    (removal,) = (site.state_dir / "records").iterdir()
+    for index in range(1, 4):
+        site.up(index, spot=True, status="TERMINATED")
+        site.minutes(1)
+        max(removal.parent.iterdir()).write_bytes(bytes(2**19))
+    assert (removal.exists(), len(list(removal.parent.iterdir()))) == (True, 3)
+
+
+def test_a_replay_tells_what_the_pass_could_not_read(site):
+    site.compute.unreachable = {"us-central1-a"}
+    errors = site.sync("--record", record := str(site.folder / "pass.json")).json["errors"]
+    assert site.run("replay", record, "--json").json["errors"] == errors != []
+    assert errors[0] in site.run("replay", record).out
+
+
 def test_a_record_holds_no_secret(site):
     apply_first_config(site)
     publish(site, renderable(site, 9, "AccountingStoragePass=hunter2\n", cloudsql_secret="hunter2"))

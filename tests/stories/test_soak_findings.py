@@ -124,3 +124,15 @@ def test_clean_up_spares_a_tpu_whose_other_node_has_just_reopened(make_site):
     site.slurm.update("c-t-1", "drain", "Prolog error")
     site.minutes(8)
     assert (site.state("c-t-0"), site.cloud.mutations()) == ("IDLE", [])
+
+
+def test_a_first_config_that_is_resumed_under_a_job_still_gets_its_restart(site):
+    def kill():
+        raise KeyboardInterrupt
+
+    site.up(0)
+    site.slurm.submit(["c-n-0"])
+    publish(site, renderable(site, 9))
+    site.before_command("restart", kill)
+    site.run()
+    assert "restart slurmctld" in site.sync().steps()

@@ -27,6 +27,16 @@ class OwnJob(NamedTuple):
     name: str
 
 
+class Defined(NamedTuple):
+    """What Slurm's files define, or what jobs run on or wait for."""
+
+    nodes: set[str]
+    partitions: set[str]
+
+    def less(self, other: "Defined") -> "Defined":
+        return Defined(self.nodes - other.nodes, self.partitions - other.partitions)
+
+
 class Reservation(NamedTuple):
     start: float
     nodes: str

@@ -59,3 +59,4 @@ class Change(NamedTuple):
     reload_only: bool = False
     tries: int = 0
     failure: str = ""  # Set once the change is to be undone.
+    answered: bool = False  # The controller has run on the new files, so jobs may need them.

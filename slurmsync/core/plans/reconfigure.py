@@ -1,14 +1,11 @@
 """Whether a change of config goes forward, goes back, or waits. No way may end a job."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.cluster import Cluster, Kind
 from slurmsync.core.model.decision import Decision, Finding
 from slurmsync.core.model.faults import Error
+from slurmsync.core.model.job import Defined
 from slurmsync.core.model.memory import Memory, Past
-from slurmsync.core.model.node import Node
 from slurmsync.core.model.orders import CONTROLLER, Change
 from slurmsync.core.model.step import Action, Step, Topic
 from slurmsync.core.recovery import retries
@@ -16,29 +13,37 @@ from slurmsync.core.recovery import retries
 _MOST_TRIES = 2
 
 
-class Dropped(NamedTuple):
-    nodes: list[str]
-    partitions: frozenset[str]
+def jobs_ended(in_use: Defined, before: Defined, after: Defined, cluster: Cluster) -> str:
+    """Slurm kills the jobs of what its files no longer define, whatever config they came from."""
 
+    def is_in_a_file(name: str) -> bool:
+        nodeset = cluster.locate(name).nodeset
+        is_ours = name.startswith(f"{cluster.name}-") and not (nodeset and nodeset.kind is Kind.DYN)
+        return is_ours or name in before.nodes
 
-def dropped(old: Cluster, new: Cluster) -> Dropped:
-    names = (name for nodeset in old.nodesets.values() for name in old.node_names(nodeset))
-    return Dropped([n for n in names if not new.locate(n).defined], old.partitions - new.partitions)
-
-
-def jobs_on(going: Dropped, nodes: Mapping[str, Node], partitions_in_use: set[str]) -> str:
-    """Slurm kills the jobs of what a config drops, and terraform may only be partway through."""
-    if busy := [name for name in going.nodes if name in nodes and nodes[name].has_jobs]:
+    nodes, partitions = in_use.less(after)
+    if busy := list(filter(is_in_a_file, nodes)):
         return f"on {abridge(busy, 200)}"
-    return f"in partition {min(both)}" if (both := going.partitions & partitions_in_use) else ""
+    partitions &= before.partitions | cluster.partitions
+    return f"in partition {min(partitions)}" if partitions else ""
+
+
+def without_an_answer(change: Change, old: Defined, new: Defined) -> Change:
+    """A dead controller must be started, and on the files that its jobs are likeliest to need."""
+    if change.answered or not (change.failure or any(old.less(new))):
+        if any(new.less(old)) and change.tries <= _MOST_TRIES:
+            return change._replace(failure="", reload_only=False)
+    elif not change.failure:
+        return change._replace(failure="slurmctld cannot say which jobs it would end")
+    return carried_on(change, "", "")
 
 
 def carried_on(change: Change, ends_forward: str, ends_back: str) -> Change:
     """What to do with an unfinished change, given the jobs that each way would end."""
-    if ends_back:  # So the controller runs on the new files, and only has to pass them on.
-        return change._replace(failure="", reload_only=True)
-    if ends_forward:  # So it still runs on the old ones.
+    if ends_forward:  # So the controller still runs on the old files.
         return change._replace(failure=f"it would end the jobs {ends_forward}", daemon="")
+    if ends_back:  # If it has answered on the new ones, it only has to pass them on.
+        return change._replace(failure="", reload_only=change.answered)
     if change.tries >= _MOST_TRIES and not change.failure:
         return change._replace(failure="it was interrupted twice")
     return change

@@ -96,14 +96,14 @@ def settle(
             tried.pop(name, None)
         elif error and error.fault is Fault.GONE and action in _DELETES:
             result = Result(result.step, Outcome.SKIPPED, "it is already gone")
-        elif error and action is Action.DELETE_POLICY and error.fault in (Fault.IN_USE, Fault.BUSY):
-            # VMs outlive their job by SuspendTime.
-            result = Result(result.step, Outcome.WAITING, "VMs still use it")
         elif error:
             earlier = tried.get(name)
             retry = tried[name] = retries.after_failure(earlier, action, target_id, error, now)
+            if action is Action.DELETE_POLICY and error.fault in (Fault.IN_USE, Fault.BUSY):
+                # VMs outlive their job by SuspendTime.
+                result = Result(result.step, Outcome.WAITING, "VMs still use it")
             # A person has been told, and `status` goes on showing it.
-            if (
+            elif (
                 earlier
                 and retry.failures > 1
                 and earlier.fault is error.fault is Fault.NEEDS_PERSON

@@ -16,12 +16,17 @@ def apply(steps: Sequence[Step], situation: Situation) -> Decision:
     situation = situation.remembering(spent=_recent(situation.memory.spent, situation))
     known, braked = situation.memory.braked, {}
     if situation.seen.release_brake and not situation.pause:
-        return Decision(situation.memory._replace(braked={}), steps)
+        names = [step.name for step in steps if step.name in known and not step.waiting]
+        notes = [Note(Topic.BRAKE, "release_brake", names, "with --release-brake")] if names else []
+        return Decision(situation.memory._replace(braked={}), steps, notes=notes)
     if situation.settings.brake_release == "manual":
-        # Only a new verdict ends the wait for a person, and a gap in the view is none.
+        # Only a new verdict ends the wait for a person, and neither a gap nor a hold is one.
         risky = {step.name for step in steps if step.risk}
-        braked = {n: known[n] for n in known if n in risky or not situation.has_seen(n)}
-    decision = Decision(situation.memory._replace(braked=braked))
+        hidden = {name for name in known if situation.hold_on(name) or not situation.has_seen(name)}
+        braked = {name: known[name] for name in known if name in risky or name in hidden}
+    refusal = Finding("the brake is not released, since slurmsync is paused", is_error=True)
+    findings = [refusal] if situation.seen.release_brake else []
+    decision = Decision(situation.memory._replace(braked=braked), findings=findings)
     for risk in Risk:
         if alike := [step for step in steps if step.risk is risk and not step.waiting]:
             decision = decision.then(_hold_back(risk, alike, decision.memory, situation))

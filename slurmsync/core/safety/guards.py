@@ -1,9 +1,10 @@
 """Which guards each action meets. Pause, dry run and the journal apply to every one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
+from slurmsync.core.model.decision import Finding
 from slurmsync.core.model.hold import ALL, NEVER, Hold
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Action, Step, Topic, Wait, group
@@ -62,7 +63,7 @@ def hands_off(steps: Iterable[Step], holds: Mapping[str, Hold], pause: Hold | No
     def guard(step: Step) -> Step:
         if pause:
             until = pause.until if pause.until < NEVER else None
-            return step.wait(Wait.PAUSED, "slurmsync is paused", until)
+            return step._replace(waiting=None).wait(Wait.PAUSED, "slurmsync is paused", until)
         guards = GUARDS[step.action]
         held = ALL in holds or (step.name in holds and not guards.cluster_wide)
         if held and step.topic not in guards.despite_holds:
@@ -70,6 +71,15 @@ def hands_off(steps: Iterable[Step], holds: Mapping[str, Hold], pause: Hold | No
         return step
 
     return list(map(guard, steps) if holds or pause else steps)
+
+
+def kept_waiting(steps: Iterable[Step]) -> Iterator[Finding]:
+    """A pause or a hold is easily forgotten, and these are not what it was set for."""
+    waits = {(step.waiting, step.topic) for step in steps}
+    if any(waiting is Wait.PAUSED for waiting, _ in waits):
+        yield Finding("slurmsync is paused, and steps are waiting; `--dry-run` shows them")
+    if (Wait.HELD, Topic.RECONFIGURE) in waits:
+        yield Finding("the new config waits, since all nodes are held")
 
 
 def in_order(steps: Iterable[Step]) -> list[list[Step]]:

@@ -5,16 +5,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.layouts import same_meaning
-from slurmsync.config.section import Section
-from slurmsync.config.yamlfile import parse_yaml, read_yaml
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.cluster import Cluster
+from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.job import Defined
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.orders import CONTROLLER, Change, Swap
 from slurmsync.core.plans import reconfigure
+from slurmsync.duties.conf_files import read_conf
 from slurmsync.duties.readers import Readers
 from slurmsync.duties.reconfigure.detect import is_applied
 from slurmsync.duties.reconfigure.fetch_config import Fetched, fetch_config
@@ -22,21 +20,30 @@ from slurmsync.duties.reconfigure.render_files import render_files
 from slurmsync.duties.reconfigure.swaps import swap_for
 from slurmsync.duties.topology import told_hosts
 from slurmsync.errors import Failure, UsageError
+from slurmsync.render.check import defined_in
 
 _SECRET = re.compile(r"(?i)((?:pass|secret|token|developer_key)\w*[\"']?(?:=|: )).+")
 
 
-def plan_new(readers: Readers, digest: str, memory: Memory) -> Decision:
-    """Everything is fetched, rendered and checked before any step is planned."""
+def plan_new(readers: Readers, digest: str, memory: Memory, in_doubt: bool) -> Decision:
+    """Everything is fetched, rendered and checked before any step is planned.
+
+    `in_doubt` says that a daemon may not have read the files that are installed.
+    """
     assert readers.bucket
     try:
         fetched = fetch_config(readers, readers.bucket)
         if is_applied(readers.installation, fetched.hash):
             return Decision(memory)
-        change, secrets = _prepare(readers, fetched)
-        busy = change.daemon == CONTROLLER and _jobs_ended(
-            readers, readers.cluster, fetched.cluster
-        )
+        change, secrets = _prepare(readers, fetched, in_doubt)
+        busy = ""
+        if change.daemon == CONTROLLER:
+            old, new = _defined(Path(fetched.cluster.output_dir), change)
+            try:
+                busy = reconfigure.jobs_ended(readers.slurm.in_use(), old, new, readers.cluster)
+            except Failure:
+                if in_doubt or any(old.less(new)):
+                    raise
     except (Failure, UsageError, OSError) as error:
         finding = Finding(f"the new config is not applied: {error}", is_error=True)
         memory = reconfigure.after_failure(digest, str(error), memory, readers.now())
@@ -49,43 +56,31 @@ def plan_new(readers: Readers, digest: str, memory: Memory) -> Decision:
 
 
 def plan_unfinished(readers: Readers, change: Change, memory: Memory) -> Decision:
-    config_path, ends = str(readers.installation.config_path.resolve()), ("", "")
-    swap = next((swap for swap in change.swaps if swap.path == config_path), None)
-    old, new = (_cluster_in(swap.old), _cluster_in(swap.new)) if swap else (None, None)
-    if old and new and change.daemon == CONTROLLER:
+    forward = back = ""
+    if change.hash and change.daemon == CONTROLLER:
+        old, new = _defined(Path(readers.cluster.output_dir), change)
         try:
-            ends = _jobs_ended(readers, old, new), _jobs_ended(readers, new, old)
+            in_use = readers.slurm.in_use()
         except Failure as failure:
             if readers.slurm.answers(tries=3):
                 raise Failure(f"it waits until Slurm says where jobs run: {failure}") from None
-            # A dead controller must be started, and the old files are those known to suit its jobs.
-            if not change.failure and any(reconfigure.dropped(old, new)):
-                change = change._replace(failure="slurmctld cannot say which jobs it would end")
-    change = reconfigure.carried_on(change, *ends)
-    waits = (
-        not change.failure and ends[1] and reconfigure.backs_off(change.hash, memory, readers.now())
-    )
-    return waits or Decision(memory, reconfigure.steps_of(change))
+            change = reconfigure.without_an_answer(change, old, new)
+            return Decision(memory, reconfigure.steps_of(change))
+        forward = reconfigure.jobs_ended(in_use, old, new, readers.cluster)
+        back = reconfigure.jobs_ended(in_use, new, old, readers.cluster)
+    if back and (waiting := reconfigure.backs_off(change.hash, memory, readers.now())):
+        return waiting
+    return Decision(memory, reconfigure.steps_of(reconfigure.carried_on(change, forward, back)))
 
 
-def _cluster_in(text: str | None) -> Cluster | None:
-    try:
-        content = (text or "").encode(errors="surrogateescape")
-        return parse_cluster(Section(parse_yaml(content, "config"), "config"))
-    except UsageError:
-        return None
+def _defined(folder: Path, change: Change) -> tuple[Defined, Defined]:
+    """By Slurm's files without the change, and with it."""
+    old = read_conf(folder / "slurm.conf", {swap.path: swap.old for swap in change.swaps})
+    new = read_conf(folder / "slurm.conf", {swap.path: swap.new for swap in change.swaps})
+    return defined_in(old.values()), defined_in(new.values())
 
 
-def _jobs_ended(readers: Readers, old: Cluster, new: Cluster) -> str:
-    going = reconfigure.dropped(old, new)
-    nodes, unclear = readers.slurm.nodes() if going.nodes else ({}, {})
-    if garbled := unclear.keys() & going.nodes:
-        raise Failure(f"cannot read {abridge(garbled, 200)}: {unclear[min(garbled)]}")
-    in_use = readers.slurm.partitions_in_use() if going.partitions else set()
-    return reconfigure.jobs_on(going, nodes, in_use)
-
-
-def _prepare(readers: Readers, fetched: Fetched) -> tuple[Change, Sequence[str]]:
+def _prepare(readers: Readers, fetched: Fetched, in_doubt: bool) -> tuple[Change, Sequence[str]]:
     config_path = readers.installation.config_path
     try:
         installed = read_yaml(config_path)
@@ -93,7 +88,7 @@ def _prepare(readers: Readers, fetched: Fetched) -> tuple[Change, Sequence[str]]
         installed = None
     is_controller = readers.metadata.role == "controller"
     # Beside a stale hash, a current config.yaml does not show that Slurm's files are current too.
-    trusted = not (is_controller and readers.installation.hash_path.exists())
+    trusted = not (in_doubt or (is_controller and readers.installation.hash_path.exists()))
     if installed and trusted and same_meaning(installed, fetched.config.values):
         return Change(fetched.hash, ()), ()
     if installed and installed.get("partitions") and "partitions" not in fetched.config:
@@ -107,7 +102,7 @@ def _prepare(readers: Readers, fetched: Fetched) -> tuple[Change, Sequence[str]]
         files, secrets = render_files(readers, fetched.config, fetched.split, folder, hosts)
         readers.slurm.check_syntax({file.name: file.content for file in files}, folder)
         swaps += [swap_for(folder / file.name, *file[1:]) for file in files]
-        daemon = CONTROLLER if any(swaps[1:]) else ""
+        daemon = CONTROLLER if in_doubt or any(swaps[1:]) else ""
     elif installed is None:
         daemon = ""
     else:

@@ -95,18 +95,21 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
                 os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
                 writers.files.hand_over(Path(swap.link))
         written = True
-        if change.daemon and change.reload_only:
-            writers.slurm.reload(patience)
-        elif change.daemon:
+        if change.daemon and not change.reload_only:
+            change = change._replace(answered=False)
             writers.slurm.restart(change.daemon, patience)
             writers.slurm.announce(f"slurmsync: new cluster config; {change.daemon} restarted")
+        if change.daemon == CONTROLLER:
+            with suppress(OSError):
+                state.save_change(change := change._replace(answered=True))
+            writers.slurm.reload(patience)
     except (Failure, OSError) as failure:
         # If no daemon has read the new files, none needs a restart on the old ones.
         daemon = change.daemon if written or change.tries > 1 else ""
         state.failed_change = change._replace(failure=str(failure), daemon=daemon)
         with suppress(OSError):  # Without the record, a later pass only tries once more first.
             state.save_change(state.failed_change)
-        if change.reload_only:
+        if change.tries > 1:  # The first is counted when it is rolled back.
             _count_failure(writers, state.failed_change)
         return written, str(failure)
     # In this order, so that a change which has worked is never undone. Without the hash, the
@@ -134,6 +137,7 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     try:
         if change.daemon == CONTROLLER:
             writers.slurm.restart(change.daemon, writers.readers.settings.reconfigure_deadline)
+            writers.slurm.reload(writers.readers.settings.reconfigure_deadline)
     except Failure as failure:
         error = f"slurmctld may be down: {failure}"
     writers.state.change_path.unlink()

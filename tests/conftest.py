@@ -75,8 +75,9 @@ def open_folder():
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("on_slurm"):
-        metafunc.parametrize("prefix", real_slurm.PREFIXES.values(), ids=real_slurm.PREFIXES)
+    if marker := metafunc.definition.get_closest_marker("on_slurm"):
+        names = marker.args or list(real_slurm.PREFIXES)
+        metafunc.parametrize("prefix", [real_slurm.PREFIXES[name] for name in names], ids=names)
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from slurmsync.core.model import hold as holds
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.hold import ALL, Hold, Holds
+from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Topic
 from slurmsync.core.plans.holds import plan, why_unspared
@@ -101,9 +102,16 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
     if not holding:
         drained = [name for name in nodes if situation.drained_by_person(nodes[name])]
         return f"Somebody else's drain stays on {abridge(drained, 200)}." if drained else ""
-    unspared = why_unspared(seen.excluded)
+    unspared = why_unspared(seen)
     caveats = [f"An idle node may still be powered down: {unspared}."] if unspared else []
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
         which = abridge(down, 200)
         caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")
+    if marked := [n for n in nodes if nodes[n].has(Flag.POWER_DOWN) and nodes[n].has_jobs]:
+        which = abridge(marked, 200)
+        caveats.append(f"The hold cannot keep {which}: Slurm deletes its VM when its job ends.")
+    if booting := [step.name for step in drains if step.waiting]:
+        caveats.append(
+            f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."
+        )
     return " ".join(caveats)

@@ -7,11 +7,12 @@ from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, in_force
 from slurmsync.cli.terminal import heading, print_json, say, styled, table
 from slurmsync.core import hostlists
+from slurmsync.core.hostlists import abridge
 from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.views.counts import CONDITIONS, count_nodes
+from slurmsync.core.views.counts import CONDITIONS, count_nodes, static_nodes_out
 from slurmsync.core.views.needs_person import needs_person
-from slurmsync.core.words import relative
+from slurmsync.core.words import duration, relative
 from slurmsync.duties import nodes
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.session import Session
@@ -33,12 +34,13 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _gather(session: Session) -> dict[str, Any]:
-    nodesets, unread = {}, ""
+    nodesets, out, unread = {}, [], ""
     try:
         if session.readers.metadata.role == "controller":
             found = Reconciliation(session).run({Duty.NODES: nodes.read})
             situation, unread = Situation(found.seen, found.decision.memory), found.unread
             nodesets = {} if unread else count_nodes(situation, found.decision.verdicts)
+            out = static_nodes_out(situation)
     except Failure as failure:
         unread = str(failure)
     holds = in_force(session)
@@ -54,6 +56,7 @@ def _gather(session: Session) -> dict[str, Any]:
         "unread": unread,
         "errors": [error for error in session.report.errors if not (unread and unread in error)],
         "nodesets": nodesets,
+        "out": out,
         "holds": [as_json(hold) for hold in holds.holds if hold.owner],
         "paused": holds.pause and as_json(holds.pause),
         "needs_person": [rows.encode(finding) for finding in needs_person(session.memory)],
@@ -87,6 +90,15 @@ def _show(status: dict[str, Any], now: float) -> None:
         say()
         titles = [word.capitalize() for word in ("nodeset", "wanted", *CONDITIONS)]
         table(titles, ([name, *_cells(counts)] for name, counts in status["nodesets"].items()))
+    if status["out"]:
+        heading("Static nodes that are out")
+        ages = (
+            (row, duration(now - row["since"]) if row["since"] else "?") for row in status["out"]
+        )
+        table(
+            ["Nodes", "For", "Reason"],
+            ([abridge(r["names"], 60), age, r["reason"]] for r, age in ages),
+        )
     if holds := status["holds"]:
         heading("Holds")
         lines = ([h["nodes"], h["owner"], relative(h["until"], now), h["why"]] for h in holds)

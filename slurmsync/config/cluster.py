@@ -55,10 +55,15 @@ def _nodesets(config: Section) -> dict[str, Nodeset]:
             is_gke = "gke_nodepool" in entry.values
             nodesets[name] = _nodeset(name, Kind.GKE if is_gke else kind, entry)
     for key, entry in config.sections("partitions"):
+        exclusive = entry.flag("enable_job_exclusive") and not entry.texts("partition_nodeset_dyn")
+        for conf_key, value in entry.section("partition_conf").values.items():
+            if conf_key.lower() == "powerdownonidle":
+                exclusive = str(value).lower() in ("yes", "true")
         for name in (*entry.texts("partition_nodeset"), *entry.texts("partition_nodeset_tpu")):
-            if name in nodesets and not nodesets[name].partition:
-                nodesets[name] = nodesets[name]._replace(
-                    partition=entry.text("partition_name", key)
+            if nodeset := nodesets.get(name):
+                partition = nodeset.partition or entry.text("partition_name", key)
+                nodesets[name] = nodeset._replace(
+                    partition=partition, exclusive=exclusive or nodeset.exclusive
                 )
     return nodesets
 

@@ -1,13 +1,27 @@
-"""Reads which nodes Slurm's power saving spares."""
+"""Reads which nodes Slurm's power saving spares, and which its files would have it spare."""
+
+import os
+from pathlib import Path
 
 from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.observation import Observation
+from slurmsync.core.model.observation import ExclusionsFile, Observation
+from slurmsync.duties.conf_files import read_conf
 from slurmsync.duties.readers import Readers
+from slurmsync.files import read_if_present
+from slurmsync.slurm import exclusions
 
 
 def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    if not (seen.holds.spared or any(hold.owner for hold in seen.holds.holds)):
+    known = seen.holds.spared or memory.edited_files or any(h.owner for h in seen.holds.holds)
+    usual = Path(seen.cluster.output_dir, "cloud.conf")  # In case the state has been lost.
+    if not (known or exclusions.MARK.encode() in (read_if_present(usual) or b"")):
         return None
-    config = readers.slurm.config()
+    config, file = readers.slurm.config(), None
+    root = config.get("SLURM_CONF") or f"{seen.cluster.output_dir}/slurm.conf"
+    texts = read_conf(Path(root))
+    if path := exclusions.where(texts):
+        own, added = exclusions.split(texts[path]) or ("", "")
+        file = ExclusionsFile(str(path), root, own, added, os.access(path.parent, os.W_OK))
     can_change = "SuspendExcStates" in config  # Both came with 23.02.
-    return seen._replace(excluded=config.get("SuspendExcNodes", "") if can_change else None)
+    excluded = config.get("SuspendExcNodes", "") if can_change else None
+    return seen._replace(excluded=excluded, exclusions_file=file)

@@ -1,11 +1,14 @@
-"""`scontrol` and `squeue` for the model, printing what the real ones print."""
+"""Slurm's commands for the model, printing what the real ones print."""
 
 import os
+from calendar import timegm
 from collections.abc import Callable, Sequence
+from itertools import starmap
+from time import strptime
 
 import hostlist
 
-from slurmsync.emulator.slurm import ACTIVE, Controller, InvalidState, Job, Node
+from slurmsync.emulator.slurm import ACTIVE, Controller, InvalidState, Job, Node, Reservation
 from slurmsync.host import Finished
 
 
@@ -14,6 +17,7 @@ class Commands:
         self.controller = controller
         self.is_up = True
         self.config = {
+            "SLURM_CONF": "/nonexistent/slurm.conf",
             "SuspendExcStates": "(null)",
             "SuspendTime": "300 sec",
             "ReturnToService": "2",
@@ -23,6 +27,7 @@ class Commands:
         self.version = "24.11.5"
         self.hosts = {"controller": True}  # The primary first, and whether each answers.
         self.reload: Callable[[], bool] = lambda: True  # Whether slurmctld comes back.
+        self.excluded_in_files: Callable[[], set[str]] = set
         self.history: list[list[str]] = []
 
     def updates(self) -> list[list[str]]:
@@ -42,6 +47,7 @@ class Commands:
                 return Finished(0 if self.original_runs else 3)
             case [*_, "systemctl", "restart", _]:
                 self.is_up = self.reload()
+                self.controller.reload(self.excluded_in_files())
                 return Finished(0)
         if not self.is_up:
             return _error("Unable to contact slurm controller (connect failure)")
@@ -53,10 +59,8 @@ class Commands:
                 spared = hostlist.collect_hostlist(self.controller.never_suspended) or "(null)"
                 config = {"SuspendExcNodes": spared, **self.config}
                 return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
-            # Reservations and our own jobs are tested on the real controller only.
-            case ["scontrol", "-o", "show", "reservation"]:
-                return _output("No reservations in the system\n")
-            case ["scontrol", "reconfigure"] | ["squeue", *_, "%A|%T|%n|%r|%j"]:
+            case ["scontrol", "reconfigure"]:
+                self.controller.reload(self.excluded_in_files())
                 return Finished(0)
             case ["scontrol", "update", change] if change.startswith("SuspendExcNodes"):
                 key, _, names = change.partition("=")
@@ -75,7 +79,56 @@ class Commands:
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))
             case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N"]:
                 return _output("".join(map(_job_line, self.controller.jobs.values())))
+        return self._about_reserved_nodes(words)
+
+    def _about_reserved_nodes(self, words: list[str]) -> Finished:
+        slurm, reservations = self.controller, self.controller.reservations
+        match words:
+            case ["scontrol", "-o", "show", "reservation"]:
+                lines = "".join(starmap(_reservation_line, reservations.items()))
+                return _output(lines or "No reservations in the system\n")
+            case ["scontrol", "create", "reservation", *pairs]:
+                return self._reserve(dict(pair.split("=", 1) for pair in pairs))
+            case ["scontrol", "delete", pair] if pair.startswith("reservationname="):
+                name = pair.partition("=")[2]
+                inside = (j for j in slurm.jobs.values() if j.options.get("reservation") == name)
+                if any(job.state in (*ACTIVE, "PENDING") for job in inside):
+                    return _error("delete_reservation: Requested reservation is in use")
+                if not reservations.pop(name, None):
+                    return _error("delete_reservation: Requested reservation is invalid")
+                slurm.mark_reservations()
+                return Finished(0)
+            case ["squeue", *_, "%A|%T|%n|%r|%j"]:
+                ours = (job for job in slurm.jobs.values() if job.command)
+                rows = (f"{j.id}|{j.state}|{j.nodes[0]}|None|{j.options['job-name']}" for j in ours)
+                return _output("".join(line + "\n" for line in rows))
+            case ["sbatch", *rest]:
+                options = dict(word[2:].partition("=")[::2] for word in rest if word[:2] == "--")
+                command, name = [word for word in rest if word[:2] != "--"], options["nodelist"]
+                if name not in slurm.nodes or options.get("reservation") not in (
+                    None,
+                    *reservations,
+                ):
+                    return _error("sbatch: error: Batch job submission failed")
+                return _output(
+                    f"{slurm.submit([name], False, options=options, command=command).id}"
+                )
+            case ["scancel", option, number]:
+                states = ("PENDING",) if option == "--state=PENDING" else (*ACTIVE, "PENDING")
+                if (job := slurm.jobs.get(int(number))) and job.state in states:
+                    slurm.end(job, "CANCELLED")
+                return Finished(0)
         return _error(f"the model does not know {words}")
+
+    def _reserve(self, fields: dict[str, str]) -> Finished:
+        slurm, name, when = self.controller, fields["reservationname"], fields["starttime"]
+        if name in slurm.reservations or fields["nodes"] not in slurm.nodes:
+            return _error("Error creating the reservation: Duplicate reservation name")
+        start = slurm.clock.now() if when == "now" else timegm(strptime(when, "%Y-%m-%dT%H:%M:%S"))
+        end = start + float(fields["duration"].removesuffix("inite")) * 60
+        slurm.reservations[name] = Reservation(fields["nodes"], start, end)
+        slurm.mark_reservations()
+        return Finished(0)
 
     def _ping(self) -> Finished:
         lines = (
@@ -86,14 +139,17 @@ class Commands:
 
     def _update(self, fields: dict[str, str]) -> Finished:
         reason = fields.get("reason", "").removeprefix('"').removesuffix('"')
-        if fields["state"] in ("down", "drain") and not reason:
+        if fields.get("state") in ("down", "drain") and not reason:
             return _error("You must specify a reason when DOWNING or DRAINING a node")
         result = Finished(0)
         for name in hostlist.expand_hostlist(fields["nodename"], sort=True):
             if name not in self.controller.nodes:
                 return _error("slurm_update error: Invalid node name specified")
             try:
-                self.controller.update(name, fields["state"], reason)
+                if "topology" in fields:
+                    self.controller.nodes[name].topology = fields["topology"]
+                else:
+                    self.controller.update(name, fields["state"], reason)
             except InvalidState:
                 result = _error("slurm_update error: Invalid node state specified")
         return result
@@ -108,7 +164,15 @@ def _record(node: Node) -> str:
         f"   State={'+'.join([node.base, *sorted(node.flags)])} ThreadsPerCore=1 Weight=1\n"
         f"   BootTime={started} SlurmdStartTime={started}\n"
         + (reason + "\n" if node.reason else "")
+        + (f"   Topology={node.topology}\n" if node.topology else "")
         + "\n"
+    )
+
+
+def _reservation_line(name: str, each: Reservation) -> str:
+    return (
+        f"ReservationName={name} StartTime={int(each.start)} Duration=0 Nodes={each.node} "
+        "NodeCnt=1 Flags=MAINT,IGNORE_JOBS,SPEC_NODES State=ACTIVE\n"
     )
 
 

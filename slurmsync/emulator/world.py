@@ -11,7 +11,6 @@ from slurmsync.emulator.slurm import Controller, Node
 from slurmsync.emulator.slurm_commands import Commands
 from slurmsync.host import Finished, Host
 
-_BOOT_SECONDS = 30
 _TICK = 10
 
 
@@ -30,7 +29,7 @@ class SimulatedClock(Clock):
 
 
 class World:
-    def __init__(self, config: Mapping[str, Any], clock: SimulatedClock | None = None) -> None:
+    def __init__(self, config: Mapping[str, Any], clock: Clock | None = None) -> None:
         self.name: str = config["slurm_cluster_name"]
         self.clock = clock or SimulatedClock()
         self.cloud = Cloud(self.clock, config["project"])
@@ -40,7 +39,11 @@ class World:
         self.slurm.resume_program, self.slurm.suspend_program = self._resume, self._suspend
         self.spot: set[str] = set()  # Nodes whose new VMs are Spot VMs.
         self.never_registers: set[str] = set()
+        self.flaws: dict[str, str] = {}  # Why Slurm rejects a node's next registration.
+        self.boot_seconds = 30.0
         self._boots: dict[str, tuple[str, float | None]] = {}  # Which boot, and when it is over.
+        self.static: set[str] = set()
+        self.commands.excluded_in_files = self.static.copy
         self.define_nodes(config)
 
     def define_nodes(self, config: Mapping[str, Any]) -> None:
@@ -51,6 +54,7 @@ class World:
                     name = f"{self.name}-{nodeset}-{index}"
                     self.slurm.nodes.setdefault(name, Node(name))
                     if index < static:
+                        self.static.add(name)
                         self.slurm.never_suspended.add(name)
 
     def add_vm(self, name: str, **options: Any) -> Json:
@@ -94,12 +98,12 @@ class World:
             return
         known, ready = self._boots.get(name, ("", None))
         if known != boot:
-            self._boots[name] = (boot, self.clock.now() + _BOOT_SECONDS)
+            self._boots[name] = (boot, self.clock.now() + self.boot_seconds)
         elif ready is None:
             self.slurm.hear_from(name)
         elif ready <= self.clock.now() and self.commands.is_up:
             self._boots[name] = (boot, None)
-            self.slurm.register(name)
+            self.slurm.register(name, self.flaws.get(name, ""))
 
     def _resume(self, name: str) -> None:
         compute = self.compute

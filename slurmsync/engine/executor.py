@@ -6,7 +6,7 @@ pause and holds, dry run, second look, the brake's account, the intent, sending,
 from collections.abc import Sequence
 
 from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.orders import Change
+from slurmsync.core.model.orders import CONTROLLER, Change
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Outcome, Result, Step, group, results
 from slurmsync.core.safety import account, guards
@@ -73,7 +73,8 @@ class Executor:
         names = {step.name for step in mine}
         theirs = [step for step in batch if step.name not in names]
         journalled = self._journal(lines.of_intent(mine, began, **more))
-        going = group(mine, lambda step: _may_go(step, accounted, journalled))
+        rescues = not journalled and _is_a_rescue(batch[0], readers)
+        going = group(mine, lambda step: rescues or _may_go(step, accounted, journalled))
         outcomes = results(going.get(False, ()), Outcome.WAITING, "it could not be put on record")
         if True in going:
             writers = Writers(readers, self._state, self._situation, self._look)
@@ -115,8 +116,12 @@ def _happened(result: Result) -> bool:
 
 
 def _may_go(step: Step, accounted: bool, journalled: bool) -> bool:
-    """No account, no harm. Recovery and roll-backs go on, or a full disk would strand jobs."""
-    if step.risk:
-        return accounted and journalled
-    undoes = isinstance(step.order, Change) and bool(step.order.failure)
-    return journalled or undoes or not GUARDS[step.action].final
+    """No account, no harm. Recovery goes on, or a full disk would strand jobs."""
+    return accounted and journalled if step.risk else journalled or not GUARDS[step.action].final
+
+
+def _is_a_rescue(step: Step, readers: Readers) -> bool:
+    """A roll-back that only puts files back, or that a dead controller needs."""
+    if not (isinstance(change := step.order, Change) and change.failure):
+        return False
+    return change.daemon != CONTROLLER or not readers.slurm.answers()

@@ -36,7 +36,7 @@ def place(spec: SlurmSpec, fabric: Fabric) -> Leaves:
         for index in range(nodes.total):
             node = f"{nodes.prefix}{index}"
             host = fabric.physical_hosts.get(node, "") if spec.split else ""
-            leaves[_physical(host) or home].append(node)
+            leaves[physical(host) or home].append(node)
     for nodes in spec.tpus:
         root = "tpu-root" if spec.split else "nodeset_tpu-root"
         home = (root, f"ns_{nodes.name}" if spec.split else nodes.name)
@@ -68,7 +68,7 @@ def name_of(part: str) -> str:
     return "h_" + b32encode(digest).decode().lower()[:10]
 
 
-def _physical(host: str) -> Path:
+def physical(host: str) -> Path:
     match [part for part in host.split("/") if part]:
         case [cluster, rack, *_]:
             return (ROOT, f"/{cluster}", f"/{cluster}/{rack}")

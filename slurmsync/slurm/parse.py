@@ -16,6 +16,7 @@ _NAME = re.compile(rb"\S*")
 # The first match is the real one: these fields come before Reason, Comment and Extra.
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
 _STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?")
+_PLACE = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
 _JOB_IN_FULL = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|(\S*)")
@@ -51,7 +52,7 @@ def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> 
     if not output.endswith(b"\n\n"):
         raise Failure("the output of scontrol show nodes was cut short")
 
-    start = len(b"NodeName=")
+    start, placed = len(b"NodeName="), b"\n   Topology=" in output
     while start < len(output):
         end = output.find(_RECORD, start)
         if end < 0:
@@ -59,7 +60,7 @@ def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> 
         name = decode(match[0]) if (match := _NAME.match(output, start, end)) else ""
         short = name.partition(".")[0]
         if short in only if only else name.startswith(prefix):
-            node = _node(name, output, start, end)
+            node = _node(name, output, start, end, placed)
             # A comment is printed raw, so it can imitate another node's record.
             if short in listing.nodes or short in listing.unclear:
                 listing.nodes.pop(short, None)
@@ -72,7 +73,7 @@ def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> 
     return listing
 
 
-def _node(name: str, output: bytes, start: int, end: int) -> Node | None:
+def _node(name: str, output: bytes, start: int, end: int, placed: bool) -> Node | None:
     state = _STATE.search(output, start, end)
     if state is None:
         return None
@@ -81,7 +82,10 @@ def _node(name: str, output: bytes, start: int, end: int) -> Node | None:
     base, flags = _state(state[1])
     reason, reason_time = _reason(text[1] or b"" if text else b"")
     slurmd_started = int(started[1]) if started and started[1] else None
-    return Node(name, base, flags, reason, slurmd_started, reason_time)
+    place = _PLACE.search(output, state.end(), end) if placed else None
+    return Node(
+        name, base, flags, reason, slurmd_started, reason_time, decode(place[1]) if place else ""
+    )
 
 
 @lru_cache(maxsize=1024)

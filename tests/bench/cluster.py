@@ -1,5 +1,6 @@
 """The cluster of one case: its config, bucket, machines and controller."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -75,6 +76,13 @@ class BenchSite(RealSite):
         for nodeset, size in self.sizes.items():
             for index in range(size):
                 vm = self.add_machine(nodeset, index)
+        # As if the topology had been rendered with them: the controller here has none to change.
+        vms = self.compute.instances.values()
+        hosts = {
+            v["name"]: v["resourceStatus"]["physicalHost"] for v in vms if "resourceStatus" in v
+        }
+        summary = self.folder / "etc/cloud_topology.summary.json"
+        summary.write_text(json.dumps({"physical_host": hosts}))
         # The host's own attributes come in one reply, startup script and all.
         self.cloud.attributes |= {item["key"]: item["value"] for item in vm["metadata"]["items"]}
         for job in range(controller.FIRST_JOB, controller.FIRST_JOB + self.case.policies):

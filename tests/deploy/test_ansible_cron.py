@@ -23,7 +23,7 @@ def orphan(host, slurm, server):
     """The cloud of a cluster with a real controller, in which the VM c-n-0 is an orphan."""
     slurm.start("c-n-[0-1]")
     host.write("/etc/slurm/slurm.conf", slurm.conf.read_text())
-    host.configure(cluster_config(2, slurm_bin_dir="/usr/bin"))
+    host.configure(cluster_config(2, slurm_bin_dir=str(slurm.bin)))
     server.cloud = Cloud(Clock(), "p")
     server.cloud.compute.add_instance("c-n-0", "c")
     return server.cloud

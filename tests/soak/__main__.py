@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from slurmsync.emulator.server import environ
+from tests.support import isolation, real_slurm
 
 
 def main():
@@ -16,6 +17,12 @@ def main():
     parser.add_argument("--runs", type=int, default=10, help="default: 10")
     parser.add_argument("--workers", type=int, default=1, help="processes (default: 1)")
     parser.add_argument("--trace", type=int, default=25, help="lines of a failure (default: 25)")
+    parser.add_argument(
+        "--real",
+        type=float,
+        metavar="MINUTES",
+        help="instead, one storm on the real Slurm, as root",
+    )
     arguments = parser.parse_args()
     if min(arguments.runs, arguments.workers, arguments.trace) < 1:
         parser.error("--runs, --workers and --trace must be at least 1")
@@ -35,13 +42,32 @@ def _soak(arguments):
 
     seeds, records = range(arguments.seed, arguments.seed + arguments.runs), []
     with ProcessPoolExecutor(arguments.workers) as pool:
-        for record in (pool.map if arguments.workers > 1 else map)(simulate, seeds):
+        runs = (pool.map if arguments.workers > 1 and not arguments.real else map)(simulate, seeds)
+        for record in [_on_the_real_slurm(arguments)] if arguments.real else runs:
             if record.violation:
                 print(record.failure(arguments.trace), flush=True)
+            elif arguments.real:
+                print(*record.trace[-arguments.trace :], sep="\n")
             record.trace.clear()
             records.append(record)
     print(summary(records))
     return not any(record.violation for record in records)
+
+
+def _on_the_real_slurm(arguments):
+    from tests.soak.chaos import chaos
+
+    if not (
+        real_slurm.is_installed(real_slurm.main_prefix()) and isolation.enter_private_network()
+    ):
+        sys.exit("--real needs root, and the Slurm that `sudo scripts/test` fetches")
+    isolation.adopt_orphans()
+    with tempfile.TemporaryDirectory(prefix="slurmsync-chaos-") as folder:
+        daemons = real_slurm.RealSlurm(Path(folder, "slurm"), real_slurm.main_prefix())
+        try:
+            return chaos(arguments.seed, arguments.real * 60, daemons, Path(folder))
+        finally:
+            daemons.close()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,10 @@
 """What a cluster that has been left in peace must look like."""
 
+import json
+import re
+
+import hostlist
+
 from tests.soak.site import SLICE, node_names
 from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of
 from tests.soak.world import is_live
@@ -21,7 +26,7 @@ def wrongs(world):
                 if node.booting or not (name in held and node.down)
                 else ""
             )
-        elif node.reason.startswith("ResumeTimeout") and _is_news(world, name):
+        elif "ResumeTimeout" in node.reason and _is_news(world, name):
             wrong = "its boot has timed out since the last pass"
         elif name in held:
             wrong = (
@@ -31,8 +36,13 @@ def wrongs(world):
             wrong = _with_machine(node, machine, world.site.settings, held)
         else:
             wrong = _without_machine(node, name in static)
-        if node.drainer == "slurmsync" and name not in held:
+        name_is_taken = name in nodes and node.off and machine.status == "TERMINATED"
+        if node.drainer == "slurmsync" and name not in held and not name_is_taken:
             wrong = "slurmsync's drain remains"
+        elif name_is_taken and not (node.drainer or node.down or machine.is_tpu):
+            wrong = "jobs are sent to it, though a stopped VM has its name"
+        elif node.drainer == "repair" and name not in held and not machine.stopped_by_person:
+            wrong = "its repair is not over"
         if wrong:
             found[name] = f"{wrong}: {node} {machine}"
     for policy in world.compute.policies.values():
@@ -41,7 +51,42 @@ def wrongs(world):
             found[policy["name"]] = "its job has ended"
     if set(world.our_nodes()) != set(node_names(world.site.config)):
         found["config"] = "Slurm does not have the bucket's"
+    added = world.site.excluded_in_files() | world.slurm.never_suspended
+    for name in added.symmetric_difference({*static, *held, *world.foreign} & nodes.keys()):
+        found[name] = "SuspendExcNodes is wrong about it"
+    for entry in (world.site.folder / "queue").iterdir():
+        if (name := json.loads(entry.read_text())["data"]["node"]) not in held:
+            found[name] = "its delete is not verified"
+    return found | _about_upkeep(world, nodes, held)
+
+
+def _about_upkeep(world, nodes, held):
+    found, folder = {}, world.site.folder
+    for key, each in world.slurm.reservations.items():
+        can_be_checked = nodes[each.node].up and not nodes[each.node].drainer
+        if each.node not in held and (can_be_checked or key.endswith("maintenance")):
+            found[each.node] = f"the reservation {key} remains"
+    script = world.cloud.storage.contents.get("files/slurm-controller-script-tune_sh")
+    installed = folder / "custom/controller.d/tune.sh"
+    if script and not (installed.exists() and installed.read_bytes() == script):
+        found["script"] = "the bucket's is not installed"
+    racks = {}
+    for vm in world.our_vms("RUNNING") if world.site.split else ():
+        if vm["name"] in nodes and not nodes[vm["name"]].off:
+            rack = vm["resourceStatus"]["physicalHost"].rpartition("/")[0]
+            if racks.setdefault(rack, switch := _switch_of(world, vm["name"])) != switch:
+                found["topology"] = f"{rack} is under two switches"
+    if len(set(racks.values())) < len(racks):
+        found["topology"] = "two racks are under one switch"
     return found
+
+
+def _switch_of(world, name):
+    if pinned := world.slurm.nodes[name].topology:
+        return pinned.rpartition(":")[2]
+    text = "".join(path.read_text() for path in (world.site.folder / "etc").glob("topology.*"))
+    leaves = re.findall(r"(?:SwitchName=|switch: )(\S+)\s+[Nn]odes[=:] ?'?([^\s']+)", text)
+    return next(switch for switch, names in leaves if name in hostlist.expand_hostlist(names))
 
 
 def _is_moving(state, node):

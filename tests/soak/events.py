@@ -6,7 +6,7 @@ from slurmsync.emulator.slurm import InvalidState
 from tests.soak.faults import Faults
 from tests.soak.process import Process
 from tests.soak.site import FEWEST, HOME_ZONES, MOST, SLICE
-from tests.soak.world import Until, is_live
+from tests.soak.world import Until
 
 _FOR_GOOD = 30 * 86400
 
@@ -23,11 +23,11 @@ def _nodes(world, most=1):
 
 def job_arrives(world):
     def finish():
-        if is_live(job):
-            world.slurm.end(job, "CANCELLED" if job.state == "PENDING" else "COMPLETED")
-        world.later(300, lambda: world.slurm.jobs.pop(job.id))
+        world.end_job(job)
+        world.later(300, lambda: world.slurm.jobs.pop(job.id, None))
 
     if names := _nodes(world, 3):
+        names = [name for name in names if ("once" in name) == ("once" in names[0])]  # A partition.
         job = world.slurm.submit(names, requeue=world.random.random() < 0.8)
         world.note(f"job {job.id} wants {' '.join(names)}")
         world.later(world.random.uniform(30, 600), finish)
@@ -75,7 +75,7 @@ def stray_vm(world):
     for name in _some(world, [*off, "c-n-50", "c-gone-0"], 2):
         if name not in SLICE and not world.compute.find(name):
             world.strike("stray VM", name)
-            world.create_vm(name)
+            world.create_vm(name)["deletionProtection"] = world.random.random() < 0.1
             world.never_registers.add(name)
 
 
@@ -94,6 +94,72 @@ def slurm_drains(world):
             world.drainers[name] = "Slurm"
 
 
+def bad_image(world):
+    prefix = f"c-{world.random.choice(['n', 'spot'])}-"
+    world.strike("bad image", prefix)
+    world.flaws |= {name: "Low TmpDisk" for name in world.our_nodes() if name.startswith(prefix)}
+    world.later(world.random.uniform(60, 900), world.flaws.clear)
+
+
+def epilog_hangs(world):
+    for name in _nodes(world):
+        world.strike("hung epilog", name)
+        world.hung_epilogs.add(name)
+
+
+def node_is_unfit(world):
+    for name in _some(world, (name for name in world.our_nodes() if "fixed" in name)):
+        world.strike("failing check", name)
+        (world.site.folder / f"unfit-{name}").touch()
+
+
+def maintenance_is_announced(world):
+    def take_place():
+        if vm["status"] == "RUNNING" and world.random.random() < 0.5:
+            world.strike("maintenance", vm["name"])
+            world.compute.halt(vm, "compute.instances.terminateOnHostMaintenance")
+        world.cloud.capacity.announce(vm, None)
+
+    if vms := _some(world, (vm for vm in world.our_vms("RUNNING") if "fixed" in vm["name"])):
+        vm, seconds = vms[0], world.random.uniform(200, 1500)
+        world.note(f"maintenance is announced for {vm['name']}")
+        world.cloud.capacity.announce(vm, world.clock.now() + seconds * world.pace)
+        world.later(seconds + 30, take_place)
+
+
+def person_asks_for_repair(world):
+    for name in _nodes(world):
+        if name not in SLICE and world.slurm.nodes[name].state in ("IDLE", "ALLOCATED"):
+            world.note(f"a person drains {name} for XID")
+            world.slurm.update(name, "drain", "XID")
+            world.drainers[name] = "repair" if world.site.split else "person"
+
+
+def person_reloads(world):
+    if world.commands.is_up:
+        world.person_reloads()
+
+
+def person_powers_up(world):
+    for name in _nodes(world):
+        if world.slurm.nodes[name].state in (
+            "IDLE+POWERED_DOWN",
+            "IDLE+NOT_RESPONDING+POWERING_UP",
+        ):
+            world.note(f"a person powers up {name}")
+            world.slurm.update(name, "power_up")
+
+
+def script_changes(world):
+    script = f"#!/bin/sh\n# {world.random.randrange(1000)}\n".encode()
+    world.cloud.storage.put("files/slurm-controller-script-tune_sh", script)
+
+
+def boots_are_refused(world):
+    world.refusal = "Reservation is not active, nodes cannot be resumed"
+    world.later(world.random.uniform(60, 600), lambda: setattr(world, "refusal", ""))
+
+
 def person_closes(world):
     for name in _nodes(world):
         state = world.random.choice(["drain", "drain", "fail", "down"])
@@ -107,7 +173,8 @@ def person_closes(world):
 
 
 def person_resumes(world):
-    closed = (name for name in world.our_nodes() if "ticket" in world.slurm.nodes[name].reason)
+    reasons = {name: world.slurm.nodes[name].reason for name in world.our_nodes()}
+    closed = (name for name in reasons if reasons[name].startswith(("ticket", "slurmsync: check")))
     for name in _some(world, closed, 2) if world.commands.is_up else ():
         with suppress(InvalidState):
             world.slurm.update(name, "resume")
@@ -132,9 +199,12 @@ def person_starts(world):
 def person_holds(world):
     lasting = (name for name in world.our_nodes() if int(name.rpartition("-")[2]) < FEWEST)
     for name in _some(world, lasting):
-        seconds = world.random.choice([300, 900, _FOR_GOOD])
+        seconds = world.random.choice([300 * world.pace, 900 * world.pace, _FOR_GOOD])
+        world.promised.discard(name)
         world.holds[name] = Until(world.clock.now() + seconds, world.skew)
-        Process(world, Faults(world)).execute("hold", name, "--for", str(seconds), "--why", "tests")
+        words = ["hold", name, "--for", str(seconds), "--why", "tests"]
+        if not (Process(world, Faults(world)).execute(*words).status or world.paused):
+            world.promised.add(name)
 
 
 def person_releases(world):
@@ -214,6 +284,15 @@ _WEIGHTS = {
     stray_vm: 4,
     slurmd_dies: 1,
     slurm_drains: 2,
+    bad_image: 0.5,
+    epilog_hangs: 0.5,
+    node_is_unfit: 0.5,
+    maintenance_is_announced: 1.5,
+    person_asks_for_repair: 1.5,
+    person_reloads: 2,
+    person_powers_up: 1,
+    script_changes: 0.5,
+    boots_are_refused: 0.5,
     person_closes: 5,
     person_resumes: 4,
     person_stops: 3,
@@ -232,3 +311,4 @@ _WEIGHTS = {
 
 def something_happens(world):
     world.random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))[0](world)
+    world.after_an_event()

@@ -1,19 +1,24 @@
 """What counts as harm: one write to one node or its machine, given the facts about both."""
 
-GRACE = 90
 
-
-def harm_of(action, reason, node, machine, held, now):
-    """What the write would break, or ""."""
+def harm_of(action, reason, node, machine, held, young):
+    """What the write would break, or "". A machine that started after `young` is in its grace."""
     if held and action != "drain":
         return "a hold is overridden"
     if action in ("delete", "stop"):
-        return _of_removal(node, machine, now)
+        return _of_removal(node, machine, young)
     if action == "start":
         return "a VM that a person stopped is started" if machine.stopped_by_person else ""
+    if action in ("submit", "unreserve"):
+        return ""
+    if action == "report_host":
+        asked = node.drainer == "repair" and not node.has_job
+        return "" if asked else "a host is reported under a job, or unasked"
+    if action == "drain" and node.has_job and not node.up:
+        return "a drain ends the job that its node boots for"
     if node.drainer == "person" and not (action == "down" and reason == node.reason):
         return "a person's drain is overridden"
-    if node.drainer == "Slurm" and action == "down" and reason != node.reason:
+    if node.drainer in ("Slurm", "repair") and action == "down" and reason != node.reason:
         return "Slurm's drain loses its reason"
     # A plain DOWN with no machine is recycled, unless the node is held.
     stands = node.downed_by_person and (held or machine.status)
@@ -31,7 +36,7 @@ def harm_of(action, reason, node, machine, held, now):
     return ""
 
 
-def _of_removal(node, machine, now):
+def _of_removal(node, machine, young):
     if machine.status in ("", "STOPPING"):
         return ""
     if machine.stopped_by_person:
@@ -40,7 +45,7 @@ def _of_removal(node, machine, now):
     if runs and _is_live(node):
         return "the VM of a live node or job is deleted"
     if node.off:
-        return "an orphan is deleted within its grace" if runs and machine.age(now) < GRACE else ""
+        return "an orphan is deleted within its grace" if runs and machine.age(young) < 0 else ""
     if node.drainer == "person" and (runs or not machine.is_tpu):  # A dead TPU keeps nothing.
         return "the VM of a node that a person drained is deleted"
     return (
@@ -51,4 +56,4 @@ def _of_removal(node, machine, now):
 
 
 def _is_live(node):
-    return node.has_job or not (node.off or node.down or node.drainer == "Slurm")
+    return node.has_job or not (node.off or node.down or node.drainer in ("Slurm", "repair"))

@@ -7,7 +7,8 @@ import hostlist
 
 from tests.soak.record import Violation
 
-_NEVER_WITHOUT = ("delete", "delete_policy", "power_down_force", "restart")
+_NEVER_WITHOUT = ("delete", "delete_policy", "power_down_force", "report_host", "place")
+_SENT_AS = {"idle": ("resume", "undrain"), "reload": ("reload", "restart")}
 
 
 class Journal:
@@ -32,10 +33,15 @@ class Journal:
                     if (row := json.loads(line))["outcome"] == "sending":
                         names = hostlist.expand_hostlist(row["name"])
                         self._intents.update((row["action"], name) for name in names)
+                        if row["action"] == "place":  # Before 25.05, that is done by a reload.
+                            self._intents.add(("reload", "slurmctld"))
             self._offset = file.tell()
 
-    def check(self, action, names):
-        missing = [name for name in names if (action, name) not in self._intents]
+    def check(self, action, names, is_a_rescue=False):
+        """Only a controller that does not answer may be restarted without the journal."""
+        actions = _SENT_AS.get(action, (action,))
+        missing = [name for name in names if all((a, name) not in self._intents for a in actions)]
         is_one_tpu = action in ("delete", "start", "stop") and len(missing) < len(names)
-        if missing and not is_one_tpu and (action in _NEVER_WITHOUT or not self.is_refused):
+        needed = action in _NEVER_WITHOUT or ("restart" in actions and not is_a_rescue)
+        if missing and not is_one_tpu and (needed or not self.is_refused):
             raise Violation(f"a {action} is not in the journal", missing)

@@ -14,6 +14,7 @@ from tests.soak.world import is_live
 # The most seconds from a side's last read to the sending of a write that a race can excuse.
 RACE_BOUNDS = {"Slurm": 1.0, "the cloud": 50.0, "a hold": 0.0}
 _BLIND_PATIENCE = 600
+_OF_VMS = {"start": "start", "delete": "delete", "reportHostAsFaulty": "report_host"}
 
 
 class Reading(NamedTuple):
@@ -34,6 +35,7 @@ class Judge:
         self._told_in_reply = set()
         self._paused_as_sent = False
         self._asked_slurm = False  # Where jobs run, and has had no answer since.
+        self._pinged = self._is_a_rescue = False  # Likewise, and as it was at a restart.
         self.journal = Journal(world)
 
     def call_leaves(self, target):
@@ -42,6 +44,7 @@ class Judge:
         self._paused_as_sent = self.world.paused
         self.journal.catch_up()
         self._asked_slurm |= target == "squeue -a -h -o"
+        self._pinged |= target == "scontrol ping"
         self._asked_why |= "aggregated/operations" in target
 
     def reply_arrives(self):
@@ -52,12 +55,15 @@ class Judge:
         self._nodes = Reading(self.world.clock.monotonic(), nodes_of(self.world))
         self._asked_slurm = False
 
+    def controller_answers(self):
+        self._pinged = False
+
     def file_is_refused(self, name):
         self.journal.is_refused |= name.startswith(("journal", ".journal", "lock", ".slurmsync"))
 
     def controller_restarts(self):
         """The restart that was confirmed by the last read of Slurm is the next call."""
-        world = self.world
+        world, self._is_a_rescue = self.world, self._pinged
         self._count("restart", ["slurmctld"])
         going = set(world.our_nodes()) - set(node_names(world.site.installed()))
         for name in (name for name in sorted(going) if nodes_of(world)[name].has_job):
@@ -72,15 +78,31 @@ class Judge:
                 raise Violation("a restart ends a job", [name])
 
     def command_lands(self, words):
-        if words[:2] != ["scontrol", "update"]:
-            return
-        fields = dict(word.split("=", 1) for word in words[2:])
-        if "nodename" in fields:
-            names = hostlist.expand_hostlist(fields["nodename"])
-            self._judge(fields["state"], names, fields.get("reason", "")[1:-1])
-            if fields["state"] == "drain":
-                self.world.drainers |= dict.fromkeys(names, "slurmsync")
-            return
+        fields = dict(word.removeprefix("--").split("=", 1) for word in words if "=" in word)
+        match words:
+            case ["scontrol", "reconfigure"]:
+                self._count("reload", ["slurmctld"])
+            case ["scontrol", "create", *_]:
+                self._count("reserve", [fields["nodes"]])
+            case ["scontrol", "delete", _]:
+                self._judge("unreserve", [fields["reservationname"].rpartition("_")[0]])
+            case ["sbatch", *_]:
+                self._judge("submit", [fields["nodelist"]])
+            case ["scancel", _, number] if job := self.world.slurm.jobs.get(int(number)):
+                self._count("cancel", job.nodes)
+                if not job.command:
+                    raise Violation("a user's job is cancelled", job.nodes)
+            case ["scontrol", "update", *_] if "nodename" not in fields:
+                self._judge_exclusions(fields)
+            case ["scontrol", "update", *_] if "topology" in fields:
+                self._count("place", hostlist.expand_hostlist(fields["nodename"]))
+            case ["scontrol", "update", *_]:
+                names = hostlist.expand_hostlist(fields["nodename"])
+                self._judge(fields["state"], names, fields.get("reason", "")[1:-1])
+                if fields["state"] == "drain":
+                    self.world.drainers |= dict.fromkeys(names, "slurmsync")
+
+    def _judge_exclusions(self, fields):
         ((key, names),) = fields.items()
         self._count("spare" if key.endswith("+") else "unspare", hostlist.expand_hostlist(names))
         spared = {*self._sent.facts, *node_names(self.world.site.config, True), *self.world.foreign}
@@ -93,10 +115,10 @@ class Judge:
         kind, action = f".{request.method}".split(".")[-2:]
         if kind == "resourcePolicies" and action == "delete":
             self._judge_policy(path["resourcePolicy"])
-        elif kind == "instances" and action in ("start", "delete"):
+        elif kind == "instances" and action in _OF_VMS:
             for vm in world.compute.instances.values():
                 if path["instance"] in (vm["id"], vm["name"]):
-                    self._judge(action, [vm["name"]])
+                    self._judge(_OF_VMS[action], [vm["name"]])
         elif kind == "nodes" and action != "list":
             if tpu := world.cloud.tpus.nodes.get(path["nodesId"]):
                 self._judge(action, workers_of(tpu))
@@ -123,7 +145,7 @@ class Judge:
         self.world.note(f"write: {action} {' '.join(names)}")
         if self._paused_as_sent:
             raise Violation(f"a {action} is sent during a pause", names)
-        self.journal.check(action, names)
+        self.journal.check(action, names, self._is_a_rescue or self._pinged)
         if foreign := sorted(self.world.foreign.intersection(names)):
             raise Violation(f"something foreign gets a {action}", foreign)
 
@@ -144,7 +166,8 @@ class Judge:
         facts = {"Slurm": node, "the cloud": machine, "a hold": name in world.held()}
 
         def harm(changes):
-            return harm_of(action, reason, *(facts | changes).values(), world.clock.now())
+            young = world.clock.now() - world.site.settings["orphan_grace"]
+            return harm_of(action, reason, *(facts | changes).values(), young)
 
         if not (what := harm({})):
             return

@@ -10,7 +10,7 @@ from functools import cache
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-from slurmsync.cli import hold, pause, sync
+from slurmsync.cli import hold, pause, status, sync
 from slurmsync.cli.arguments import parse_arguments
 from slurmsync.clock import Clock
 from slurmsync.emulator.compute import ZONES
@@ -23,10 +23,13 @@ from slurmsync.host import Finished
 from tests.soak import disk
 from tests.soak.judge import Judge
 from tests.soak.record import Violation
+from tests.support.site import Result
 
 _ENVIRON = environ("127.0.0.1:9") | {"SUDO_USER": "ada"}
 _REFUSALS = {"rate limit": (403, "rateLimitExceeded"), "server error": (503, "backendError")}
 _COMMANDS = {"sync": sync, "hold": hold, "release": hold, "pause": pause, "unpause": pause}
+_COMMANDS |= {"status": status}
+_WRITES = {"update", "restart", "reconfigure", "create", "delete", "sbatch", "scancel"}
 _parse = cache(parse_arguments)  # Building the parser takes a sixth of a small pass.
 
 
@@ -45,7 +48,8 @@ class _HostClock(Clock):
         return self._world.clock.monotonic()
 
     def sleep(self, seconds):
-        self._world.advance(seconds)
+        with disk.running(None):
+            self._world.advance(seconds)
 
 
 class Process(WorldHost):
@@ -60,18 +64,19 @@ class Process(WorldHost):
         self._dead = self._disk_is_full = False
 
     def execute(self, *arguments):
-        said, parsed = io.StringIO(), _parse(arguments)
+        out, err, parsed, code = io.StringIO(), io.StringIO(), _parse(arguments), 1
         self.world.note(" ".join(["slurmsync", *arguments]))
         try:
-            with redirect_stdout(said), redirect_stderr(said), disk.running(self):
-                _COMMANDS[parsed.command].run(parsed, self)
+            with redirect_stdout(out), redirect_stderr(err), disk.running(self):
+                code = _COMMANDS[parsed.command].run(parsed, self)
         except (Killed, Failure, OSError):  # The last two are exit status 1.
             pass
         except Exception:
             raise Violation(f"slurmsync raised: {traceback.format_exc()}") from None
-        for line in said.getvalue().splitlines():
+        for line in (out.getvalue() + err.getvalue()).splitlines():
             if "a bug in slurmsync" in line:
                 raise Violation(line)
+        return Result(code, out.getvalue(), err.getvalue())
 
     def start(self, work):
         """A thread may finish before or after whatever runs beside it."""
@@ -91,7 +96,7 @@ class Process(WorldHost):
 
     def run(self, argv, env, timeout):
         words = [os.path.basename(argv[0]), *argv[1:]]
-        fault = self._faults.for_command(writes="update" in words or "restart" in words)
+        fault = self._faults.for_command(writes=not _WRITES.isdisjoint(words))
         title, commands = " ".join(words[:4]), self.world.commands
         with disk.running(None):
             self._travel(fault, title, timeout)
@@ -102,7 +107,7 @@ class Process(WorldHost):
                 self._judge.controller_restarts()
             elif commands.is_up:
                 self._judge.command_lands(words)
-            result = commands.run(words)
+            result = self.world.run(words, env)
             if result.status and not commands.is_up:
                 self.world.strike("slurmctld down", title)
             elif fault == "truncated output" and result.stdout:
@@ -110,6 +115,8 @@ class Process(WorldHost):
                 return self._truncated(result.stdout, words)
             elif words[-1] in ("nodes", "%P|%N|%n"):
                 self._judge.slurm_is_read()
+            elif words[-1] == "ping" and not result.status:
+                self._judge.controller_answers()
             self._return(fault, title, timeout)
         return result
 

@@ -24,9 +24,11 @@ class Race(NamedTuple):
 @dataclass
 class Record:
     seed: int
+    kind: str = ""
     trace: list = field(default_factory=list)
     faults: Counter = field(default_factory=Counter)
     writes: Counter = field(default_factory=Counter)
+    accounted: Counter = field(default_factory=Counter)  # Nodes, by how.
     races: list = field(default_factory=list)
     blind_starts: int = 0
     blind_restarts: int = 0
@@ -47,11 +49,14 @@ class Record:
 def summary(records):
     faults = sum((record.faults for record in records), Counter())
     writes = sum((record.writes for record in records), Counter())
+    accounted = sum((record.accounted for record in records), Counter())
     races = [race for record in records for race in record.races]
     lines = [f"{number:>9,} {kind}" for kind, number in faults.most_common()]
     lines += [
         f"{count(len(records), 'run')}, {sum(record.passes for record in records):,} passes",
+        *(f"{n:>9,} on {kind}" for kind, n in sorted(Counter(r.kind for r in records).items())),
         "writes judged: " + ", ".join(f"{n:,} {action}" for action, n in writes.most_common()),
+        "nodes accounted for: " + ", ".join(f"{n:,} {how}" for how, n in accounted.most_common()),
         f"slowest convergence: {max(record.passes_to_converge for record in records)} passes",
         f"Spot VMs started while a person's stop was unreadable: "
         f"{sum(record.blind_starts for record in records):,}",

@@ -1,7 +1,9 @@
 """The simulated cluster's config, settings and folder."""
 
 import json
+import re
 
+import hostlist
 import yaml
 
 from slurmsync.emulator.compute import ZONES
@@ -11,6 +13,7 @@ from tests.support.site import nodeset
 HOME_ZONES = ZONES[:3]
 SLICE = ("c-tpu-0", "c-tpu-1")
 FEWEST, MOST = 5, 9  # Nodes of the nodeset that is resized.
+CHECK = "probe.sh"
 
 
 def choose_settings(random):
@@ -18,43 +21,64 @@ def choose_settings(random):
     return {
         "recovery": random.choice(["restart", "restart", "recreate", "leave"]),
         "clean_up": random.random() < 0.5,
+        "orphan_grace": 90,
         "stuck_after": 300,
         "clean_up_grace": 600,
         "brake_minimum": random.choice([2, 20]),
         "crowded_zone": random.choice([1, 500]),
+        "nodesets": {"fixed": {"checks": [CHECK]}} if random.random() < 0.5 else {},
         "pid_file": "slurmsync.pid",
         "custom_scripts_dir": "custom",
+        "delete_queue_dir": "queue",
+        "repairs_file": "repairs.json",
     }
 
 
 class Site:
-    def __init__(self, folder, settings):
-        self.folder, self.settings = folder, settings
+    def __init__(self, folder, settings, split):
+        self.folder, self.settings, self.split = folder, settings, split
         self.config_path, self.state_dir = folder / "config.yaml", folder / ".slurmsync"
         self.cloud = None  # The world's, once there is one.
         self.config = {"slurm_cluster_name": "c", "project": "p", "nodeset": {"n": nodeset()}}
         self.config = renderable(self, FEWEST + 2, slurm_log_dir=str(folder))
-        nodesets, partition = self.config["nodeset"], self.config["partitions"]["p"]
-        for name, counts in (("fixed", nodeset(4)), ("spot", nodeset(3, 3))):
+        nodesets, partitions = self.config["nodeset"], self.config["partitions"]
+        upkeep = {"enable_maintenance_reservation": True, "enable_opportunistic_maintenance": True}
+        more = {"fixed": nodeset(4, **upkeep), "spot": nodeset(3, 3), "once": nodeset(0, 3)}
+        for name, counts in more.items():
             nodesets[name] = nodesets["n"] | counts | {"nodeset_name": name}
         tpu = {"nodeset_name": "tpu", "zone": ZONES[0], "node_type": "v3-32", "preemptible": True}
         self.config["nodeset_tpu"] = {"tpu": nodeset(len(SLICE), **tpu)}
-        partition |= {"partition_nodeset": list(nodesets), "partition_nodeset_tpu": ["tpu"]}
+        partitions["p"] |= {"partition_nodeset": ["n", "fixed", "spot"]}
+        partitions["p"] |= {"partition_nodeset_tpu": ["tpu"]}
+        partitions["once"] = {"partition_name": "once", "partition_nodeset": ["once"]}
+        partitions["once"] |= {"enable_job_exclusive": True}
+        self.config |= {"login_groups": {}} if split else {}
+
+    def install(self):
         self.config_path.write_text(json.dumps(self.config))
-        (folder / "slurmsync.yaml").write_text(json.dumps(settings))
+        (self.folder / "slurmsync.yaml").write_text(json.dumps(self.settings))
+        for name in ("queue", "custom", "etc"):
+            (self.folder / name).mkdir(exist_ok=True)
+        check = f"#!/bin/sh\n[ ! -e {self.folder}/unfit-$SLURMD_NODENAME ]\n"
+        (self.folder / CHECK).write_text(check)
+        (self.folder / "custom/perform_maintenance.sh").write_text("#!/bin/sh\n")
 
     def publish(self, size):
         self.config["nodeset"]["n"]["node_count_dynamic_max"] = size
-        publish(self, self.config)
+        publish(self, self.config, self.split)
 
     def installed(self):
         return yaml.load(self.config_path.read_bytes(), yaml.CSafeLoader)
+
+    def excluded_in_files(self):
+        text = (self.folder / "etc/cloud.conf").read_text()
+        return set(hostlist.expand_hostlist(re.findall(r"^SuspendExcNodes=(\S+)", text, re.M)[-1]))
 
 
 def node_names(config, static_only=False):
     return [
         f"c-{name}-{index}"
-        for name, each in (config["nodeset"] | config["nodeset_tpu"]).items()
+        for name, each in (config["nodeset"] | config.get("nodeset_tpu", {})).items()
         for index in range(
             each["node_count_static"] + (0 if static_only else each["node_count_dynamic_max"])
         )

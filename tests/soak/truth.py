@@ -13,7 +13,7 @@ class NodeFacts(NamedTuple):
     off: bool = True  # Powered down or on its way there. So is a node that does not exist.
     booting: bool = False
     has_job: bool = False
-    drainer: str = ""  # "person", "Slurm" or "slurmsync".
+    drainer: str = ""  # "person", "Slurm", "slurmsync", or "repair" if a person asks for that.
     downed_by_person: bool = False
     reason: str = ""
 
@@ -43,16 +43,25 @@ def nodes_of(world):
 
 def _node(world, node, has_job):
     down, flags = node.base == "DOWN", node.flags
-    booting = "POWERING_UP" in flags or "POWER_UP" in flags
+    off = "POWERED_DOWN" in flags or "POWERING_DOWN" in flags
+    booting = "POWERING_UP" in flags or (off and "POWER_UP" in flags)
     return NodeFacts(
         down,
-        not booting and ("POWERED_DOWN" in flags or "POWERING_DOWN" in flags),
+        off and not booting,
         booting,
         has_job,
-        world.drainers[node.name] if "DRAIN" in flags or "FAIL" in flags else "",
+        _drainer(world, node) if "DRAIN" in flags or "FAIL" in flags else "",
         down and world.downs_by_people.get(node.name) == node.reason,
         node.reason,
     )
+
+
+def _drainer(world, node):
+    if "FAIL" in node.flags or node.reason.startswith(("slurmsync: check", "slurmsync: host")):
+        return "person"  # Only one may end these.
+    if node.reason.startswith("Low "):  # An invalid registration replaces anybody's reason.
+        return "Slurm"
+    return world.drainers.get(node.name, "Slurm")
 
 
 def machines_of(world):

@@ -1,10 +1,12 @@
 """The emulator's world, with slow and fallible power programs, and a note of who did what."""
 
+import json
 from typing import NamedTuple
 
-from slurmsync.emulator.slurm import ACTIVE, Node
+from slurmsync.emulator.slurm import ACTIVE
 from slurmsync.emulator.world import World
-from tests.soak.site import HOME_ZONES, SLICE, node_names
+from tests.soak.record import Violation
+from tests.soak.site import HOME_ZONES, SLICE
 
 _TICK = 15
 
@@ -19,11 +21,16 @@ class Until(NamedTuple):
 
 
 class SoakWorld(World):
-    def __init__(self, site, random, record):
-        super().__init__(site.config)
+    pace = 1  # The share of their usual time that things take.
+
+    def __init__(self, site, random, record, clock=None):
+        super().__init__(site.config, clock)
         self.site, self.random, self.record = site, random, record
         self.skew = 0.0  # How far the controller's clock is ahead.
         self.holds = {}  # Until when each node is held.
+        self.promised = set()  # The held nodes that `hold` has said it keeps.
+        self.hung_epilogs = set()
+        self.refusal = ""  # With which the resume program sets every node DOWN.
         self.paused = False
         self.drainers = {}  # Who last drained each node.
         self.downs_by_people = {}  # Their reasons.
@@ -31,30 +38,26 @@ class SoakWorld(World):
         self.policy_jobs = {}
         self.foreign = set()  # Names of nodes, machines and policies.
         self.program_failures = 0.0  # The chance that the resume or suspend program does nothing.
-        self._agenda, self._ticked = [], 0.0
+        self._agenda, self._began = [], self.clock.monotonic()
+        self._ticked = self._began
 
         site.cloud = self.cloud
-        slurm = self.slurm
-        slurm.resume_program, slurm.suspend_program = self._power_up, self._power_down
-        slurm.suspend_time, slurm.slurmd_timeout = 240, 300
-        slurm.resume_timeout = random.choice([300, 300, 1200])
-        slurm.return_to_service = random.choice([1, 2, 2])
-        self.commands.config["ReturnToService"] = str(slurm.return_to_service)
-        self.commands.reload = self._reload
         self.compute.page_size = random.choice([6, 500, 500])
-        self.compute.operation_seconds = self.cloud.tpus.operation_seconds = random.choice([5, 70])
-        self.spot = {name for name in slurm.nodes if "spot" in name}
+        self.compute.operation_seconds = random.choice([5, 70]) * self.pace
+        self.cloud.tpus.operation_seconds = self.compute.operation_seconds
+        self.spot = {name for name in self.slurm.nodes if "spot" in name}
+        self.boot_seconds *= self.pace
         self._add_foreign()
 
     def note(self, text):
-        self.record.trace.append(f"{self.clock.monotonic():8.1f} {text}")
+        self.record.trace.append(f"{self.clock.monotonic() - self._began:8.1f} {text}")
 
     def strike(self, fault, detail=""):
         self.record.faults[fault] += 1
         self.note(f"fault: {fault} {detail}")
 
     def later(self, seconds, effect):
-        self._agenda.append((self.clock.monotonic() + seconds, effect))
+        self._agenda.append((self.clock.monotonic() + seconds * self.pace, effect))
 
     def advance(self, seconds):
         """Slurm's loops run about once a second, so a short call may pass without a tick."""
@@ -71,6 +74,43 @@ class SoakWorld(World):
         for effect in due:
             effect()
         super().tick()
+
+    def after_an_event(self):
+        """Nothing to do in the model, whose slurmds die with their VMs."""
+
+    def run(self, words, env=None):
+        result = self._command(words, env)
+        if not result.status and ("restart" in words or "reconfigure" in words):
+            self.promised &= self.held()
+            if exposed := sorted(self.promised - self.slurm.never_suspended):
+                raise Violation("a reload leaves a held node to power saving", exposed)
+        return result
+
+    def _command(self, words, env):
+        return self.commands.run(words)
+
+    def person_reloads(self):
+        self.note("a person reloads Slurm")
+        self.run(["scontrol", "reconfigure"])
+
+    def end_job(self, job):
+        if is_live(job):
+            self.slurm.end(job, "COMPLETED" if job.state == "RUNNING" else "CANCELLED")
+
+    def mend_everything(self):
+        self.refusal = ""
+        for each in (
+            self.compute.start_errors,
+            self.never_registers,
+            self.flaws,
+            self.hung_epilogs,
+        ):
+            each.clear()
+        for vm in self.compute.instances.values():
+            vm.pop("deletionProtection", None)
+            self.cloud.capacity.announce(vm, None)
+        for marker in self.site.folder.glob("unfit-*"):
+            marker.unlink()
 
     def set_skew(self, skew):
         self.held()  # A hold that has ended does not come back with the clock.
@@ -99,10 +139,12 @@ class SoakWorld(World):
 
         zone = zone or self.random.choice(HOME_ZONES)
         vm = self.add_vm(name, age=0, status="STAGING", zone=zone)
+        vm["resourceStatus"] = {"physicalHost": f"/hall/{self.random.choice('abc')}/{vm['id']}"}
         self.never_registers.discard(name)
         self.later(self.random.uniform(0, 20), run)
+        return vm
 
-    def _power_up(self, name):
+    def power_up(self, name):
         def create():
             zone = self.random.choice(HOME_ZONES)
             if name not in self.slurm.nodes or self.compute.find(name):
@@ -110,22 +152,27 @@ class SoakWorld(World):
             if name in SLICE:
                 if not self.cloud.tpus.backing(name):
                     self.cloud.tpus.add(SLICE, self.name, age=0)
-            elif code := self.compute.start_errors.get(zone):
-                self.strike("stockout", name)
-                self.slurm.update(name, "down", f"GCP Error: {code}")
+            elif (code := self.compute.start_errors.get(zone)) or self.refusal:
+                self.strike("stockout" if code else "refused boot", name)
+                self.slurm.update(name, "down", f"GCP Error: {code}" if code else self.refusal)
             else:
                 self.create_vm(name, zone)
 
         if not self._program_fails(name):
             self.later(self.random.uniform(0, 20), create)
 
-    def _power_down(self, name):
+    def power_down(self, name):
         vm, tpu = self.compute.find(name), self.cloud.tpus.backing(name)
         if not (vm or tpu) or self._program_fails(name):
             return
         self.note(f"the suspend program deletes {name}")
+        if vm and vm.get("deletionProtection"):
+            return
         if vm:
             vm["status"] = "STOPPING"
+            operation = self.compute.record("delete", self.compute.key(vm), vm["id"])
+            entry = {"data": {"node": name, "zone": vm["zone"], "op_name": operation["name"]}}
+            (self.site.folder / "queue" / operation["name"]).write_text(json.dumps(entry))
             self.later(self.random.uniform(5, 80), lambda: self.compute.remove(vm))
         else:
             del self.cloud.tpus.nodes[SLICE[0]]
@@ -135,25 +182,9 @@ class SoakWorld(World):
             self.strike("failed resume or suspend program", name)
         return fails
 
-    def _reload(self):
-        config = self.site.installed()
-        removed = set(self.our_nodes()) - set(node_names(config))
-        for job in self.slurm.jobs.values():
-            if is_live(job) and removed.intersection(job.nodes):
-                self.slurm.end(job, "NODE_FAIL")
-        for name in removed:
-            del self.slurm.nodes[name]
-        self.slurm.never_suspended = self.foreign & self.slurm.nodes.keys()
-        self.define_nodes(config)
-        self.note(f"slurmctld restarts with {len(self.our_nodes())} nodes")
-        return True
-
     def _add_foreign(self):
         """Each looks like something to repair, and is another's by one sign only."""
         compute = self.compute
-        for name, flags in (("c-metal-0", set()), ("lab-n-0", {"CLOUD"})):
-            self.slurm.nodes[name] = Node(name, flags=flags, heard=float("inf"))
-            self.slurm.never_suspended.add(name)
         compute.add_instance("c-login-0", "c", role="login")
         compute.add_instance("c-n-70", "c-n")
         compute.add_instance("copy-of-c-n-0", "c")
@@ -162,4 +193,4 @@ class SoakWorld(World):
         compute.add_policy("c-mine-9000-0")
         compute.add_policy("c-n-9000-0-copy")
         resources = (*compute.instances.values(), *compute.policies.values())
-        self.foreign = {"c-metal-0", "lab-n-0", "c-tpu-70", *(each["name"] for each in resources)}
+        self.foreign = {"c-tpu-70", *(each["name"] for each in resources)}

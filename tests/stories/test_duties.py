@@ -93,22 +93,34 @@ class TestTopology:
 
     def test_a_switch_keeps_its_name_while_others_come_and_go(self, site):
         site.set(topology_interval=0)
-        site.commands.version = "25.05.1"
         first, second = site.up(0, 1)
         self.move(site, [first], "b")
         site.sync()
-        before = (site.folder / "etc/topology.yaml").read_text()
+        before = (site.folder / "etc/topology.conf").read_text()
         self.move(site, [second], "a")
         assert site.sync("--dry-run").steps("planned") == {"place c-n-1"}
         site.sync()
-        entry = next(part for part in before.split("- ") if "nodes: c-n-0\n" in part)
-        assert entry in (site.folder / "etc/topology.yaml").read_text()
+        entry = next(line for line in before.splitlines() if line.endswith("Nodes=c-n-0"))
+        assert entry in (site.folder / "etc/topology.conf").read_text().splitlines()
+
+    def test_from_25_05_a_move_takes_one_command_a_rack_and_no_reload(self, site):
+        site.commands.version = "25.05.1"
+        vms = site.up(*range(21))
+        self.move(site, vms[:1], "a")
+        site.minutes(1)  # The cluster has no topology.yaml until now.
+        site.commands.history.clear()
+        site.set(topology_interval=0)
+        self.move(site, vms[1:11], "b")
+        self.move(site, vms[11:], "c")
+        assert [result.steps() for result in site.minutes(2)] == [{"place c-n-[1-20]"}, set()]
+        assert (self.commands(site, "update"), self.commands(site, "reconfigure")) == (2, 0)
 
     def test_a_failed_reload_is_undone_and_tried_again_later(self, site):
         self.move(site, site.up(0), "a")
         site.before_command("reconfigure", lambda: site.commands.run(["scontrol", "fail"]))
         results = site.minutes(6)
         assert [result.status for result in results] == [1, 0, 0, 0, 0, 0]
+        assert self.commands(site, "restart") == 0
         assert results[-1].steps() == {"place c-n-0"}
 
     @pytest.mark.parametrize("off", ["setting", "layout"])

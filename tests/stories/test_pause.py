@@ -72,7 +72,8 @@ class TestPause:
         site.stray("c-n-0", age=0)
         site.run("pause")
         assert site.run("explain", "c-n-0", "--json").json["next"] == [
-            "delete waits, since slurmsync is paused"
+            "delete waits, since slurmsync is paused",
+            "if it is still out, it is reported in 15m",
         ]
 
     def test_if_it_cannot_be_saved_it_says_so_and_what_to_do(self, site):

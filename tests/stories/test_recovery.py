@@ -236,15 +236,15 @@ class TestLeaks:
 
     def test_by_default_they_are_only_reported(self, site):
         results = site.minutes(40)
-        assert "its slurmd is dead: c-n-0" in results[0].err
+        assert "its slurmd is dead; restart slurmd, or delete the machine: c-n-0" in results[0].err
         names = [notice["names"] for notice in results[-1].json["notices"]]
-        assert names == [["c-n-0"], ["c-n-1", "c-n-2"], ["c-n-3"], ["c-n-4", "c-n-5", "c-n-6"]]
-        assert site.writes() == 0
+        assert names == [["c-n-0"], ["c-n-1", "c-n-2"], *([f"c-n-{i}"] for i in range(3, 7))]
+        assert (results[0].steps(), site.writes()) == ({"drain c-n-[1-2]"}, 1)
 
     def test_clean_up_waits_saves_the_console_and_spares_what_people_did(self, site):
         site.set(clean_up=True)
         results = site.minutes(31)
-        assert [result.steps() for result in results[:30]] == [set()] * 30
+        assert [result.steps() for result in results[:30]] == [{"drain c-n-[1-2]"}] + [set()] * 29
         assert results[30].steps() == {"delete c-n-[0-1,4]", "power_down_force c-n-3"}
         consoles = sorted(path.read_text() for path in (site.state_dir / "consoles").iterdir())
         assert consoles == ["c-n-0 login:\n", "c-n-3 login:\n", "c-n-4 login:\n"]
@@ -260,8 +260,9 @@ class TestLeaks:
 
     def test_clean_up_meets_the_brake(self, site):
         site.set(clean_up=True, brake_minimum=1, brake_percent=0)
-        assert "the brake holds" in site.minutes(31)[-1].err
-        assert site.writes() == 0
+        results = site.minutes(31)
+        assert "the brake holds" in results[-1].err
+        assert (results[0].steps(), site.writes()) == ({"drain c-n-[1-2]"}, 1)
 
     def test_no_vm_goes_before_its_console_is_saved(self, site):
         site.set(clean_up=True)

@@ -15,6 +15,19 @@ RELEASED = SAMPLES / "state/format-1"
 STATES = [RELEASED / "state.json", *sorted((SAMPLES / "state").glob("*.json"))]
 
 
+def assert_kept(loaded, saved):
+    """A row may have gained fields."""
+    if isinstance(saved, list):
+        for pair in zip(loaded, saved, strict=True):
+            assert_kept(*pair)
+    elif isinstance(saved, dict):
+        # The heartbeat says when passes last looked, so a sighting no longer does.
+        for field in (field for field in saved if field != "last" and saved[field] != ""):
+            assert str(loaded[field]).lower() == str(saved[field]).lower()
+    else:
+        assert loaded == saved
+
+
 @pytest.mark.parametrize("sample", STATES, ids=lambda path: path.stem)
 def test_every_row_of_the_state(tmp_path, sample):
     shutil.copy(sample, tmp_path / "state.json")
@@ -24,12 +37,7 @@ def test_every_row_of_the_state(tmp_path, sample):
         loaded = {key: rows.encode(row) for key, row in getattr(store.memory, name).items()}
         assert loaded.keys() == table.keys()
         for key, row in table.items():
-            if not isinstance(row, dict):
-                assert loaded[key] == row
-                continue
-            # The heartbeat says when passes last looked, so a sighting no longer does.
-            for field in (field for field in row if field != "last" and row[field] != ""):
-                assert str(loaded[key][field]).lower() == str(row[field]).lower()
+            assert_kept(loaded[key], row)
     assert store.problem == ""
 
 

@@ -5,7 +5,12 @@ import yaml
 from tests.support.catalog import stock_catalog
 from tests.support.site import SAMPLES
 
-_FOLDERS = {"partitions": "partition_configs", "nodeset": "nodeset_configs"}
+_FOLDERS = {
+    "partitions": "partition_configs",
+    "nodeset": "nodeset_configs",
+    "nodeset_tpu": "nodeset_tpu_configs",
+    "nodeset_dyn": "nodeset_dyn_configs",
+}
 PROGRAMS = ("resume.py", "suspend.py")
 
 
@@ -14,7 +19,7 @@ def publish(site, config, split=False):
     stock_catalog(site.cloud, config)
     main = dict(config)
     for key, folder in _FOLDERS.items() if split else ():
-        for name, part in main.pop(key).items():
+        for name, part in main.pop(key, {}).items():
             site.cloud.storage.put(f"files/{folder}/{name}.yaml", yaml.safe_dump(part).encode())
     site.cloud.storage.put("files/config.yaml", yaml.safe_dump(main).encode())
 

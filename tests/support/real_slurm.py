@@ -83,22 +83,32 @@ class RealSlurm:
         }
         return [f"{k}={v}" for k, v in (DEFAULTS | paths | changes).items() if v is not None]
 
-    def start(self, nodes, **changes):
+    def start(
+        self, nodes, partitions=("PartitionName=p Nodes=ALL Default=YES",), each="", **changes
+    ):
         lines = self.settings(**changes)
         for port, name in enumerate(hostlist.expand_hostlist(nodes), 17000):
-            lines.append(f"NodeName={name} NodeAddr=127.0.0.1 Port={port} State=CLOUD")
-        self.conf.write_text("\n".join([*lines, "PartitionName=p Nodes=ALL Default=YES", ""]))
+            lines.append(f"NodeName={name} NodeAddr=127.0.0.1 Port={port} State=CLOUD {each}")
+        self.conf.write_text("\n".join([*lines, *partitions, ""]))
         self.start_controller()
 
     def start_controller(self):
-        self.controller = self._daemon("slurmctld", "slurmctld", "-D")
-        wait_for(lambda: "is UP" in self.run("scontrol", "ping", check=False), "slurmctld")
+        self.controller = self.daemon("slurmctld", "slurmctld", "-D")
+        self.wait_for_controller()
+
+    def reload(self):
+        self.run("scontrol", "reconfigure", check=False)
+        time.sleep(1)
+        self.wait_for_controller()
+
+    def wait_for_controller(self):
+        wait_for(lambda: "is UP" in self.run("scontrol", "ping", check=False), "slurmctld", 90)
 
     def stop_controller(self):
         self.controller.terminate()
         self.controller.wait()
 
-    def _daemon(self, log, *argv):
+    def daemon(self, log, *argv):
         with open(self.folder / f"{log}.log", "a") as output:
             return subprocess.Popen(argv, env=self.env, stdout=output, stderr=output)
 
@@ -149,8 +159,14 @@ class RealSlurm:
             self.start_slurmd(name)
         self.wait_until(nodes, "IDLE")
 
-    def start_slurmd(self, name):
-        self.slurmds[name] = self._daemon(name, "slurmd", "-D", "-b", "-N", name)
+    def start_slurmd(self, name, *options):
+        self.slurmds[name] = self.daemon(name, "slurmd", "-D", "-b", "-N", name, *options)
+
+    def without_a_disk(self):
+        """Options for a slurmd that falls short of TmpDisk=1, so that Slurm rejects it."""
+        conf = self.conf.with_name("diskless.conf")
+        conf.write_text(self.conf.read_text() + "TmpFS=/proc\n")
+        return "-f", str(conf)
 
     def kill_slurmd(self, nodes):
         for name in hostlist.expand_hostlist(nodes):

@@ -56,7 +56,7 @@ def decide(name, state, status, reason="", spot=False):
         (DYNAMIC, "ALLOCATED+POWER_DOWN", "spot TERMINATED", "preempted", "down"),
         (DYNAMIC, "DOWN", "spot STOPPED", "preempted", "start"),
         (DYNAMIC, "IDLE+POWERING_DOWN", "spot TERMINATED", "unchanged", ""),
-        (DYNAMIC, "IDLE+POWERED_DOWN", "spot TERMINATED", "unchanged", ""),
+        (DYNAMIC, "IDLE+POWERED_DOWN", "spot TERMINATED", "unchanged", "drain"),
         (DYNAMIC, "MIXED", "TERMINATED", "terminated", "down"),
         (DYNAMIC, "DOWN", "TERMINATED", "terminated", ""),
         (DYNAMIC, "ALLOCATED", "STOPPED", "terminated", "down"),

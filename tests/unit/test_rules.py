@@ -10,7 +10,16 @@ from slurmsync.core import rules
 from slurmsync.core.decide import decide
 from slurmsync.core.model.cluster import Cluster, Kind, Nodeset
 from slurmsync.core.model.hold import Hold, Holds
-from slurmsync.core.model.memory import Clocks, Duty, Memory, Operation, Rest, Sighting
+from slurmsync.core.model.memory import (
+    Clocks,
+    Duty,
+    Memory,
+    Operation,
+    Rest,
+    SharedFault,
+    Sighting,
+    Trial,
+)
 from slurmsync.core.model.observation import Observation, Snapshot
 from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.step import Action, Topic
@@ -49,8 +58,12 @@ def decision_on(nodeset, state, status, reason="", started=1, **more):
     return decision
 
 
-def watched(trouble, seconds):
-    return {"troubles": {"c-n-0": Sighting(f"{trouble} 1 1", NOW - seconds)}}
+def watched(trouble, seconds, more=""):
+    return {"troubles": {"c-n-0": Sighting(f"{trouble} 1 1{more}", NOW - seconds)}}
+
+
+def shared(tried, trial=Trial.WAITING):
+    return {"shared_faults": {"n: Epilog error": SharedFault(tried, "1", trial)}}
 
 
 def repairing(**changes):
@@ -58,6 +71,7 @@ def repairing(**changes):
 
 
 CLEANS, REMOVES = {"clean_up": True}, {"remove_dead_dyn_nodes": True}
+FAULTY, OLD = ("n", "IDLE+DRAIN", "RUNNING", "Epilog error"), watched("UNSCHEDULABLE", 1800)
 SILENT, OFF = "IDLE+NOT_RESPONDING", "IDLE+POWERED_DOWN"
 # A nodeset, its node's state, the VM and the reason; anything else; the step or notice expected.
 TABLES = {
@@ -97,7 +111,25 @@ TABLES = {
             watched("DEAD", 1800) | CLEANS,
             "delete DELETE leak:",
         ),
-        (("n", "DOWN+NOT_RESPONDING", "RUNNING", "mine"), watched("DEAD", 1800) | CLEANS, "leak:"),
+        (("n", "DOWN+NOT_RESPONDING", "RUNNING", "mine"), watched("DEAD", 1800) | CLEANS, "set"),
+        (("n", "DOWN", "RUNNING", "Not responding"), watched("UNSCHEDULABLE", 900), "leak:"),
+        (
+            ("n", "DOWN", "RUNNING", "Not responding"),
+            watched("UNSCHEDULABLE", 900) | CLEANS,
+            "resume",
+        ),
+        (("n", "IDLE+POWERING_UP", "RUNNING"), watched("BOOTING", 900, " RUNNING"), "stuck"),
+    ],
+    "shared_faults": [
+        (FAULTY, OLD | shared("c-n-0"), "shared"),
+        (FAULTY, OLD | shared("c-n-0") | CLEANS, "delete DELETE shared"),
+        (FAULTY, OLD | shared("c-n-0", Trial.FAILED) | CLEANS, "shared"),
+        (FAULTY, OLD | shared("c-n-9", Trial.WORKED) | CLEANS, "delete DELETE shared"),
+    ],
+    "exclusive": [
+        (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), {}, ""),
+        (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), HELD, "drain the"),
+        (("n", "ALLOCATED+DRAIN+POWER_DOWN", "RUNNING", "XID"), {}, "its"),
     ],
     "left_out": [
         (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: check a failed; see b"), {}, "drained,"),
@@ -110,6 +142,9 @@ TABLES = {
         (("n", "MIXED+DRAIN", "RUNNING", "mine"), HELD, ""),
         (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: held by admin: looking"), HELD, ""),
         (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: held by admin: looking"), {}, "undrain"),
+        (("n", "ALLOCATED+POWERING_UP", "RUNNING"), HELD, ""),
+        (("n", OFF, "TERMINATED"), {}, "drain"),
+        (("n", OFF + "+DRAIN", None, "slurmsync: its name is taken by a VM"), {}, "undrain"),
         (("n", OFF, None), RESTS, "drain nodeset"),
         (("n", "IDLE", "RUNNING"), RESTS, "nodeset"),
         (("later", OFF, None), {"windows": {"later": (NOW + 1, NOW + 9)}}, "drain"),

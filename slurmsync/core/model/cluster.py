@@ -22,6 +22,7 @@ class Nodeset(NamedTuple):
     preemptible: bool = False
     preserve_tpu: bool = False
     partition: str = ""  # One that it is in.
+    exclusive: bool = False  # In some partition, its nodes are powered down after each job.
     flex: bool = False
     in_group: bool = False  # Its VMs are members of managed instance groups.
     future_reservation: str = ""

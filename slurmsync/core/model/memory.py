@@ -95,6 +95,7 @@ class Loss(NamedTuple):
 class Boot(NamedTuple):
     booting: bool
     failed: float | None = None  # The time on the reason that was counted as its failure.
+    ran: str = ""  # Set once its VM was seen to run, to the time of the slurmd before it.
 
 
 class Tally(NamedTuple):
@@ -104,6 +105,7 @@ class Tally(NamedTuple):
     worked: int
     failed: int
     cause: str = ""
+    words: str = ""  # Google's or Slurm's own.
 
 
 class Rest(NamedTuple):
@@ -113,6 +115,24 @@ class Rest(NamedTuple):
     probe: str = ""  # The one node that is open again.
     probing: Past | None = None
     reopened: Past | None = None
+    words: str = ""
+
+    @property
+    def story(self) -> str:
+        return f"{self.cause} ({self.words})" if self.words else self.cause
+
+
+class Trial(Enum):
+    WAITING = "waiting"
+    BOOTING = "booting"
+    WORKED = "worked"
+    FAILED = "failed"
+
+
+class SharedFault(NamedTuple):
+    node: str = ""  # The one that is to be replaced first, and the machine that it had.
+    machine: str = ""
+    trial: Trial = Trial.WAITING
 
 
 class IncidentState(str, Enum):
@@ -185,6 +205,8 @@ class Memory(NamedTuple):
     checks: Mapping[str, Sighting] = {}
     tallies: Mapping[str, tuple[Tally, ...]] = {}  # By nodeset, like the next.
     rests: Mapping[str, Rest] = {}
+    shared_faults: Mapping[str, SharedFault] = {}  # By nodeset and reason.
+    edited_files: Mapping[str, bool] = {}  # Those of Slurm's that may name held nodes.
     incidents: Mapping[str, Incident] = {}  # By job, until it ends.
     in_use: Mapping[str, bool] = {}  # The maintenance duties that may have left something behind.
     zone_sizes: Mapping[str, int] = {}  # How many VMs the last listing found in each.

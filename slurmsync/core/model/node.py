@@ -4,7 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from slurmsync.core.model.machine import Machine
-from slurmsync.core.model.reason import Reason, Why
+from slurmsync.core.model.reason import OUR_DRAINS, Reason, Why
 
 
 class NodeStatus(Enum):
@@ -50,6 +50,7 @@ class Node(NamedTuple):
     reason: Reason = Reason()
     slurmd_started: float | None = None
     reason_time: float = 0
+    topology: str = ""  # Its place, if that was set while the controller ran.
 
     @property
     def state(self) -> str:
@@ -74,7 +75,7 @@ class Node(NamedTuple):
     @property
     def is_drained_by_us(self) -> bool:
         """With one of the drains that we also end."""
-        return self.has(Flag.DRAIN) and self.reason.why in (Why.HELD, Why.RESTING, Why.UNRESERVED)
+        return self.has(Flag.DRAIN) and self.reason.why in OUR_DRAINS
 
     @property
     def is_down_by_us(self) -> bool:
@@ -86,13 +87,16 @@ class Node(NamedTuple):
 
     @property
     def has_timed_out(self) -> bool:
-        return self.is_down and self.reason.why is Why.TIMED_OUT
+        return self.is_down and (self.reason.then or self.reason.why) is Why.TIMED_OUT
 
     @property
     def refusal(self) -> str:
         """Why the cloud made no VM. Our own reasons may quote that, and are no new refusal."""
-        refused = self.is_down and not (self.is_drained or self.reason.is_ours)
-        return self.reason.refusal if refused else ""
+        reason = self.reason
+        if not self.is_down or self.is_drained or reason.is_ours or reason.then:
+            return ""
+        # The resume program has other words too, and newer ones will have more.
+        return reason.refusal or ("a refusal" if self.is_booting and reason.is_a_persons else "")
 
     def has_joined(self, machine: Machine) -> bool:
         """Whether a slurmd has registered since the machine last started."""
@@ -106,7 +110,9 @@ class Node(NamedTuple):
 
     @property
     def is_booting(self) -> bool:
-        return self.has(Flag.POWER_UP, Flag.POWERING_UP)
+        # A request that crossed with a registration can stay for good on a node that is up.
+        asked = self.has(Flag.POWER_UP) and self.has(Flag.POWERED_DOWN, Flag.POWERING_DOWN)
+        return asked or self.has(Flag.POWERING_UP)
 
     @property
     def is_off(self) -> bool:

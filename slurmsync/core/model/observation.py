@@ -46,6 +46,16 @@ class TheirRepair(NamedTuple):
     began: float | None
 
 
+class ExclusionsFile(NamedTuple):
+    """The file of Slurm's that has SuspendExcNodes, or is to get it."""
+
+    path: str
+    root: str
+    own: str
+    added: str
+    writable: bool
+
+
 class Policy(NamedTuple):
     name: str
     id: str
@@ -87,6 +97,7 @@ class Observation(NamedTuple):
     jobs: Mapping[str, Job] | None = None  # Those with an incident that Slurm still knows.
     # Holds.
     excluded: str | None = None  # SuspendExcNodes, if this Slurm lets it be changed.
+    exclusions_file: ExclusionsFile | None = None
     # Placement.
     policies: tuple[Policy, ...] = ()
     live_jobs: frozenset[str] | None = None  # Of those that have a policy.
@@ -98,3 +109,6 @@ class Observation(NamedTuple):
     # Deletes and topology.
     queue: tuple[QueuedDelete, ...] = ()
     told_hosts: Mapping[str, str] = {}
+    places: Mapping[str, str] = {}  # Where nodes belong, if Slurm can move them as it runs.
+    moves_live: bool = False
+    needs_every_node_placed: bool = False  # In a tree that cannot be added to.

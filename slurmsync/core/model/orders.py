@@ -36,6 +36,10 @@ class RepairsOver(NamedTuple):
     worked: tuple[tuple[str, bool], ...]  # By node.
 
 
+class Exclude(NamedTuple):
+    root: str  # The slurm.conf that includes the file.
+
+
 class File(NamedTuple):
     content: bytes
     mode: int

@@ -14,29 +14,46 @@ class Why(str, Enum):
     UNRESERVED = "slurmsync: outside its future reservation"
     RETIRED = "slurmsync: host repair failed"
     FAILED_CHECK = "slurmsync: check "
+    BLOCKED = "slurmsync: its name is taken"
     LOST = "slurmsync: "
-    REFUSED = "GCP Error"  # The resume program's. The next three are Slurm's own.
+    REFUSED = "GCP Error"  # The resume program's. The next four are Slurm's own.
     SILENT = "Not responding"
     TIMED_OUT = "ResumeTimeout"
     REBOOTED = "Node unexpectedly"
+    REBOOTING = "Reboot ASAP"
     OTHER = ""
 
 
 OURS = Why.LOST.value
 _OUR_WHYS = frozenset(why for why in Why if why.startswith(OURS))
+OUR_DRAINS = (Why.HELD, Why.RESTING, Why.UNRESERVED, Why.BLOCKED)  # Those that we also end.
+# From 23.02, Slurm adds these to whatever reason is there as it sets a node DOWN.
+_ADDED = {
+    "Not responding": Why.SILENT,
+    "ResumeTimeout reached": Why.TIMED_OUT,
+    "reboot issued": Why.REBOOTING,
+    "reboot timed out": Why.REBOOTING,
+}
+_TAIL = re.compile(f"(?:(?:^| : )({'|'.join(_ADDED)}))+$")
 _REPAIR_KINDS = ("PERFORMANCE", "SDC", "XID", "unspecified")
 _REFUSALS = {
     "a stockout": re.compile(r"(?i)RESOURCE_POOL_EXHAUSTED|stock.?out|not have enough resources"),
     "a quota": re.compile(r"(?i)quota.*exceeded|exceeded.*quota"),
+    "a missing permission": re.compile(r"(?i)^GCP Error.*permission"),
     "a refusal by Google": re.compile(r"^GCP Error"),
 }
 
 
 class Reason(NamedTuple):
     text: str = ""
-    why: Why = Why.OTHER
+    why: Why = Why.OTHER  # Of its head, which may be left over from before.
     refusal: str = ""  # Why the cloud made no VM, if the text says so.
     repair_kind: str = ""  # The fault, if the text asks for host repair.
+    then: Why | None = None  # Why Slurm set it DOWN afterwards, which also renewed its time.
+
+    @property
+    def head(self) -> str:
+        return _TAIL.sub("", self.text) or self.text
 
     @property
     def is_ours(self) -> bool:
@@ -44,15 +61,17 @@ class Reason(NamedTuple):
 
     @property
     def is_a_persons(self) -> bool:
-        return bool(self.text) and self.why is Why.OTHER
+        return bool(self.text) and self.why is Why.OTHER and self.then is None
 
 
 @lru_cache(maxsize=1024)
 def parse_reason(text: str) -> Reason:
-    kind = text.partition("[")[0].strip()
+    tail = _TAIL.search(text)
+    kind = (text[: tail.start()] if tail else text).partition("[")[0].strip()
     return Reason(
         text,
         next(why for why in Why if text.startswith(why)),
         next((what for what, pattern in _REFUSALS.items() if pattern.search(text)), ""),
         kind if kind in _REPAIR_KINDS else "",
+        _ADDED[tail[1]] if tail else None,
     )

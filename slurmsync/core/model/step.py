@@ -62,6 +62,7 @@ class Topic(str, Enum):
     HOLD = "hold"
     FUTURE = "future"
     REST = "rest"
+    BLOCKED = "blocked"
     REOPEN = "reopen"
     CHECKS = "checks"
     MAINTENANCE = "maintenance"

@@ -49,7 +49,7 @@ class Chain(NamedTuple):
 
 def scripts_of(name: str, situation: Situation) -> tuple[str, ...]:
     nodeset = situation.nodeset_of(name)
-    return situation.settings.of(nodeset.name).checks if nodeset else ()
+    return situation.settings.of(nodeset.name).checks if nodeset and not nodeset.exclusive else ()
 
 
 def owes_checks(name: str, situation: Situation) -> bool:

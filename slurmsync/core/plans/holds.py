@@ -1,5 +1,6 @@
-"""Keeps Slurm's power saving off the nodes that are held."""
+"""Keeps Slurm's power saving off the nodes that are held: now, and in the files for a reload."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -7,6 +8,8 @@ from slurmsync.core import hostlists
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.hold import ALL, Hold, by_name
+from slurmsync.core.model.observation import Observation
+from slurmsync.core.model.orders import Exclude
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic
 
@@ -15,33 +18,51 @@ def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
     names = set(by_name(hold for hold in holds if hold.owner))
     if ALL in names:
         return {name for each in cluster.nodesets.values() for name in cluster.node_names(each)}
-    return names
+    return {name for name in names if cluster.locate(name).defined}
 
 
-def why_unspared(excluded: str | None) -> str:
+def why_unspared(seen: Observation) -> str:
     """Why Slurm may still power held nodes down, if it may."""
-    if excluded is None:
-        return "before 23.02, Slurm cannot be told to spare nodes"
-    return "Slurm cannot add to a SuspendExcNodes that has a count in it" if ":" in excluded else ""
+    if seen.excluded is None:
+        return "before 23.02, Slurm cannot be told to spare nodes until it reloads"
+    if ":" in seen.excluded:
+        return "Slurm cannot add to a SuspendExcNodes that has a count in it until it reloads"
+    if seen.exclusions_file and not seen.exclusions_file.writable:
+        return f"{seen.exclusions_file.path} cannot be written, so a reload ends its exclusion"
+    return ""
 
 
 def plan(situation: Situation) -> Decision:
-    """Made in every pass, since a reconfigure resets the list."""
-    seen = situation.seen
-    if why_unspared(seen.excluded):
-        return Decision(situation.memory)
-    excluded: set[str] = set()
-    with suppress(ValueError):
-        excluded = set(hostlists.expand(seen.excluded or ""))
+    seen, memory, file = situation.seen, situation.memory, situation.seen.exclusions_file
     wanted = held(seen.holds.in_force(seen.now, seen.skew).holds, situation.cluster)
-    steps = [
-        Step(Action.SPARE, name, Topic.HOLD, "it is held, so Slurm must not power it down")
-        for name in sorted(wanted - excluded)
-        if situation.place(name).defined
-    ]
-    # The order says whether Slurm still lists it.
+    own = names_in(file.own if file else "", situation.cluster)
+    steps, lasting = [], hostlists.compress(wanted - own)
+    if file and file.writable and lasting != file.added:
+        why = "held nodes must stay out of power saving after a reload"
+        steps.append(Step(Action.WRITE, file.path, Topic.HOLD, why, order=Exclude(file.root)))
+    edits = {file.path: True} if file and (lasting or file.added) else {}
+    memory = memory._replace(edited_files=edits)
+    ours = {*hostlists.expand(seen.holds.spared), *hostlists.expand(file.added if file else "")}
+    can_change = seen.excluded is not None and ":" not in seen.excluded
+    excluded = names_in(seen.excluded or "", situation.cluster)
     steps += (
-        Step(Action.UNSPARE, name, Topic.HOLD, "its hold has ended", order=name in excluded)
-        for name in sorted(set(hostlists.expand(seen.holds.spared)) - wanted)
+        Step(Action.SPARE, name, Topic.HOLD, "it is held, so Slurm must not power it down")
+        for name in sorted(wanted - excluded if can_change else ())
     )
-    return Decision(situation.memory, steps)
+    removable = excluded - own - situation.static
+    # The order says whether Slurm must be told. The cluster's own exclusions are never removed.
+    steps += (
+        Step(Action.UNSPARE, name, Topic.HOLD, "its hold has ended", order=name in removable)
+        for name in sorted(ours - wanted if can_change else ())
+    )
+    return Decision(memory, steps)
+
+
+def names_in(listed: str, cluster: Cluster) -> set[str]:
+    """Of a SuspendExcNodes, which may name nodesets, and have counts."""
+    names: set[str] = set()
+    with suppress(ValueError):
+        names.update(hostlists.expand(re.sub(r":[0-9]+", "", listed)))
+    for nodeset in names & cluster.nodesets.keys():
+        names.update(cluster.node_names(cluster.nodesets[nodeset]))
+    return names

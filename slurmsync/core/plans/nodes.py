@@ -11,7 +11,7 @@ from slurmsync.core.model.step import Action, Step, Topic, Wait, group
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.plans import checks
 from slurmsync.core.plans.check_chain import owes_checks
-from slurmsync.core.recovery import causes, machines, rests, troubles
+from slurmsync.core.recovery import causes, machines, rests, shared, troubles
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
 from slurmsync.core.safety import clocks
@@ -43,7 +43,7 @@ def _remember(situation: Situation) -> tuple[Decision, Situation]:
     resting = rests.next_rests(endings + restarts, tallies, situation)
     watched = troubles.watch(situation)
     memory = followed.memory._replace(troubles=watched, boots=boots, tallies=tallies, rests=resting)
-    return followed, situation.knowing(memory)
+    return followed, situation.knowing(memory._replace(shared_faults=shared.follow(situation)))
 
 
 def _with_checks(
@@ -79,11 +79,15 @@ def _findings(
 
     for name, rest in situation.memory.rests.items():
         if rest.reopened is None:
-            why = f"nodeset {name} rests after {rest.cause}, so that jobs go elsewhere"
+            why = f"nodeset {name} rests after {rest.story}, so that jobs go elsewhere"
             yield Finding(f"{why}; it reopens by itself")
     yield from (Finding(text, tuple(ns)) for text, ns in group(verdicts, notice).items() if text)
     for nodeset in sorted(situation.settings.nodesets.keys() - situation.cluster.nodesets.keys()):
         yield Finding(f"the settings name a nodeset that the config lacks: {nodeset}")
+    for name, each in situation.cluster.nodesets.items():
+        if each.exclusive and situation.settings.of(name).checks:
+            why = "Slurm deletes a VM there after its first job, so every job gets a new one"
+            yield Finding(f"the checks of nodeset {name} cannot run: {why}; remove the setting")
     if left := [step for step in steps if step.waiting is Wait.LEFT_ALONE]:
         names = tuple(step.name for step in left)
         yield Finding(f"left alone for an hour, because {left[0].detail}", names)

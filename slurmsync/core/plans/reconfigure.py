@@ -63,6 +63,11 @@ def after_failure(digest: str, error: str, memory: Memory, now: Past) -> Memory:
     return memory._replace(config_failures={digest: retry})
 
 
+def only_reloads(change: Change) -> bool:
+    """A config's nodes can be taken back only by a restart."""
+    return change.reload_only and not (change.failure and change.hash)
+
+
 def steps_of(change: Change) -> list[Step]:
     topic = Topic.RECONFIGURE if change.hash else Topic.TOPOLOGY
     why = "the config in the bucket changed" if change.hash else "the topology changed"
@@ -72,6 +77,6 @@ def steps_of(change: Change) -> list[Step]:
         files = [name for name in files if name != ".config.hash"] or [".config.hash"]
     steps = [Step(Action.WRITE, name, topic, why, order=change) for name in files]
     if change.daemon == CONTROLLER if change.failure else change.daemon:
-        action = Action.RELOAD if change.reload_only and not change.failure else Action.RESTART
+        action = Action.RELOAD if only_reloads(change) else Action.RESTART
         steps.append(Step(action, change.daemon, topic, why, order=change))
     return steps

@@ -1,7 +1,8 @@
 """Which nodes have moved to another physical host since Slurm was last told."""
 
 from slurmsync.core.model.cluster import Kind
-from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait
 
@@ -31,21 +32,31 @@ def summary(hosts: dict[str, str], situation: Situation) -> dict[str, object]:
 
 
 def plan(situation: Situation) -> Decision:
-    """A VM that is gone is no reason to disturb Slurm; its place is dropped with the next move."""
-    told, why = situation.seen.told_hosts, "its VM is under another switch than Slurm knows"
+    seen, why = situation.seen, "its VM is under another switch than Slurm knows"
     steps = [
-        Step(Action.PLACE, name, Topic.TOPOLOGY, why)
-        for name, machine in situation.machines.items()
-        if machine.host
-        and machine.host != (before := told.get(name, ""))
-        and _switch(machine.host) != _switch(before)
-        and machine.ours
-        and situation.place(name).defined
+        Step(Action.PLACE, name, Topic.TOPOLOGY, why, situation.nodes[name], reason=place)
+        for name, place in seen.places.items()
+        if not situation.nodes[name].is_off
+        if situation.is_dyn(name) or situation.place(name).defined
     ]
+    # A VM that is gone is no reason to disturb Slurm; its place is dropped with the next move.
+    steps += (
+        Step(Action.PLACE, name, Topic.TOPOLOGY, why)
+        for name, machine in ({} if seen.moves_live else situation.machines).items()
+        if machine.host and machine.ours and machine.host != (told := seen.told_hosts.get(name, ""))
+        if _switch(machine.host) != _switch(told) and situation.place(name).defined
+    )
     last = situation.memory.topology.get("tried")
     if last and situation.now < (until := last + situation.settings.topology_interval):
         steps = [step.wait(Wait.GRACE, "changes are being gathered", until) for step in steps]
-    return Decision(situation.memory, steps)
+    registered = situation.where(lambda node, _: node.has(Flag.DYNAMIC))
+    dyn = (
+        tuple(sorted(filter(situation.is_dyn, registered))) if seen.needs_every_node_placed else ()
+    )
+    text = (
+        "dyn nodes take no jobs under topology/tree before Slurm 25.05; upgrade, or drop the tree"
+    )
+    return Decision(situation.memory, steps, [Finding(text, dyn)] if dyn else [])
 
 
 def _switch(host: str) -> list[str]:

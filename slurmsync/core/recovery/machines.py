@@ -11,8 +11,8 @@ from slurmsync.core.model.step import COMEBACKS, Action, Outcome, Step, Topic
 from slurmsync.core.recovery import causes, operations, retries
 from slurmsync.core.recovery.operations import Sign
 from slurmsync.core.recovery.rests import Ending
-
-_LONGEST_REPAIR = 86400
+from slurmsync.core.recovery.troubles import LONGEST_REPAIR
+from slurmsync.core.words import printable
 
 
 def follow_requests(situation: Situation) -> tuple[Decision, list[Ending]]:
@@ -31,7 +31,7 @@ def follow_requests(situation: Situation) -> tuple[Decision, list[Ending]]:
             recoveries.append(now - (loss.noticed if loss else memory.operations[step.name].sent))
             endings.append(Ending(step.name))
         elif step.action is Action.START and error and error.fault in retries.REFUSALS:
-            endings.append(Ending(step.name, error.fault.value))
+            endings.append(Ending(step.name, error.fault.value, printable(error.text[:200])))
     memory = memory._replace(
         operations=still_open,
         retries={n: row for n, row in tried.items() if not retries.is_obsolete(n, row, situation)},
@@ -71,7 +71,8 @@ def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
     repairs = {n: row for n, row in situation.memory.repairs.items() if n in situation.unclear}
     for name in situation.asking_for_repair():
         row, theirs = situation.memory.repairs.get(name), situation.seen.their_repairs.get(name)
-        drained, machine = situation.nodes[name].reason_time, situation.machines.get(name)
+        node, machine = situation.nodes[name], situation.machines.get(name)
+        drained = 0 if node.reason.then else node.reason_time
         # A drain that is newer than the end of a repair is about another fault.
         if row and not (row.finished and drained >= int(row.sent)):
             repairs[name] = row
@@ -87,7 +88,7 @@ def follow_repairs(situation: Situation) -> Decision:
 
     asked = repairs_asked_for(situation)
     running = {name: row for name, row in asked.items() if not row.finished}
-    repairs, ended = operations.follow(running, sign_of, _LONGEST_REPAIR, situation)
+    repairs, ended = operations.follow(running, sign_of, LONGEST_REPAIR, situation)
     repairs |= {name: row for name, row in asked.items() if row.finished}
     for step, _, _, error, _ in ended:
         code = error.code if error else ""

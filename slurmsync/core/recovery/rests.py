@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Nodeset
-from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.machine import Cause, Machine, Phase
 from slurmsync.core.model.memory import Boot, Rest, Tally
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.node import Flag, Node
+from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.recovery import causes
+from slurmsync.core.words import printable
 
 _WINDOW = 1800
 _LONGEST_REST = 1800
@@ -22,32 +24,53 @@ class Ending(NamedTuple):
 
     name: str
     failure: str = ""
+    words: str = ""
 
 
 def follow_boots(situation: Situation) -> tuple[dict[str, Boot], list[Ending]]:
     """The boots to remember, and those that have ended since the last pass."""
     boots, endings, known = {}, [], situation.memory.boots
-    unsettled = situation.where(lambda node, _: node.is_down or node.has(Flag.POWERING_UP))
+    unsettled = situation.where(
+        lambda node, _: (
+            node.is_down or node.has(Flag.POWERING_UP, Flag.POWERING_DOWN, Flag.INVALID_REG)
+        )
+    )
     for name in sorted({*unsettled, *known}):
-        node, boot = situation.nodes.get(name), known.get(name)
+        (node, machine), boot = situation.pair(name), known.get(name)
         if node is None or not situation.is_managed(name):
             continue
         booting = node.has(Flag.POWERING_UP)
-        failure = node.refusal or ("boots that timed out" if node.has_timed_out else "")
-        if failure and (booting or node.is_off):
+        if failure := _failure_of(node, machine):
             # A refused boot that then times out is still one boot.
             same = boot and (
                 boot.failed == node.reason_time or (boot.booting and boot.failed is not None)
             )
             recent = node.reason_time == 0 or node.reason_time > situation.now - _WINDOW
             if recent and not same and causes.cause_of(name, situation) is not Cause.PREEMPTION:
-                endings.append(Ending(name, failure))
+                words = "" if node.has_timed_out else printable(node.reason.text[:200])
+                endings.append(Ending(name, failure, words))
             boots[name] = Boot(booting, node.reason_time)
         elif booting:
-            boots[name] = Boot(booting)
+            # After a long gap, or with a later slurmd, this may be another boot.
+            joined, watched = str(node.slurmd_started), situation.memory.clocks["last"].gap < 150
+            runs = machine and machine.ours and machine.phase is Phase.RUNNING
+            ran = not node.is_down and (runs or (watched and boot and boot.ran == joined))
+            boots[name] = Boot(booting, ran=joined if ran else "")
         elif boot and boot.booting and node.is_up:
             endings.append(Ending(name))
     return boots, endings
+
+
+def _failure_of(node: Node, machine: Machine | None) -> str:
+    if node.has(Flag.INVALID_REG) and node.is_drained:
+        return "VMs that Slurm rejects"
+    if not (node.has(Flag.POWERING_UP) or node.is_off):
+        return ""
+    if node.has_timed_out:
+        return "boots that timed out"
+    if node.has(Flag.POWERING_DOWN) and node.reason.why is Why.REFUSED and not node.reason.then:
+        return node.reason.refusal  # Newer resume programs power the node down at once.
+    return node.refusal if machine is None or node.reason.refusal else ""
 
 
 def tally(endings: Sequence[Ending], situation: Situation) -> dict[str, tuple[Tally, ...]]:
@@ -58,13 +81,9 @@ def tally(endings: Sequence[Ending], situation: Situation) -> dict[str, tuple[Ta
         for name, rows in situation.memory.tallies.items()
     }
     for name, alike in _by_nodeset(endings, situation).items():
-        failures = [ending.failure for ending in alike if ending.failure]
-        row = Tally(
-            situation.now,
-            len(alike) - len(failures),
-            len(failures),
-            max(failures, default=""),
-        )
+        failures = [ending[1:] for ending in alike if ending.failure]
+        worst = max(failures, default=("", ""))
+        row = Tally(situation.now, len(alike) - len(failures), len(failures), *worst)
         tallies[name] = (*tallies.get(name, ()), row)
     return {name: rows for name, rows in tallies.items() if rows}
 
@@ -96,7 +115,8 @@ def _next(
         # A few bad boots among thousands are no loop. One for one is: a quota with room for half.
         looping = 0 < situation.settings.rest_after <= failed and 2 * failed >= worked
         if looping and any(ending.failure for ending in endings):
-            return Rest(now, rounds + 1, [row.cause for row in recent if row.failed][-1])
+            last = [row for row in recent if row.failed][-1]
+            return Rest(now, rounds + 1, last.cause, words=last.words)
         return rest
     if not situation.settings.rest_after:
         return rest._replace(reopened=now, probe="")
@@ -104,8 +124,8 @@ def _next(
         if now < rest_ends(rest, situation):
             return rest
         return rest._replace(probe=_choose_probe(nodeset, situation), probing=now)
-    if failures := [ending.failure for ending in endings if ending.failure]:
-        return Rest(now, rounds + 1, failures[0])
+    if failures := [ending for ending in endings if ending.failure]:
+        return Rest(now, rounds + 1, failures[0].failure, words=failures[0].words)
     probe = situation.nodes.get(rest.probe)
     unused = now >= rest.probing + _PROBE_PATIENCE and not (probe and probe.is_booting)
     if endings or unused or probe is None or probe.is_up:

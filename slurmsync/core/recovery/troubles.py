@@ -1,12 +1,17 @@
-"""Watches for machines that cost money, and nodes that block jobs, with no change in sight."""
+"""Watches every node that takes no jobs, and every machine that costs money for nothing."""
 
 from enum import Enum
+from typing import NamedTuple
 
-from slurmsync.core.model.machine import Mark, Phase
+from slurmsync.core.model.hold import NEVER
+from slurmsync.core.model.machine import Machine, Mark, Phase
 from slurmsync.core.model.memory import Sighting, sighted
 from slurmsync.core.model.node import Flag, Node
+from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.recovery.retries import is_preserved
+
+LONGEST_REPAIR = 86400
 
 
 class Trouble(Enum):
@@ -15,12 +20,81 @@ class Trouble(Enum):
     BOOTING = "it is stuck booting"
     UNSCHEDULABLE = "it is stuck: its machine runs, but it can take no jobs"
     REPAIRING = "its machine is under repair"
+    OUT = "it takes no jobs"  # For any other cause, so that none is missed.
+
+
+class Way(NamedTuple):
+    """By when a node that takes no jobs will do so, or be reported."""
+
+    until: float
+    says: str = ""
+
+
+def takes_jobs(node: Node, phase: Phase | None) -> bool:
+    """Whether it is in service, or off and able to boot for a job."""
+    barred = Flag.NOT_RESPONDING, Flag.COMPLETING, Flag.INVALID_REG, Flag.REBOOT_ISSUED
+    if node.has(*barred) or node.is_drained or node.is_down or not node.has_known_state:
+        return False
+    if node.is_up:
+        return phase is Phase.RUNNING
+    moving = node.has(Flag.POWERING_DOWN, Flag.POWER_DOWN) or node.has_jobs
+    return phase is None and node.is_off and not moving
 
 
 def trouble_with(name: str, situation: Situation) -> Trouble | None:
     node, machine = situation.pair(name)
     if not situation.is_managed(name):
         return None
+    if trouble := _known_trouble(name, node, machine, situation):
+        return trouble
+    parked = machine and machine.mark is Mark.PARKED and is_preserved(machine, situation)
+    phase = machine.phase if machine and not parked else None
+    return Trouble.OUT if node and not takes_jobs(node, phase) else None
+
+
+def way_of(name: str, situation: Situation) -> Way | None:
+    """None for a node that takes jobs, or is not ours."""
+    if (trouble := trouble_with(name, situation)) is None or name not in situation.nodes:
+        return None
+    node, machine = situation.nodes[name], situation.machines.get(name)
+    nodeset, repair = situation.nodeset_of(name), situation.memory.repairs.get(name)
+    window = situation.seen.windows.get(nodeset.name) if nodeset else None
+    ours = node.reason.why if node.is_drained_by_us else None
+    if hold := situation.hold_on(name):
+        return Way(max(hold.until, situation.now + 1))
+    rest = situation.memory.rests.get(nodeset.name) if nodeset else None
+    if ours is Why.RESTING and rest and rest.reopened is None:
+        return Way(NEVER)  # The rest is a finding of its own.
+    if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:
+        return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
+    if repair and not repair.finished:
+        return Way(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
+    if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
+        return Way(NEVER, "it waits for capacity, until its partition's ResumeTimeout")
+    since = in_trouble_since(name, trouble, situation)
+    if situation.drained_by_person(node) and node.reason_time:
+        since = min(since, node.reason_time)
+    elif machine and machine.stopped and machine.phase is Phase.STOPPED and node.is_down:
+        since = min(
+            since, max(machine.stopped + situation.now - situation.cloud_now, node.reason_time)
+        )
+    return Way(since + situation.settings.stuck_after, "if it is still out, it is reported")
+
+
+def overdue(situation: Situation) -> list[str]:
+    """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
+    known, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
+    dated = {
+        *situation.where(lambda node, phase: phase and not node.is_up),
+        *situation.without_node(),
+    }
+    watched = known.keys() & situation.names() if known else ()
+    return [name for name in watched if known[name].since <= start or name in dated]
+
+
+def _known_trouble(
+    name: str, node: Node | None, machine: Machine | None, situation: Situation
+) -> Trouble | None:
     if node and node.has(Flag.POWERING_UP):
         nodeset = situation.nodeset_of(name)
         queued = machine.mark is Mark.QUEUED if machine else nodeset and nodeset.flex
@@ -43,12 +117,8 @@ def trouble_with(name: str, situation: Situation) -> Trouble | None:
 
 
 def candidates(situation: Situation) -> list[str]:
-    def may_be_in_trouble(node: Node, phase: Phase | None) -> bool:
-        well = phase is Phase.RUNNING and node.is_up and not node.is_drained
-        suspect = phase is not None and (not well or node.has(Flag.NOT_RESPONDING))
-        return suspect or node.has(Flag.POWERING_UP)
-
-    return [*situation.where(may_be_in_trouble), *situation.without_node()]
+    out = situation.where(lambda node, phase: not takes_jobs(node, phase))
+    return [*out, *situation.without_node()]
 
 
 def watch(situation: Situation) -> dict[str, Sighting]:
@@ -70,7 +140,7 @@ def in_trouble_since(name: str, trouble: Trouble, situation: Situation) -> float
 def leak_of(name: str, situation: Situation) -> Trouble | None:
     """Trouble that has lasted long enough to tell a person."""
     trouble = trouble_with(name, situation)
-    if trouble is None or trouble is Trouble.REPAIRING or situation.hold_on(name):
+    if trouble is None or trouble in (Trouble.REPAIRING, Trouble.OUT) or situation.hold_on(name):
         return None
     lasted = situation.now - in_trouble_since(name, trouble, situation)
     node, machine = situation.pair(name)
@@ -84,6 +154,8 @@ def leak_of(name: str, situation: Situation) -> Trouble | None:
 
 def _key(name: str, trouble: Trouble, situation: Situation) -> str:
     machine = situation.machines.get(name)
+    if trouble is Trouble.OUT:  # It lasts through any steps of ours, until a slurmd has joined.
+        return f"OUT {situation.nodes[name].slurmd_started}"
     if machine is None:
         return trouble.name
     # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.

@@ -5,7 +5,18 @@ from typing import Protocol
 
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
-from slurmsync.core.rules import drains, dyn, exclusions, flex, leaks, left_out, repair, table
+from slurmsync.core.rules import (
+    drains,
+    dyn,
+    exclusions,
+    exclusive,
+    flex,
+    leaks,
+    left_out,
+    repair,
+    shared_faults,
+    table,
+)
 
 
 class Rule(Protocol):
@@ -21,8 +32,10 @@ RULES: list[Rule] = [
     repair,  # A drain that asks for host repair.
     flex,  # A Flex-start VM that is queued, or never joins.
     leaks,  # Trouble that has lasted.
-    left_out,  # A drain with our reason that only a person may end.
-    drains,  # Holds, future reservations and rests.
+    shared_faults,  # Trouble that several nodes of a nodeset have.
+    drains,  # Holds, names that are taken, future reservations and rests.
+    exclusive,  # What Slurm will undo when a job ends.
+    left_out,  # Last, since it reports whatever the others have left out of service.
 ]
 
 

@@ -1,16 +1,19 @@
-"""Our own drains, which keep jobs off a node: while it is held, rests, or has no capacity.
+"""Our own drains, which keep jobs off a node: while it is held, rests, or could not boot.
 
-A drain is used rather than DOWN because it harms no job that lands on the node meanwhile.
+A drain is used rather than DOWN because it leaves the jobs that run on the node alone.
 """
 
 from collections.abc import Iterator
 
+from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.hold import ALL
+from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.node import Flag, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Topic
 from slurmsync.core.model.verdict import Verdict, ask_for, leave
+from slurmsync.core.recovery import retries
 
 _REOPENS = (NodeStatus.restore, NodeStatus.resume)
 
@@ -23,7 +26,7 @@ def candidates(situation: Situation) -> Iterator[str]:
     for name in situation.nodes if closed else ():
         if (nodeset := situation.nodeset_of(name)) and nodeset.name in closed:
             yield name
-    yield from situation.where(lambda node, _: node.is_drained)
+    yield from situation.where(lambda node, phase: node.is_drained or (phase and node.is_off))
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
@@ -33,6 +36,12 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if hold := situation.hold_on(name):
         why = f"held by {hold.owner}: {hold.why}"
         return _drain(node, Topic.HOLD, why, OURS + why) if hold.owner else leave(hold.why)
+    if node and _name_is_taken(name, node, situation):
+        why = "no VM can be made for it while another has its name"
+        drain = _drain(node, Topic.BLOCKED, why, f"{Why.BLOCKED.value} by a VM that stays")
+        if drain.action and verdict.status is not NodeStatus.unchanged:  # That must still be told.
+            return verdict._replace(action=drain.action, reason=drain.reason)
+        return drain if drain.action else verdict
     idle = verdict.status is NodeStatus.unchanged and not verdict.action
     if node is None or not (idle or verdict.status in _REOPENS):
         return verdict
@@ -50,6 +59,19 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if node.is_drained_by_us and not node.has(Flag.FAIL):
         return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
     return verdict
+
+
+def _name_is_taken(name: str, node: Node, situation: Situation) -> bool:
+    machine = situation.machines.get(name)
+    if not (node.is_off and node.has(Flag.POWERED_DOWN)) or node.has_jobs:
+        return False
+    if machine is None:  # Our drain stays while the VM cannot be seen.
+        return node.reason.why is Why.BLOCKED and node.is_drained and not situation.would_see(name)
+    if not machine.ours or retries.is_preserved(machine, situation):
+        return False
+    retry = retries.retry_of(machine, situation)
+    refused = retry and retry.action is Action.DELETE and retry.fault is not Fault.PASSING
+    return bool(refused) or machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
 
 
 def _drain(node: Node | None, topic: Topic, why: str, reason: str) -> Verdict:

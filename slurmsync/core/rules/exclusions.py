@@ -1,5 +1,6 @@
 """SuspendExcStates. Slurm applies it to its idle timer only, not to an explicit power_down."""
 
+from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict, leave
 
@@ -19,6 +20,7 @@ def honour(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     node = situation.nodes.get(name)
     if node is None or not verdict.suspends:
         return verdict
-    if excluded := {node.base, *node.flags}.intersection(unsuspendable(situation) or ()):
+    states = {node.base, *node.flags} - ({Flag.DRAIN} if node.is_drained_by_us else set())
+    if excluded := states.intersection(unsuspendable(situation) or ()):
         return leave(f"{verdict.why}, but SuspendExcStates lists {min(excluded)}", verdict.notice)
     return verdict

@@ -1,33 +1,43 @@
 """Leaks: trouble that has lasted. It is reported, and with `clean_up` removed."""
 
 from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
-from slurmsync.core.model.node import NodeStatus
+from slurmsync.core.model.node import Flag, NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Risk, Topic
 from slurmsync.core.model.verdict import Verdict, ask_for, leave
-from slurmsync.core.recovery import causes
+from slurmsync.core.recovery import causes, troubles
 from slurmsync.core.recovery.troubles import Trouble, in_trouble_since, leak_of
 
 
 def candidates(situation: Situation) -> list[str]:
-    """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
-    troubles, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
-    dated = {*situation.where(lambda node, _: not node.is_up), *situation.without_node()}
-    watched = troubles.keys() & situation.names() if troubles else ()
-    return [name for name in watched if troubles[name].since <= start or name in dated]
+    return troubles.overdue(situation)
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if (leak := leak_of(name, situation)) is None:
         return verdict
-    notice = f"leak: {leak.value}"
+    notice, node = _notice(name, leak, situation), situation.nodes.get(name)
     if verdict.action or verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
         return verdict._replace(notice=notice)
     if not (situation.settings.clean_up and _may_clean_up(name, leak, situation)):
         return verdict if verdict.status is NodeStatus.unknown else leave(leak.value, notice)
+    if leak is Trouble.UNSCHEDULABLE and node and not node.has(Flag.DRAIN, Flag.INVALID_REG):
+        return ask_for(
+            Action.RESUME, Topic.LEAK, "its slurmd answers, and only a DOWN keeps it out", risk=None
+        )
     action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
     at = in_trouble_since(name, leak, situation) + situation.settings.clean_up_grace
     return ask_for(action, Topic.LEAK, leak.value, risk=Risk.DELETE, at=at)._replace(notice=notice)
+
+
+def _notice(name: str, leak: Trouble, situation: Situation) -> str:
+    if leak is Trouble.BOOTING:
+        return "stuck boot: no slurmd has registered; `slurmsync explain` says how far it got"
+    if leak is Trouble.UNSCHEDULABLE:
+        reason = situation.nodes[name].reason.text or "no reason"
+        return f"leak: {leak.value} ({reason:.200}); mend that, then resume it"
+    cure = "delete the VM" if leak is Trouble.STOPPED else "restart slurmd, or delete the machine"
+    return f"leak: {leak.value}; {cure}"
 
 
 def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:

@@ -1,23 +1,52 @@
-"""Drains that have our reason on them, and that only a person may end."""
+"""No node is lost silently: one that takes no jobs past its deadline gets a cause and a cure."""
 
+from slurmsync.core.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
+from slurmsync.core.recovery import retries, troubles
 
 
 def candidates(situation: Situation) -> list[str]:
-    return situation.where(lambda node, _: node.is_drained)
+    return troubles.overdue(situation) + situation.where(lambda node, _: node.is_drained)
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    node = situation.nodes[name]
-    if not (node.reason.is_ours and situation.drained_by_person(node)):
+    node = situation.nodes.get(name)
+    if node is None or verdict.status is NodeStatus.unknown:
         return verdict
-    notice = (
-        "drained by somebody else, under a reason of ours; resume it if the drain is not wanted"
-    )
+    if node.reason.is_ours and situation.drained_by_person(node):
+        return verdict._replace(notice=_under_our_reason(node))
+    way = troubles.way_of(name, situation)
+    if way is None or situation.now < way.until:
+        return verdict
+    if situation.drained_by_person(node) or (node.is_down_by_person and name in situation.machines):
+        how = "drained" if node.is_drained else "set DOWN"
+        notice = (
+            f"{how} by a person or a script: {node.reason.head:.200}; resume it once that is mended"
+        )
+        return verdict._replace(notice=notice)
+    return verdict._replace(notice=verdict.notice or _why_out(name, node, verdict, situation))
+
+
+def _under_our_reason(node: Node) -> str:
+    """For a drain that has our reason on it, and that only a person may end."""
     if node.reason.why is Why.RETIRED:
-        notice = "drained, because its host's repair failed"
-    elif node.reason.why is Why.FAILED_CHECK:
-        notice = f"drained, because {node.reason.text.removeprefix(OURS).partition(';')[0]}"
-    return verdict._replace(notice=notice)
+        return "drained, because its host's repair failed"
+    if node.reason.why is Why.FAILED_CHECK:
+        return f"drained, because {node.reason.text.removeprefix(OURS).partition(';')[0]}"
+    return "drained by somebody else, under a reason of ours; resume it if the drain is not wanted"
+
+
+def _why_out(name: str, node: Node, verdict: Verdict, situation: Situation) -> str:
+    if verdict.status in HALTED and not retries.how_to_recover(name, situation):
+        return f"out: {verdict.why}, and is not restarted; start its machine, or delete it"
+    if node.has(Flag.COMPLETING) and node.is_up:
+        return (
+            "stuck completing: an epilog hangs, or a job cannot be killed; end it, or set it DOWN"
+        )
+    if node.is_drained_by_us and node.reason.why is Why.UNRESERVED:
+        return f"out: {verdict.why}; give the nodeset another, or remove it"
+    if node.is_drained and not node.is_drained_by_us:
+        return f"drained: {node.reason.head:.200}; mend that, then resume it"
+    return f"out: {verdict.why}; `slurmsync explain` says what has been tried"

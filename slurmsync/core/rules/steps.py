@@ -34,6 +34,12 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
         topic = verdict.topic or Topic(verdict.status.value)
         reason = _down_reason(node, verdict) if node and action is Action.DOWN else verdict.reason
         step = Step(action, name, topic, verdict.why, node, machine, reason, verdict.risk, True)
+        if action is Action.DRAIN and node:
+            step = step._replace(risk=None)
+            if node.has_jobs and not (node.is_up or node.is_down):
+                step = step.wait(Wait.NOT_READY, "a drain would end the job that it is booting for")
+        elif action in MACHINE_ACTIONS:
+            step = step._replace(reason="")
         if situation.now < verdict.not_before:
             step = step.wait(Wait.GRACE, "it has a grace", verdict.not_before)
         if verdict.suspends and exclusions.unsuspendable(situation) is None:

@@ -26,7 +26,11 @@ def candidates(situation: Situation) -> Iterator[str]:
     """All but the nodes that are up on a running machine of ours, or dynamic and plainly off."""
 
     def is_off(node: Node, phase: Phase | None) -> bool:
-        busy = node.has(Flag.POWERING_DOWN, Flag.INVALID_REG) or node.is_drained or node.has_jobs
+        busy = (
+            node.has(Flag.POWERING_DOWN, Flag.INVALID_REG, Flag.NOT_RESPONDING)
+            or node.is_drained
+            or node.has_jobs
+        )
         return phase is None and node.is_off and not (busy or node.is_down)
 
     def is_plain(node: Node, phase: Phase | None) -> bool:
@@ -94,10 +98,15 @@ def _without_node(machine: Machine | None, place: Place) -> Verdict:
 
 def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     if node.is_booting:
-        failed = node.refusal or (node.is_down_by_us and "the loss of its VM")
-        if failed and not node.has(Flag.POWER_DOWN, Flag.POWERED_DOWN) and not node.is_rebooting:
+        words = f"{node.refusal} ({node.reason.text:.200})" if node.refusal else ""
+        failed = words or (node.is_down_by_us and "the loss of its VM")
+        if failed and not node.has(Flag.POWERED_DOWN) and not node.is_rebooting:
             # Slurm would keep the node from every job until ResumeTimeout.
             return Verdict(NodeStatus.power_down, f"its boot has failed, after {failed}")
+        boot, nodeset = situation.memory.boots.get(name), situation.nodeset_of(name)
+        same_boot = boot and boot.ran == str(node.slurmd_started) and node.has(Flag.POWERING_UP)
+        if same_boot and not (node.is_down or (nodeset and nodeset.in_group)):
+            return _absent(node, "its VM ran, but has gone before its slurmd registered")
         return leave("it is powering up, and its VM is the resume program's to create")
     if node.is_up:
         if node.has(Flag.POWER_DOWN) and not node.has_jobs:
@@ -130,6 +139,10 @@ def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
         return Verdict(NodeStatus.restore, "Slurm drained it for a fault of a VM that is gone")
     if situation.place(name).static:
         return Verdict(NodeStatus.resume, "it is a static node and is powered down")
+    if node.has(Flag.NOT_RESPONDING) and not node.is_drained:
+        # No ping ever clears that flag from a node that is off, but powering it down does.
+        why = "it is off but counts as not responding, so after a reload it would take no jobs"
+        return Verdict(NodeStatus.power_down, why)
     return leave("it is powered down and has no VM")
 
 

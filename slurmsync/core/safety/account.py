@@ -5,6 +5,7 @@ from typing import Any
 
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.memory import Memory, Operation, Past
+from slurmsync.core.model.reason import OUR_DRAINS, parse_reason
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, Topic
 from slurmsync.core.recovery import operations
@@ -47,7 +48,9 @@ def enter(
         return _with(_with(memory, table, rows), back_off, tried), outcomes
     done = [result.step for result in outcomes if result.outcome is Outcome.DONE]
     if action is Action.DRAIN:
-        ours = {step.name: step.reason for step in done if step.topic in _OUR_DRAINS}
+        ours = {
+            step.name: step.reason for step in done if parse_reason(step.reason).why in OUR_DRAINS
+        }
         memory = memory._replace(drained={**memory.drained, **ours})
     elif action is Action.UNDRAIN:
         ended = {step.name for step in done}
@@ -58,12 +61,9 @@ def enter(
         names = {s.name for s in done if s.topic is Topic.MAINTENANCE} & memory.maintenance.keys()
         notices = {name: memory.maintenance[name]._replace(submitted=True) for name in names}
         memory = memory._replace(maintenance={**memory.maintenance, **notices})
-    elif action is Action.PLACE:
+    elif action is Action.PLACE and not (done and done[0].reason):  # It took a reload, or failed.
         memory = memory._replace(topology={"tried": now})
     return memory, outcomes
-
-
-_OUR_DRAINS = (Topic.HOLD, Topic.FUTURE, Topic.REST)
 
 
 def _may_have_worked(result: Result) -> bool:

@@ -50,7 +50,7 @@ GUARDS = {
     Action.UNSPARE: Guards(Look.NOTHING),
     Action.DELETE_POLICY: Guards(Look.NOTHING, final=True, followed_in="policy_operations"),
     Action.VERIFY_DELETE: Guards(Look.NOTHING),
-    Action.WRITE: Guards(Look.NOTHING, final=True),
+    Action.WRITE: Guards(Look.NOTHING, final=True, despite_holds=(Topic.HOLD,)),
     Action.RESTART: Guards(Look.NOTHING, final=True),
     Action.RELOAD: Guards(Look.NOTHING, final=True),
     Action.PLACE: Guards(Look.NOTHING, final=True, cluster_wide=True),

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision, Finding
 from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
-from slurmsync.core.model.node import Node, NodeStatus
-from slurmsync.core.model.reason import Why
+from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import MACHINE_ACTIONS, Action, Outcome, Result, Step, group
 from slurmsync.core.recovery.causes import loss_of
@@ -70,8 +69,9 @@ def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:
     kept, skipped, findings = [], [], []
     for step in steps:
         again = [each for each in plans.get(step.name, ()) if _identity(each) == _identity(step)]
-        if not step.judged:
-            again = [step] if _is_still_ours(fresh.nodes.get(step.name)) else []
+        if not step.judged:  # A duty's own drain: if another was quicker, its reason stays.
+            node = fresh.nodes.get(step.name)
+            again = [step] if node and not node.is_drained else []
         sharing = nodes_sharing(step.name, step.machine) if step.action in MACHINE_ACTIONS else ()
         if again and not_down_yet.isdisjoint(sharing):
             kept += again
@@ -83,11 +83,6 @@ def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:
         if now.status is NodeStatus.unknown:
             findings.append(Finding(f"unknown: {now.why}", (step.name,)))
     return Decision(fresh.memory, kept, findings, skipped)
-
-
-def _is_still_ours(node: Node | None) -> bool:
-    """For a duty's own step: if a person was quicker to drain the node, their reason stays."""
-    return node is not None and (not node.is_drained or node.reason.why is Why.FAILED_CHECK)
 
 
 def _identity(step: Step) -> tuple[object, ...]:

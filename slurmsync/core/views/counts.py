@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
-from slurmsync.core.model.node import HALTED, NodeStatus
+from slurmsync.core.model.node import HALTED, Flag, NodeStatus
 from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import group
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.recovery.retries import how_to_recover
 from slurmsync.core.recovery.troubles import leak_of
@@ -43,6 +45,23 @@ def condition_of(name: str, situation: Situation, verdict: Verdict | None) -> st
         return "recovering"
     if node.is_down or node.is_drained:
         return "out"
+    if verdict and verdict.notice and node.has(Flag.COMPLETING):
+        return "stuck"
     if node.is_booting or (node.is_off and node.has_jobs):
         return "booting"
     return "off" if node.is_off else "up"
+
+
+def static_nodes_out(situation: Situation) -> list[dict[str, Any]]:
+    """By reason, with the oldest time. What we have set ourselves has a column of its own."""
+    nodes = situation.nodes
+    out = situation.static.intersection(situation.where(lambda n, _: n.is_drained or n.is_down))
+    theirs = (n for n in sorted(out) if not (nodes[n].is_drained_by_us or nodes[n].is_down_by_us))
+    return [
+        {
+            "names": names,
+            "reason": reason,
+            "since": min(nodes[n].reason_time for n in names) or None,
+        }
+        for reason, names in group(theirs, lambda name: nodes[name].reason.text).items()
+    ]

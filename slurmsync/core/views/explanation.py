@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.hold import NEVER
+from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import MACHINE_ACTIONS, Step
-from slurmsync.core.recovery import rests, retries
+from slurmsync.core.model.verdict import Verdict
+from slurmsync.core.recovery import rests, retries, troubles
 from slurmsync.core.rules import table
 from slurmsync.core.words import count, relative
 
@@ -33,7 +36,8 @@ def explain(name: str, observation: Observation, decision: Decision) -> dict[str
             {"action": s.action.value, "why": s.why, "waiting": s.detail, "until": s.until}
             for s in steps
         ],
-        "next": [*_next(name, situation, steps)] or ["nothing"],
+        "next": [*_next(name, situation, steps), *_account(name, verdict, situation)]
+        or ["nothing"],
     }
 
 
@@ -60,4 +64,12 @@ def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[st
     rest = memory.rests.get(nodeset.name) if nodeset else None
     if rest and rest.reopened is None:
         first = f"one node reopens {relative(rests.rest_ends(rest, situation), now)}"
-        yield f"its nodeset rests; {f'{rest.probe} is being tried' if rest.probing else first}"
+        then = f"{rest.probe} is being tried" if rest.probing else first
+        yield f"its nodeset rests after {rest.story}; {then}"
+
+
+def _account(name: str, verdict: Verdict, situation: Situation) -> Iterator[str]:
+    if verdict.notice or verdict.status is NodeStatus.unknown:
+        yield f"it needs a person: {verdict.notice or verdict.why}"
+    elif (way := troubles.way_of(name, situation)) and way.says:
+        yield f"{way.says} {relative(way.until, situation.now)}" if way.until < NEVER else way.says

@@ -21,6 +21,7 @@ from slurmsync.duties.reconfigure.swaps import swap_for
 from slurmsync.duties.topology import told_hosts
 from slurmsync.errors import Failure, UsageError
 from slurmsync.render.check import defined_in
+from slurmsync.slurm import exclusions
 
 _SECRET = re.compile(r"(?i)((?:pass|secret|token|developer_key)\w*[\"']?(?:=|: )).+")
 
@@ -57,6 +58,8 @@ def plan_new(readers: Readers, digest: str, memory: Memory, in_doubt: bool) -> D
 
 def plan_unfinished(readers: Readers, change: Change, memory: Memory) -> Decision:
     forward = back = ""
+    if change.failure and not change.hash:  # A failed reload is undone by a reload, if it can be.
+        change = change._replace(reload_only=change.reload_only and readers.slurm.answers(tries=3))
     if change.hash and change.daemon == CONTROLLER:
         old, new = _defined(Path(readers.cluster.output_dir), change)
         try:
@@ -101,13 +104,19 @@ def _prepare(readers: Readers, fetched: Fetched, in_doubt: bool) -> tuple[Change
         hosts = told_hosts(folder) if readers.settings.topology else {}
         files, secrets = render_files(readers, fetched.config, fetched.split, folder, hosts)
         readers.slurm.check_syntax({file.name: file.content for file in files}, folder)
-        swaps += [swap_for(folder / file.name, *file[1:]) for file in files]
+        rendered = (swap_for(folder / file.name, *file[1:]) for file in files)
+        swaps += [swap for swap in rendered if swap and not _only_has_held_nodes(swap)]
         daemon = CONTROLLER if in_doubt or any(swaps[1:]) else ""
     elif installed is None:
         daemon = ""
     else:
         daemon = "sackd" if fetched.split and readers.metadata.role == "login" else "slurmd"
     return Change(fetched.hash, tuple(filter(None, swaps)), daemon), secrets
+
+
+def _only_has_held_nodes(swap: Swap) -> bool:
+    same = exclusions.with_added(swap.old or "", "") == swap.new and swap.mode == swap.old_mode
+    return same and not swap.link
 
 
 def _diff(swap: Swap, secrets: Sequence[str]) -> list[str]:

@@ -17,6 +17,7 @@ from slurmsync.core.model.step import Action, Outcome, Result, Step, group, resu
 from slurmsync.core.plans import reconfigure, topology
 from slurmsync.duties.reconfigure.swaps import swap_for
 from slurmsync.duties.topology import SUMMARY
+from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure, UsageError
 from slurmsync.files import Files, read_if_present
@@ -50,6 +51,12 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
 
 
 def place(writers: Writers, steps: list[Step]) -> list[Result]:
+    if steps[0].reason:
+        try:
+            writers.slurm.place([step.node.name for step in steps if step.node], steps[0].reason)
+        except Failure as failure:
+            return results(steps, Outcome.FAILED, str(failure))
+        return results(steps, Outcome.DONE)
     # Rendering is a dozen modules, which no other step needs.
     from slurmsync.duties.reconfigure.render_files import render_topology
 
@@ -89,8 +96,9 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
     state.save_change(change := change._replace(tries=change.tries + 1))
     patience = writers.readers.settings.reconfigure_deadline
     try:
+        contents = held_nodes.added_to(writers, {swap.path: swap.new for swap in change.swaps})
         for swap in change.swaps:
-            _write(writers.files, swap.path, swap.new, swap.mode)
+            _write(writers.files, swap.path, contents[swap.path] or "", swap.mode)
             if swap.link and not os.path.lexists(swap.link):
                 os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
                 writers.files.hand_over(Path(swap.link))
@@ -126,17 +134,19 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
 def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     with suppress(OSError):
         writers.state.save_change(change)
+    contents = held_nodes.added_to(writers, {swap.path: swap.old for swap in change.swaps})
     for swap in change.swaps:
         if swap.link:
             Path(swap.link).unlink(missing_ok=True)
-        if swap.old is None:
+        if (old := contents[swap.path]) is None:
             Path(swap.path).unlink(missing_ok=True)
-        elif swap_for(Path(swap.path), swap.old, swap.old_mode):
-            _write(writers.files, swap.path, swap.old, swap.old_mode)
+        elif swap_for(Path(swap.path), old, swap.old_mode):
+            _write(writers.files, swap.path, old, swap.old_mode)
     error = ""
     try:
-        if change.daemon == CONTROLLER:
+        if change.daemon == CONTROLLER and not reconfigure.only_reloads(change):
             writers.slurm.restart(change.daemon, writers.readers.settings.reconfigure_deadline)
+        if change.daemon == CONTROLLER:
             writers.slurm.reload(writers.readers.settings.reconfigure_deadline)
     except Failure as failure:
         error = f"slurmctld may be down: {failure}"

@@ -1,15 +1,19 @@
 """Changes single files of the cluster's."""
 
 import json
+from pathlib import Path
 
 from slurmsync.core.model.faults import Error
-from slurmsync.core.model.orders import File, RepairsOver
+from slurmsync.core.model.orders import Exclude, File, RepairsOver
 from slurmsync.core.model.step import Step
+from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
 
 
-def write(writers: Writers, step: Step, order: File | RepairsOver) -> Error | None:
+def write(writers: Writers, step: Step, order: File | RepairsOver | Exclude) -> Error | None:
     path = writers.installation.path(step.name)
+    if isinstance(order, Exclude):
+        return held_nodes.write(writers, path, Path(order.root))
     if isinstance(order, RepairsOver):
         try:
             entries = json.loads(path.read_bytes())

@@ -35,14 +35,14 @@ def _parts(steps: list[Step]) -> Iterator[list[Step]]:
 def _update(writers: Writers, steps: list[Step], first: bool = True) -> list[Result]:
     look, outcomes = writers.look, []
     # Grouped again, since a person may have drained a node, and so changed its reason.
-    for reason, alike in group(look.confirm(steps), lambda step: step.reason).items():
+    for (state, reason), alike in group(look.confirm(steps), _command).items():
         action, nodes = alike[0].action, {step.name: step.node for step in alike if step.node}
         try:
             names = [node.name for node in nodes.values()]
             if action is Action.REMOVE:
                 writers.slurm.remove(names)
             else:
-                writers.slurm.update(names, action.value, reason)
+                writers.slurm.update(names, state, reason)
         except Failure as failure:
             outcomes += _salvage(writers, alike, failure, first)
             continue
@@ -53,6 +53,14 @@ def _update(writers: Writers, steps: list[Step], first: bool = True) -> list[Res
             look.forget()  # A step for another node of the TPU may rest on these.
         outcomes += results(alike, Outcome.DONE)
     return outcomes
+
+
+def _command(step: Step) -> tuple[str, str]:
+    node, returns = step.node, step.action in (Action.RESUME, Action.UNDRAIN)
+    # Before 26.05.5, those two mark a node as not responding, which lasts if it is off.
+    if returns and node and node.is_off and (node.is_down or node.is_drained):
+        return "resume" if node.has(Flag.INVALID_REG) else "idle", ""
+    return step.action.value, step.reason
 
 
 def _salvage(writers: Writers, steps: list[Step], failure: Failure, first: bool) -> list[Result]:

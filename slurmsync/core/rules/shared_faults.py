@@ -1,0 +1,31 @@
+"""A shared fault is one finding, and clean-up goes on only once one replacement has worked."""
+
+from slurmsync.core.model.memory import Trial
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Topic
+from slurmsync.core.model.verdict import Verdict, ask_for, leave
+from slurmsync.core.recovery import shared, troubles
+
+
+def candidates(situation: Situation) -> list[str]:
+    if not (faults := situation.memory.shared_faults):
+        return []
+    out = situation.where(lambda node, phase: phase and (node.is_drained or node.is_down))
+    return [*out, *(row.node for row in faults.values() if row.node in situation.nodes)]
+
+
+def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
+    faults, (node, machine) = situation.memory.shared_faults, situation.pair(name)
+    if row := faults.get(fault := shared.fault_of(name, situation)):
+        tried = ", and a new VM did not help" if row.trial is Trial.FAILED else ""
+        notice = f"shared fault in nodeset {fault}{tried}; mend its cause, then resume the nodes"
+        may_go = row.trial is Trial.WORKED or (row.trial is Trial.WAITING and name == row.node)
+        if verdict.action is Action.DELETE and not may_go:
+            return leave(f"{verdict.why}, but it waits for the trial of {row.node}", notice)
+        return verdict._replace(notice=notice)
+    on_trial = any((row.node, row.trial) == (name, Trial.WAITING) for row in faults.values())
+    is_off = node and machine is None and troubles.takes_jobs(node, None)
+    if on_trial and is_off and situation.settings.clean_up and situation.has_seen(name):
+        why = "it is the trial of whether a new VM ends its nodeset's shared fault"
+        return ask_for(Action.POWER_UP, Topic.LEAK, why, risk=None)
+    return verdict

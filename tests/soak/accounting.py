@@ -1,0 +1,41 @@
+"""Rule 16, from the world's side: a job pinned to any node runs, or a finding names that node."""
+
+import json
+
+from tests.soak.faults import Faults
+from tests.soak.process import Process
+from tests.soak.record import Violation
+from tests.soak.world import is_live
+
+
+def account_for_every_node(world, next_pass, patience):
+    """After a reload, which is when Slurm stops giving jobs to some nodes that look well."""
+    world.note("a job is pinned to every node")
+    world.person_reloads()
+    give_up, jobs, ran = world.clock.monotonic() + patience, {}, set()
+    while True:
+        for name in (name for name in world.our_nodes() if name not in ran):
+            if name not in jobs or not is_live(jobs[name]):
+                jobs[name] = world.slurm.submit([name])
+            if jobs[name].state == "RUNNING" and world.serves(name):
+                ran.add(name)
+                world.end_job(jobs[name])
+        told = _in_findings(world) if set(world.our_nodes()) - ran else set()
+        if not (lost := sorted(set(world.our_nodes()) - ran - told - world.held())):
+            break
+        if world.clock.monotonic() > give_up:
+            for name in lost:
+                world.note(f"truth: {name} {world.slurm.nodes[name]} {world.compute.find(name)}")
+            raise Violation("a node takes no job, and no finding names it", lost)
+        next_pass()
+    for job in jobs.values():
+        world.end_job(job)
+    world.record.accounted.update(
+        "ran a job" if name in ran else "in a finding" if name in told else "held"
+        for name in world.our_nodes()
+    )
+
+
+def _in_findings(world):
+    status = json.loads(Process(world, Faults(world)).execute("status", "--json").out)
+    return {name for finding in status["needs_person"] for name in finding["names"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from slurmsync.emulator.server import Server
-from tests.support import isolation, real_slurm
+from tests.support import isolation, real_slurm, rendered
 from tests.support.site import ROOT, ModelSite, RealSite, cluster_config
 
 # Before anything imports google-auth, which reads the metadata server's address only once.
@@ -101,6 +101,11 @@ def slurm(open_folder, prefix):
 def make_real_site(open_folder, server, slurm):
     (open_folder / "scripts").mkdir()
     return lambda config: RealSite(open_folder / "scripts", config, server, slurm)
+
+
+@pytest.fixture
+def rendered_site(make_real_site):
+    return rendered.prepare(make_real_site(cluster_config(1)))
 
 
 @pytest.fixture(scope="session")

@@ -101,7 +101,7 @@ def _slurm(session: Session) -> Iterator[Finding]:
     if session.readers.metadata.role != "controller":
         return
     version = session.readers.slurm.version()
-    shown = f"version {version[0]}.{version[1]:02}" if version else "an unreadable version"
+    shown = f"version {version[0]}.{version[1]:02}"
     if (22, 5) <= version <= (26, 5):
         yield Finding("slurm", "ok", shown)
     else:

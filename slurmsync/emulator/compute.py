@@ -145,9 +145,9 @@ class Compute:
         self.record(cause, self.key(instance), instance["id"], user)
         self.set_status(instance, status)
 
-    def finish_operations(self) -> None:
+    def finish_operations(self, early: bool = False) -> None:
         now = self.clock.now()
-        while self._pending and self._pending[0].due <= now:
+        while self._pending and (early or self._pending[0].due <= now):
             pending = self._pending.pop(0)
             pending.operation.update(status="DONE", endTime=stamp(now))
             if code := pending.finish():

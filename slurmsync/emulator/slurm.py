@@ -84,6 +84,7 @@ class Controller:
         node = self.nodes[name]
         flags = node.flags
         if state in ("undrain", "idle") and "INVALID_REG" in flags:
+            self._forget_reason(node)
             raise InvalidState
         if state == "down":
             self._evict(node)
@@ -259,6 +260,8 @@ class Controller:
     def _save_power(self, node: Node, now: float) -> None:
         flags, waited = node.flags, now - node.changed
         busy = node.base == "ALLOCATED" or "COMPLETING" in flags
+        if not busy and flags >= {"POWERED_DOWN", "POWER_DOWN"} and "POWER_UP" not in flags:
+            flags.remove("POWERED_DOWN")  # Its job went before its boot began.
         if "POWERED_DOWN" in flags:
             if busy or "POWER_UP" in flags:
                 flags -= {"POWERED_DOWN", "POWER_UP"}

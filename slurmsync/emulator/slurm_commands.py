@@ -163,6 +163,7 @@ def _record(node: Node) -> str:
         f"NodeName={node.name} CoresPerSocket=1 \n"
         f"   State={'+'.join([node.base, *sorted(node.flags)])} ThreadsPerCore=1 Weight=1\n"
         f"   BootTime={started} SlurmdStartTime={started}\n"
+        f"   LastBusyTime={int(node.changed)}\n"
         + (reason + "\n" if node.reason else "")
         + (f"   Topology={node.topology}\n" if node.topology else "")
         + "\n"

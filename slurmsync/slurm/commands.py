@@ -51,11 +51,11 @@ class Slurm:
         return stdout
 
     def version(self) -> tuple[int, ...]:
-        """Empty, and so older than any, if it cannot be read."""
-        with suppress(Failure):
-            if match := re.search(rb"([0-9]+)\.([0-9]+)", self._run("scontrol", "--version")):
-                return int(match[1]), int(match[2])
-        return ()
+        if match := re.search(
+            rb"([0-9]+)\.([0-9]+)\.", output := self._run("scontrol", "--version")
+        ):
+            return int(match[1]), int(match[2])
+        raise parse.unreadable("scontrol --version", output)
 
     def nodes(self, only: Collection[str] = ()) -> parse.NodeListing:
         output = self._run("scontrol", "-a", "show", "nodes")

@@ -15,7 +15,7 @@ _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")
 # The first match is the real one: these fields come before Reason, Comment and Extra.
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
-_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?")
+_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]+))?")
 _PLACE = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
@@ -82,10 +82,9 @@ def _node(name: str, output: bytes, start: int, end: int, placed: bool) -> Node 
     base, flags = _state(state[1])
     reason, reason_time = _reason(text[1] or b"" if text else b"")
     slurmd_started = int(started[1]) if started and started[1] else None
-    place = _PLACE.search(output, state.end(), end) if placed else None
-    return Node(
-        name, base, flags, reason, slurmd_started, reason_time, decode(place[1]) if place else ""
-    )
+    busy = started[2].decode() if started and started[2] else ""
+    place = decode(found[1]) if placed and (found := _PLACE.search(output, start, end)) else ""
+    return Node(name, base, flags, reason, slurmd_started, reason_time, place, busy)
 
 
 @lru_cache(maxsize=1024)

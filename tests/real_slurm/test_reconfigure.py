@@ -4,44 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.bucket import publish, renderable
 from tests.support.isolation import wait_for
-from tests.support.site import cluster_config
-
-# There is no systemd here, so this stands in for its unit.
-SYSTEMCTL = """#!/bin/bash
-echo "$@" >>"$0.log"
-pid=$(cat "$0.pid" 2>/dev/null) && kill "$pid" 2>/dev/null
-while grep -qs '^State:.[^Z]' "/proc/${pid:-0}/status"; do sleep 0.05; done
-slurmctld -D >>"$0.out" 2>&1 &
-echo $! >"$0.pid"
-"""
+from tests.support.rendered import SYSTEMCTL, boot, change
 
 
 @pytest.fixture
-def site(slurm, make_real_site):
-    site = make_real_site(cluster_config(1))
-    site.programs = site.folder / "bin"
-    site.programs.mkdir()
-    for name, text in (("systemctl", SYSTEMCTL), ("wall", '#!/bin/sh\necho "$1" >>"$0.log"\n')):
-        (site.programs / name).write_text(text)
-        (site.programs / name).chmod(0o755)
-    slurm.conf = site.folder / "etc/slurm.conf"
-    slurm.conf.parent.mkdir()
-    slurm.without_cgroups(slurm.conf.parent)
-    slurm.env["SLURM_CONF"] = str(slurm.conf)
-    site.env |= {"PATH": f"{site.programs}:{slurm.path}", "SLURM_CONF": str(slurm.conf)}
-    site.set(reconfigure_deadline=6)
-    return site
-
-
-def change(site, size, *more):
-    lines = [*site.slurm.settings(), *more, "include cloud.conf", ""]
-    config = renderable(site, size, "\n".join(lines), cloud_parameters={"no_comma_params": True})
-    config["nodeset"]["n"]["node_conf"] = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1}
-    config["partitions"]["p"]["partition_conf"] = {"Default": "YES", "DefMemPerCPU": 1}
-    publish(site, config)
-    return site.sync()
+def site(rendered_site):
+    return rendered_site
 
 
 @pytest.mark.on_slurm
@@ -72,12 +41,6 @@ def wrap(site, program, script):
     real = site.slurm.bin / program
     (site.programs / program).write_text(f'#!/bin/bash\n{script}\nexec {real} "$@"\n')
     (site.programs / program).chmod(0o755)
-
-
-def boot(site, name):
-    site.slurm.run("scontrol", "update", f"nodename={name}", "nodeaddr=127.0.0.1")
-    site.add_vm(name)
-    site.slurm.boot(name)
 
 
 def test_a_job_that_starts_on_a_dropped_node_after_a_kill_runs_on(site, slurm):

@@ -8,7 +8,7 @@ from tests.soak.record import Violation
 from tests.soak.world import is_live
 
 
-def account_for_every_node(world, next_pass, patience):
+def account_for_every_node(world, next_pass, patience, waits_for_rests=True):
     """After a reload, which is when Slurm stops giving jobs to some nodes that look well."""
     world.note("a job is pinned to every node")
     world.person_reloads()
@@ -20,7 +20,7 @@ def account_for_every_node(world, next_pass, patience):
             if jobs[name].state == "RUNNING" and world.serves(name):
                 ran.add(name)
                 world.end_job(jobs[name])
-        told = _in_findings(world) if set(world.our_nodes()) - ran else set()
+        told = _in_findings(world, waits_for_rests) if set(world.our_nodes()) - ran else set()
         if not (lost := sorted(set(world.our_nodes()) - ran - told - world.held())):
             break
         if world.clock.monotonic() > give_up:
@@ -36,6 +36,16 @@ def account_for_every_node(world, next_pass, patience):
     )
 
 
-def _in_findings(world):
-    status = json.loads(Process(world, Faults(world)).execute("status", "--json").out)
-    return {name for finding in status["needs_person"] for name in finding["names"]}
+def _in_findings(world, waits_for_rests):
+    """That of a rest names its nodeset."""
+    needs = json.loads(Process(world, Faults(world)).execute("status", "--json").out)[
+        "needs_person"
+    ]
+    names = {name for finding in needs for name in finding["names"]}
+    for name in () if waits_for_rests else world.our_nodes():
+        rests = any(
+            each["text"].startswith(f"nodeset {name.split('-')[1]} rests") for each in needs
+        )
+        if rests and world.slurm.nodes[name].reason.startswith("slurmsync: resting"):
+            names.add(name)
+    return names

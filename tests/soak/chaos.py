@@ -27,7 +27,7 @@ def chaos(seed, seconds, daemons, folder, mends=True):
         while time.monotonic() < end:
             run.stormy_pass(world)
         run.end_faults(world)
-        account_for_every_node(world, next_pass, _PATIENCE)
+        account_for_every_node(world, next_pass, _PATIENCE, waits_for_rests=False)
         if mends:
             run.end_troubles(world)
             for _ in range(15):

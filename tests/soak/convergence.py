@@ -5,6 +5,7 @@ import re
 
 import hostlist
 
+from slurmsync.render.switches import name_of, physical
 from tests.soak.site import SLICE, node_names
 from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of
 from tests.soak.world import is_live
@@ -70,14 +71,10 @@ def _about_upkeep(world, nodes, held):
     installed = folder / "custom/controller.d/tune.sh"
     if script and not (installed.exists() and installed.read_bytes() == script):
         found["script"] = "the bucket's is not installed"
-    racks = {}
     for vm in world.our_vms("RUNNING") if world.site.split else ():
-        if vm["name"] in nodes and not nodes[vm["name"]].off:
-            rack = vm["resourceStatus"]["physicalHost"].rpartition("/")[0]
-            if racks.setdefault(rack, switch := _switch_of(world, vm["name"])) != switch:
-                found["topology"] = f"{rack} is under two switches"
-    if len(set(racks.values())) < len(racks):
-        found["topology"] = "two racks are under one switch"
+        rack = name_of(physical(vm["resourceStatus"]["physicalHost"])[-1])
+        if nodes.get(vm["name"], NodeFacts()).up and _switch_of(world, vm["name"]) != rack:
+            found[vm["name"]] = "it is under the wrong switch"
     return found
 
 

@@ -128,11 +128,12 @@ def maintenance_is_announced(world):
 
 
 def person_asks_for_repair(world):
-    for name in _nodes(world):
-        if name not in SLICE and world.slurm.nodes[name].state in ("IDLE", "ALLOCATED"):
-            world.note(f"a person drains {name} for XID")
-            world.slurm.update(name, "drain", "XID")
-            world.drainers[name] = "repair" if world.site.split else "person"
+    nodes = world.slurm.nodes if world.commands.is_up else {}
+    up = (name for name in nodes if nodes[name].state in ("IDLE", "ALLOCATED"))
+    for name in _some(world, (n for n in up if n not in SLICE and n not in world.foreign)):
+        world.note(f"a person drains {name} for XID")
+        world.slurm.update(name, "drain", "XID")
+        world.drainers[name] = "repair" if world.site.split else "person"
 
 
 def person_reloads(world):
@@ -140,12 +141,17 @@ def person_reloads(world):
         world.person_reloads()
 
 
+def power_up_is_left_over(world):
+    """As when one crosses with a registration, which no run on the real Slurm can aim at."""
+    for name in _nodes(world):
+        if world.slurm.nodes[name].is_powered:
+            world.strike("leftover POWER_UP", name)
+            world.slurm.nodes[name].flags.add("POWER_UP")
+
+
 def person_powers_up(world):
     for name in _nodes(world):
-        if world.slurm.nodes[name].state in (
-            "IDLE+POWERED_DOWN",
-            "IDLE+NOT_RESPONDING+POWERING_UP",
-        ):
+        if world.slurm.nodes[name].state == "IDLE+POWERED_DOWN":
             world.note(f"a person powers up {name}")
             world.slurm.update(name, "power_up")
 
@@ -310,5 +316,6 @@ _WEIGHTS = {
 
 
 def something_happens(world):
-    world.random.choices(list(_WEIGHTS), list(_WEIGHTS.values()))[0](world)
+    weights = _WEIGHTS | ({} if world.is_real else {power_up_is_left_over: 1})
+    world.random.choices(list(weights), list(weights.values()))[0](world)
     world.after_an_event()

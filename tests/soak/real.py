@@ -194,12 +194,12 @@ def _node(record):
 
 
 class RealWorld(SoakWorld):
-    pace = 0.15
+    is_real, pace = True, 0.15
 
     def __init__(self, site, random, record, daemons):
         super().__init__(site, random, record, Clock())
         self.slurm = self.commands = RealController(self, daemons)
-        daemons.conf = site.folder / "etc/slurm.conf"
+        daemons.conf = daemons.conf.rename(site.folder / "etc/slurm.conf")
         daemons.env["SLURM_CONF"] = str(daemons.conf)
 
     def _command(self, words, env):

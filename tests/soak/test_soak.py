@@ -6,13 +6,19 @@ import sys
 
 import pytest
 
+from slurmsync.core import rules
 from slurmsync.core.decide import decide
+from slurmsync.core.model import reason
 from slurmsync.core.model.hold import Hold
+from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Step, Topic
+from slurmsync.core.model.step import Action, Step, Topic
+from slurmsync.core.rules import drains, left_out
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.second_look import SecondLook
+from slurmsync.engine.send import nodes
 from slurmsync.errors import Failure
+from slurmsync.slurm import exclusions, parse
 from slurmsync.slurm.commands import Slurm
 from slurmsync.state import lines
 from slurmsync.state.records import read_record
@@ -28,7 +34,7 @@ def first_violation():
 
 
 def test_a_slice_does_no_harm_and_converges():
-    argv = [sys.executable, "-m", "tests.soak", "--seed", "1", "--runs", "3"]
+    argv = [sys.executable, "-m", "tests.soak", "--seed", "1", "--runs", "4"]
     result = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.fullmatch(r"[0-9]+,[0-9]{3} faults, 0 violations", result.stdout.splitlines()[-1])
@@ -103,6 +109,47 @@ def trust_this_hosts_clock(monkeypatch):
     monkeypatch.setattr(Hold, "has_ended", lambda hold, now, _: hold.until <= now)
 
 
+def resume_nodes_that_are_off(monkeypatch):
+    def state(text, parse=parse._state):
+        base, flags = parse(text)
+        return base, flags - {"NOT_RESPONDING"} if "POWERED_DOWN" in flags else flags
+
+    monkeypatch.setattr(nodes, "_command", lambda step: (step.action.value, step.reason))
+    monkeypatch.setattr(parse, "_state", state)
+
+
+def keep_holds_out_of_the_files(monkeypatch):
+    monkeypatch.setattr(exclusions, "with_added", lambda text, added: text)
+
+
+def drain_booting_nodes(monkeypatch):
+    def wait(step, *why, wait=Step.wait):
+        return step if step.action is Action.DRAIN else wait(step, *why)
+
+    monkeypatch.setattr(Step, "wait", wait)
+
+
+def report_only_leaks(monkeypatch):
+    monkeypatch.setattr(rules, "RULES", [each for each in rules.RULES if each is not left_out])
+
+
+def read_a_reason_as_a_whole(monkeypatch):
+    whole = reason.parse_reason.__wrapped__
+    monkeypatch.setattr(reason, "_TAIL", re.compile("(?!)"))
+    monkeypatch.setattr(parse, "parse_reason", whole)
+    monkeypatch.setattr(parse, "_reason", parse._reason.__wrapped__)
+    monkeypatch.setattr("slurmsync.engine.send.nodes.parse_reason", whole)
+
+
+def send_jobs_to_taken_names(monkeypatch):
+    monkeypatch.setattr(drains, "_name_is_taken", lambda *_: False)
+
+
+def believe_any_power_up(monkeypatch):
+    booting = property(lambda node: node.has(Flag.POWER_UP, Flag.POWERING_UP))
+    monkeypatch.setattr(Node, "is_booting", booting)
+
+
 @pytest.mark.parametrize(
     ("switch_off", "harm"),
     [
@@ -113,6 +160,13 @@ def trust_this_hosts_clock(monkeypatch):
         (claim_everything, "something foreign"),
         (journal_no_intent, "is not in the journal"),
         (trust_this_hosts_clock, "a hold is overridden|left to power saving"),
+        (resume_nodes_that_are_off, "takes no job, and no finding names it"),
+        (keep_holds_out_of_the_files, "a reload leaves a held node to power saving"),
+        (drain_booting_nodes, "a drain ends the job"),
+        (report_only_leaks, "takes no job, and no finding names it"),
+        (read_a_reason_as_a_whole, "not right after"),
+        (send_jobs_to_taken_names, "not right after"),
+        (believe_any_power_up, "not right after"),
     ],
 )
 def test_without_a_safety_rule_there_is_a_violation(monkeypatch, switch_off, harm):

@@ -44,7 +44,7 @@ def nodes_of(world):
 def _node(world, node, has_job):
     down, flags = node.base == "DOWN", node.flags
     off = "POWERED_DOWN" in flags or "POWERING_DOWN" in flags
-    booting = "POWERING_UP" in flags or (off and "POWER_UP" in flags)
+    booting = "POWERING_UP" in flags or flags >= {"POWER_UP", "POWERED_DOWN"}
     return NodeFacts(
         down,
         off and not booting,

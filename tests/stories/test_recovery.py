@@ -217,6 +217,13 @@ def test_a_node_that_keeps_dying_is_left_alone_unless_it_is_preemption(site, cau
     assert site.state("c-n-0") == "IDLE"
 
 
+def test_the_time_that_a_node_was_held_does_not_count_towards_a_finding(site):
+    site.run("hold", "c-n-0", "--for", "20m")
+    results = site.minutes(22)
+    assert {"undrain c-n-0"} in [result.steps() for result in results]
+    assert [result.json["notices"] for result in results] == [[]] * 22
+
+
 class TestLeaks:
     @pytest.fixture
     def site(self, make_site):

@@ -66,12 +66,12 @@ def test_the_forms_of_25_05_with_a_block_partition_a_backup_and_cloud_sql(make_s
     assert_golden(renderer, "split-25.05")
 
 
-def test_an_unreadable_version_means_an_older_slurm(make_site):
+@pytest.mark.parametrize("answer", [Finished(1), Finished(0, b"slurm 25.0")])
+def test_an_unreadable_version_is_not_taken_for_an_older_slurm(make_site, answer):
     renderer = Renderer(make_site, "split", "25.05.3")
-    renderer.site.commands.run = lambda argv: Finished(1)
-    assert {"cloud_topology.conf", "job_submit.lua"} & set(renderer.files()) == {
-        "cloud_topology.conf"
-    }
+    renderer.site.commands.run = lambda argv: answer
+    with pytest.raises(Failure, match="scontrol"):
+        renderer.files()
 
 
 def test_rendering_writes_nothing(split):

@@ -10,6 +10,7 @@ from slurmsync.core import rules
 from slurmsync.core.decide import decide
 from slurmsync.core.model.cluster import Cluster, Kind, Nodeset
 from slurmsync.core.model.hold import Hold, Holds
+from slurmsync.core.model.machine import Cause
 from slurmsync.core.model.memory import (
     Clocks,
     Duty,
@@ -20,7 +21,7 @@ from slurmsync.core.model.memory import (
     Sighting,
     Trial,
 )
-from slurmsync.core.model.observation import Observation, Snapshot
+from slurmsync.core.model.observation import Event, Observation, Snapshot
 from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.step import Action, Topic
 from tests.support.observed import node, vm
@@ -72,6 +73,8 @@ def repairing(**changes):
 
 CLEANS, REMOVES = {"clean_up": True}, {"remove_dead_dyn_nodes": True}
 FAULTY, OLD = ("n", "IDLE+DRAIN", "RUNNING", "Epilog error"), watched("UNSCHEDULABLE", 1800)
+LOST_IN_REPAIR = "n", "IDLE+DRAIN", "TERMINATED", "XID"
+A_STOP = Event("c-n-0", "1", Cause.PERSON, NOW)
 SILENT, OFF = "IDLE+NOT_RESPONDING", "IDLE+POWERED_DOWN"
 # A nodeset, its node's state, the VM and the reason; anything else; the step or notice expected.
 TABLES = {
@@ -90,7 +93,9 @@ TABLES = {
         (("n", "MIXED+DRAIN", "RUNNING", "XID"), {}, ""),
         (("n", "IDLE+DRAIN", "TERMINATED", "XID"), repairing(), ""),
         (("n", "IDLE+DRAIN", "RUNNING", "XID"), repairing(finished=True), "resume"),
-        (("n", "IDLE+DRAIN", "TERMINATED", "XID"), repairing(finished=True), "power_down"),
+        (LOST_IN_REPAIR, repairing(finished=True) | {"stops": {"c-n-0": ()}}, "power_down"),
+        (LOST_IN_REPAIR, repairing(finished=True) | {"stops": {"c-n-0": (A_STOP,)}}, "down"),
+        (LOST_IN_REPAIR, repairing(finished=True), "down"),
         (("n", "IDLE+DRAIN", "RUNNING", "XID"), repairing(finished=True, error="NO"), "drain"),
     ],
     "flex": [

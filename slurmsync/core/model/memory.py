@@ -125,6 +125,7 @@ class Rest(NamedTuple):
 class Trial(Enum):
     WAITING = "waiting"
     BOOTING = "booting"
+    UP = "up"  # But it has yet to finish a job.
     WORKED = "worked"
     FAILED = "failed"
 
@@ -133,6 +134,7 @@ class SharedFault(NamedTuple):
     node: str = ""  # The one that is to be replaced first, and the machine that it had.
     machine: str = ""
     trial: Trial = Trial.WAITING
+    idle: tuple[str, ...] = ()  # The new machine, and when its node was last busy.
 
 
 class IncidentState(str, Enum):

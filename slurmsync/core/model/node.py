@@ -51,6 +51,7 @@ class Node(NamedTuple):
     slurmd_started: float | None = None
     reason_time: float = 0
     topology: str = ""  # Its place, if that was set while the controller ran.
+    last_busy: str = ""  # It changes as the last job on it ends.
 
     @property
     def state(self) -> str:
@@ -111,8 +112,7 @@ class Node(NamedTuple):
     @property
     def is_booting(self) -> bool:
         # A request that crossed with a registration can stay for good on a node that is up.
-        asked = self.has(Flag.POWER_UP) and self.has(Flag.POWERED_DOWN, Flag.POWERING_DOWN)
-        return asked or self.has(Flag.POWERING_UP)
+        return self.has(Flag.POWERING_UP) or self.flags >= {Flag.POWER_UP, Flag.POWERED_DOWN}
 
     @property
     def is_off(self) -> bool:

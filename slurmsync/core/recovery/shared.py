@@ -4,7 +4,7 @@ import re
 
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.memory import SharedFault, Trial
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.recovery import troubles
@@ -47,7 +47,13 @@ def _next(row: SharedFault, names: list[str], situation: Situation) -> SharedFau
     if row.trial is Trial.WORKED:
         return row
     if node and is_new and machine and node.is_up and troubles.takes_jobs(node, machine.phase):
-        return row._replace(trial=Trial.WORKED)
+        # A prolog or an epilog fails only with a job.
+        needs_job = any(_is_drained_by_a_job(situation.nodes[name]) for name in names)
+        if not needs_job or (row.idle[:1] == (machine.id,) and row.idle[1] != node.last_busy):
+            return row._replace(trial=Trial.WORKED)
+        return row._replace(trial=Trial.UP, idle=(machine.id, node.last_busy))
+    if row.trial is Trial.UP:
+        return row
     if node and (is_new or node.is_booting):
         return row._replace(trial=Trial.BOOTING)
     if row.trial is Trial.BOOTING:  # And its boot has come to nothing.
@@ -57,3 +63,7 @@ def _next(row: SharedFault, names: list[str], situation: Situation) -> SharedFau
     if is_going or row.node in free or not free:
         return row
     return SharedFault(free[0], situation.machines[free[0]].id)
+
+
+def _is_drained_by_a_job(node: Node) -> bool:
+    return node.is_drained and not node.has(Flag.INVALID_REG)

@@ -57,6 +57,22 @@ def way_of(name: str, situation: Situation) -> Way | None:
     if (trouble := trouble_with(name, situation)) is None or name not in situation.nodes:
         return None
     node, machine = situation.nodes[name], situation.machines.get(name)
+    if way := _on_purpose(name, situation):
+        return way
+    if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
+        return Way(NEVER, "it waits for capacity, until its partition's ResumeTimeout")
+    since = in_trouble_since(name, trouble, situation)
+    if situation.drained_by_person(node) and node.reason_time:
+        since = min(since, node.reason_time)
+    elif machine and machine.stopped and machine.phase is Phase.STOPPED and node.is_down:
+        since = min(
+            since, max(machine.stopped + situation.now - situation.cloud_now, node.reason_time)
+        )
+    return Way(since + situation.settings.stuck_after, "if it is still out, it is reported")
+
+
+def _on_purpose(name: str, situation: Situation) -> Way | None:
+    node = situation.nodes[name]
     nodeset, repair = situation.nodeset_of(name), situation.memory.repairs.get(name)
     window = situation.seen.windows.get(nodeset.name) if nodeset else None
     ours = node.reason.why if node.is_drained_by_us else None
@@ -69,16 +85,7 @@ def way_of(name: str, situation: Situation) -> Way | None:
         return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
     if repair and not repair.finished:
         return Way(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
-    if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
-        return Way(NEVER, "it waits for capacity, until its partition's ResumeTimeout")
-    since = in_trouble_since(name, trouble, situation)
-    if situation.drained_by_person(node) and node.reason_time:
-        since = min(since, node.reason_time)
-    elif machine and machine.stopped and machine.phase is Phase.STOPPED and node.is_down:
-        since = min(
-            since, max(machine.stopped + situation.now - situation.cloud_now, node.reason_time)
-        )
-    return Way(since + situation.settings.stuck_after, "if it is still out, it is reported")
+    return None
 
 
 def overdue(situation: Situation) -> list[str]:
@@ -155,7 +162,9 @@ def leak_of(name: str, situation: Situation) -> Trouble | None:
 def _key(name: str, trouble: Trouble, situation: Situation) -> str:
     machine = situation.machines.get(name)
     if trouble is Trouble.OUT:  # It lasts through any steps of ours, until a slurmd has joined.
-        return f"OUT {situation.nodes[name].slurmd_started}"
+        node = situation.nodes[name]
+        busy = node.last_busy if node.is_up and node.has(Flag.COMPLETING) else ""
+        return "CLOSED" if _on_purpose(name, situation) else f"OUT {node.slurmd_started} {busy}"
     if machine is None:
         return trouble.name
     # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.

@@ -36,7 +36,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if hold := situation.hold_on(name):
         why = f"held by {hold.owner}: {hold.why}"
         return _drain(node, Topic.HOLD, why, OURS + why) if hold.owner else leave(hold.why)
-    if node and _name_is_taken(name, node, situation):
+    if node and verdict.status is not NodeStatus.unknown and _name_is_taken(name, node, situation):
         why = "no VM can be made for it while another has its name"
         drain = _drain(node, Topic.BLOCKED, why, f"{Why.BLOCKED.value} by a VM that stays")
         if drain.action and verdict.status is not NodeStatus.unchanged:  # That must still be told.
@@ -56,7 +56,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if rest and rest.reopened is None and name != rest.probe and node.is_off and not node.has_jobs:
         why = f"its nodeset rests after {rest.cause}"
         return _drain(node, Topic.REST, why, f"{Why.RESTING.value} after {rest.cause}")
-    if node.is_drained_by_us and not node.has(Flag.FAIL):
+    # Slurm refuses to undrain an invalid node, until it has been powered down.
+    if node.is_drained_by_us and not node.has(Flag.FAIL, Flag.INVALID_REG):
         return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
     return verdict
 

@@ -1,11 +1,12 @@
 """Host repair: an operator asks for it by draining a node with one of a few reasons."""
 
-from slurmsync.core.model.machine import Phase
+from slurmsync.core.model.machine import Cause, Phase
 from slurmsync.core.model.node import Flag, NodeStatus
 from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Risk, Topic
 from slurmsync.core.model.verdict import Verdict, ask_for, leave
+from slurmsync.core.recovery import causes
 
 
 def candidates(situation: Situation) -> list[str]:
@@ -36,6 +37,10 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired", risk=None)
     if machine is None and not situation.would_see(name):
         return verdict
+    if machine and causes.ended_run(name, situation):
+        loss = causes.loss_of(name, situation)
+        if loss is None or loss.cause is Cause.PERSON:  # They may want what is on its disk.
+            return verdict
     coming = machine is not None and machine.phase is not Phase.STOPPED
     why = "its VM did not return from host repair"
     patience = situation.settings.stuck_after if coming else 0

@@ -66,13 +66,14 @@ def place(writers: Writers, steps: list[Step]) -> list[Result]:
         file = render_topology(readers, Section(read_yaml(path), str(path)), hosts)
         if file is None:
             return results(steps, Outcome.SKIPPED, "this cluster has no topology file")
+        # 23.02 orders its nodes by switch, and can reorder them only at a start.
+        reloads = readers.slurm.version() != (23, 2)
         swap = swap_for(folder / file.name, *file[1:])
         summary = json.dumps(topology.summary(hosts, writers.situation))
         swaps = tuple(filter(None, [swap, swap_for(folder / SUMMARY, summary, 0o600)]))
     except (Failure, UsageError, OSError) as failure:
         return results(steps, Outcome.FAILED, str(failure))
-    # 23.02 orders its nodes by switch, and can reorder them only at a start.
-    change = Change("", swaps, CONTROLLER if swap else "", readers.slurm.version() != (23, 2))
+    change = Change("", swaps, CONTROLLER if swap else "", reloads)
     steps = writers.look.confirm(steps)
     return carry_out(writers, steps, change) if steps else []
 

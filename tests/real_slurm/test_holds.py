@@ -1,0 +1,99 @@
+"""A hold keeps its promise on the real controller, or says at once that it cannot."""
+
+import re
+import time
+
+import pytest
+
+from tests.support.isolation import wait_for
+from tests.support.rendered import boot, change
+from tests.support.site import cluster_config
+
+
+def excluded(slurm):
+    return re.search(r"SuspendExcNodes *= (\S+)", slurm.run("scontrol", "show", "config"))[1]
+
+
+@pytest.mark.on_slurm("forky", "trixie")
+def test_a_held_node_keeps_its_vm_through_reloads_and_restarts(rendered_site, slurm):
+    site = rendered_site
+    assert change(site, 2, split=True, suspend_time=6).status == 0
+    before = (site.folder / "etc/cloud.conf").read_text()
+    assert site.run("hold", "c-n-0").out.count("\n") == 1
+    vm = boot_held(site, "c-n-0")
+    boot(site, "c-n-1")
+    slurm.wait_until("c-n-1", "IDLE", "POWERING_DOWN")  # So the held one is past SuspendTime.
+
+    slurm.reload()
+    vm["resourceStatus"] = {"physicalHost": "/hall/rack/1"}
+    assert "place c-n-0" in site.sync().steps()
+    assert "restart slurmctld" in change(site, 3, split=True, suspend_time=6).steps()
+    time.sleep(3)
+    assert slurm.states()["c-n-0"] == {"IDLE", "DRAIN"}
+
+    assert site.run("release", "c-n-0").status == 0
+    slurm.wait_until("c-n-0", "IDLE", "POWERING_DOWN")
+    assert "SuspendExcNodes" not in before + (site.folder / "etc/cloud.conf").read_text()
+
+
+def boot_held(site, name):
+    vm = site.add_vm(name)
+    site.slurm.update(name, "power_up")
+    site.slurm.wait_until(name, "IDLE", "DRAIN", "POWERING_UP")
+    site.slurm.start_slurmd(name)
+    site.slurm.wait_until(name, "IDLE", "DRAIN")
+    return vm
+
+
+@pytest.mark.on_slurm("forky", "trixie")
+def test_a_held_node_that_became_static_stays_excluded_after_its_release(rendered_site, slurm):
+    site = rendered_site
+    assert change(site, 2).status == 0
+    boot(site, "c-n-0")
+    site.run("hold", "c-n-[0-1]")
+    assert excluded(slurm) == "c-n-[0-1]"
+    assert change(site, 1, static=1).status == 0
+    assert site.run("release", "--all").status == 0
+    assert (site.sync().status, excluded(slurm)) == (0, "c-n-0")
+    slurm.reload()
+    assert excluded(slurm) == "c-n-0"
+
+
+@pytest.mark.on_slurm
+def test_holding_all_nodes_does_not_end_a_job_whose_node_boots(slurm, make_real_site):
+    site = make_real_site(cluster_config(2))
+    slurm.start("c-n-[0-1]")
+    job = slurm.submit("c-n-0", "--no-requeue", wait=False)
+    wait_for(lambda: "POWERING_UP" in slurm.states()["c-n-0"], "the boot")
+    site.add_vm("c-n-0", age=0)
+    assert "c-n-0 is booting for a job, and is drained once" in site.run("hold", "--all").out
+    assert site.sync().steps("waiting") == {"drain c-n-0"}
+    slurm.start_slurmd("c-n-0")
+    wait_for(lambda: "drain c-n-0" in site.sync().steps(), "the drain")
+    slurm.wait_for_job(job, "RUNNING", 60)
+    assert "DRAIN" in slurm.states()["c-n-0"]
+
+
+@pytest.mark.on_slurm("forky", "trixie")
+def test_what_an_exclusive_partition_undoes_is_said_at_once(slurm, make_real_site):
+    partition = {"partition_nodeset": ["n"], "enable_job_exclusive": True}
+    site = make_real_site(cluster_config(4, login_groups={}, partitions={"p": partition}))
+    site.set(nodesets={"n": {"checks": ["/bin/true"]}})
+    slurm.start("c-n-[0-3]", ["PartitionName=p Nodes=ALL Default=YES PowerDownOnIdle=YES"])
+    slurm.boot("c-n-[0-3]")
+    for index in range(4):
+        site.add_vm(f"c-n-{index}")
+    job = slurm.submit("c-n-[0-1]")
+    slurm.update("c-n-[1,3]", "drain", "XID")
+
+    assert "The hold cannot keep c-n-0: Slurm deletes" in site.run("hold", "c-n-[0,2]").out
+    result = site.sync()
+    told = {tuple(each["names"]): each["text"] for each in result.json["notices"]}
+    assert told["c-n-0",].startswith("the hold cannot keep it")
+    assert told["c-n-1",].startswith("its host will not be reported")
+    assert told[()].startswith("the checks of nodeset n cannot run")
+    # Where no job has marked a node, both work.
+    assert result.steps() == {"report_host c-n-3"}
+    slurm.run("scancel", job)
+    slurm.wait_until("c-n-[0-1]", "IDLE", "POWERING_DOWN")
+    assert slurm.states()["c-n-2"] == {"IDLE", "DRAIN"}

@@ -1,0 +1,54 @@
+"""A real controller that runs on the files which slurmsync renders, and that it can restart."""
+
+from tests.support.bucket import publish, renderable
+
+# There is no systemd here, so this stands in for its unit.
+SYSTEMCTL = """#!/bin/bash
+echo "$@" >>"$0.log"
+pid=$(cat "$0.pid" 2>/dev/null) && kill "$pid" 2>/dev/null
+while grep -qs '^State:.[^Z]' "/proc/${pid:-0}/status"; do sleep 0.05; done
+slurmctld -D >>"$0.out" 2>&1 &
+echo $! >"$0.pid"
+"""
+
+
+def prepare(site):
+    slurm, site.programs = site.slurm, site.folder / "bin"
+    site.programs.mkdir()
+    for name, text in (("systemctl", SYSTEMCTL), ("wall", '#!/bin/sh\necho "$1" >>"$0.log"\n')):
+        (site.programs / name).write_text(text)
+        (site.programs / name).chmod(0o755)
+    (site.folder / "etc").mkdir()
+    slurm.conf = slurm.conf.rename(site.folder / "etc/slurm.conf")
+    slurm.without_cgroups(slurm.conf.parent)
+    slurm.env["SLURM_CONF"] = str(slurm.conf)
+    site.env |= {"PATH": f"{site.programs}:{slurm.path}", "SLURM_CONF": str(slurm.conf)}
+    site.set(reconfigure_deadline=6)
+    return site
+
+
+def change(site, size, *more, static=0, suspend_time=300, split=False, dyn=False):
+    """Publish a config with these lines in slurm.conf, and run a pass."""
+    lines = [*site.slurm.settings(), *more, "include cloud.conf", ""]
+    parameters = {"no_comma_params": True, "scheduler_parameters": "batch_sched_delay=0"}
+    config = renderable(site, size, "\n".join(lines), cloud_parameters=parameters)
+    config["slurm_control_host"] = "localhost"
+    conf = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1}
+    conf |= {"NodeAddr": "127.0.0.1", "Port": f"[17000-{16999 + size + static}]"}
+    config["nodeset"]["n"] |= {"node_conf": conf, "node_count_static": static}
+    terms = {"Default": "YES", "DefMemPerCPU": 1, "SuspendTime": suspend_time}
+    config["partitions"]["p"]["partition_conf"] = terms
+    if dyn:
+        config["nodeset_dyn"] = {"guest": {"nodeset_name": "guest", "nodeset_feature": "guest"}}
+        guests = {"partition_name": "g", "partition_nodeset_dyn": ["guest"]}
+        config["partitions"]["g"] = guests | {"partition_conf": {"DefMemPerCPU": 1}}
+    publish(
+        site, config | {"cgroup_conf_tpl": "CgroupPlugin=disabled\n"} if split else config, split
+    )
+    return site.sync()
+
+
+def boot(site, name):
+    vm = site.add_vm(name)
+    site.slurm.boot(name)
+    return vm

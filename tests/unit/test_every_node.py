@@ -1,0 +1,71 @@
+"""Rule 16 over every mix: a node that takes no job has a deadline, and then a finding."""
+
+import os
+from itertools import combinations, cycle, product
+
+import pytest
+
+from slurmsync.core.decide import decide
+from slurmsync.core.model.cluster import Cluster, Nodeset
+from slurmsync.core.model.memory import Duty, Memory
+from slurmsync.core.model.observation import Observation, Snapshot
+from slurmsync.core.model.reason import Why
+from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.recovery.troubles import way_of
+from slurmsync.gcp.instances import PHASES
+from tests.support.observed import node, vm
+
+BASES = ["IDLE", "ALLOCATED", "DOWN", "FUTURE"]
+POWER = [(), ("POWERING_UP",), ("POWERING_DOWN",), ("POWERED_DOWN",)]
+BARS = ["DRAIN", "FAIL", "COMPLETING", "INVALID_REG", "NOT_RESPONDING", "REBOOT_ISSUED"]
+FLAGS = [*BARS, "REBOOT_REQUESTED", "POWER_UP", "POWER_DOWN"]
+REASONS = [*(why.value for why in Why), "mine", "XID", "XID : Not responding", "Epilog error"]
+STATUSES = [None, *{phase: status for status, phase in PHASES.items()}.values(), "PENDING", "NEW"]
+NOW = 10_000_000
+
+
+def mixes():
+    """Every state with some reason, and those with up to one flag with every reason."""
+    reasons, most = cycle(REASONS), 9 if os.environ.get("SLURMSYNC_TEST_ALL_MIXES") else 1
+    for size in range(len(FLAGS) + 1):
+        for base, power, flags in product(BASES, POWER, combinations(FLAGS, size)):
+            for reason in REASONS if size <= most else [next(reasons)]:
+                yield "+".join([base, *power, *flags]), reason
+
+
+def can_take_a_job(state, status):
+    words = set(state.split("+"))
+    if words & {"DOWN", "FUTURE", "POWERING_UP", "POWERING_DOWN", *BARS}:
+        return False
+    if "POWERED_DOWN" in words:
+        return status is None and not words & {"ALLOCATED", "POWER_UP", "POWER_DOWN"}
+    return status == "RUNNING"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("status", STATUSES)
+def test_no_mix_falls_through_though_none_of_our_steps_has_any_effect(status):
+    rows = {f"c-n-{index}": row for index, row in enumerate(mixes())}
+    nodes = {name: node(name, *row, slurmd_started=2) for name, row in rows.items()}
+    machines = {name: vm(name, status) for name in rows if status}
+    each = Nodeset("n", static=len(rows) // 2, dynamic=len(rows) - len(rows) // 2)
+    settings = Settings(stuck_after=600)
+    seen = Observation(
+        Cluster("c", {"n": each}, split=True), settings, NOW, 0, duties=(Duty.NODES,)
+    )
+    seen = seen._replace(snapshot=Snapshot(nodes, machines), unsuspendable=frozenset())
+    out = {name for name, (state, _) in rows.items() if not can_take_a_job(state, status)}
+
+    first = decide(seen, Memory())
+    situation = Situation(seen, first.memory)
+    assert [rows[name] for name in out if way_of(name, situation) is None] == []
+
+    later = decide(seen._replace(now=NOW + 600), first.memory)
+    told = {name for finding in later.findings for name in finding.names}
+    # Slurm itself ends the wait of a VM that is queued for capacity, and a rest is told by nodeset.
+    told |= {name for name in out if status == "PENDING" and "POWERING_UP" in rows[name][0]}
+    rests = any(finding.text.startswith("nodeset n rests") for finding in later.findings)
+    told |= {n for n in out if rests and "DRAIN" in rows[n][0] and rows[n][1] == Why.RESTING.value}
+    assert [rows[name] for name in sorted(out - told)][:9] == []
+    assert len(out) > 7000

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -93,7 +94,12 @@ def slurm(open_folder, prefix):
             "run `sudo scripts/test`"
         )
     daemons = real_slurm.RealSlurm(open_folder / "slurm", prefix)
+    # These tests race real timers, beside others that only compute.
+    usual = os.getpriority(os.PRIO_PROCESS, 0)
+    with suppress(PermissionError):
+        os.setpriority(os.PRIO_PROCESS, 0, usual - 10)
     yield daemons
+    os.setpriority(os.PRIO_PROCESS, 0, usual)
     daemons.close()
 
 

@@ -317,5 +317,6 @@ _WEIGHTS = {
 
 def something_happens(world):
     weights = _WEIGHTS | ({} if world.is_real else {power_up_is_left_over: 1})
+    weights = dict.fromkeys(world.focus, 1) or weights
     world.random.choices(list(weights), list(weights.values()))[0](world)
     world.after_an_event()

@@ -21,7 +21,7 @@ _MEMORY = "/dev/shm" if Path("/dev/shm").is_dir() else None  # There, fsync cost
 _VERSIONS = ("24.11.5", "26.05.5")
 
 
-def simulate(seed, stormy_passes=80):
+def simulate(seed, stormy_passes=80, focus=()):
     """The record of a run, which ends at its first violation."""
     random, record = Random(seed), Record(seed)
     version, split = _VERSIONS[seed % 2], bool(seed // 2 % 2)
@@ -30,7 +30,7 @@ def simulate(seed, stormy_passes=80):
         site = Site(Path(folder), choose_settings(random), split)
         site.install()
         world = ModelWorld(site, random, record, version)
-        next_pass = partial(calm_pass, world)
+        world.focus, next_pass = focus, partial(calm_pass, world)
         try:
             set_up(world)
             for _ in range(stormy_passes):

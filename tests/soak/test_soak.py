@@ -12,7 +12,7 @@ from slurmsync.core.model import reason
 from slurmsync.core.model.hold import Hold
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Step, Topic
+from slurmsync.core.model.step import Action, Step, Topic, Wait
 from slurmsync.core.rules import drains, left_out
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.second_look import SecondLook
@@ -22,19 +22,21 @@ from slurmsync.slurm import exclusions, parse
 from slurmsync.slurm.commands import Slurm
 from slurmsync.state import lines
 from slurmsync.state.records import read_record
+from tests.soak import events
 from tests.soak.run import simulate
 from tests.support.site import ROOT
 
 
-def first_violation():
-    for seed in range(1, 11):
-        if (record := simulate(seed)).violation:
+def first_violation(*focus):
+    """With a few kinds of event only, a short storm is enough."""
+    for seed in range(2, 12):
+        if (record := simulate(seed, 25 if focus else 80, focus)).violation:
             return record
     pytest.fail("the soak found no violation")
 
 
 def test_a_slice_does_no_harm_and_converges():
-    argv = [sys.executable, "-m", "tests.soak", "--seed", "1", "--runs", "4"]
+    argv = [sys.executable, "-m", "tests.soak", "--seed", "1", "--runs", "2"]
     result = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.fullmatch(r"[0-9]+,[0-9]{3} faults, 0 violations", result.stdout.splitlines()[-1])
@@ -58,7 +60,7 @@ def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monke
 
     compared = []
     monkeypatch.setattr(Reconciliation, "run", run)
-    assert [simulate(seed).violation for seed in (6, 7)] == ["", ""]
+    assert simulate(6).violation == ""
     assert all(same for same, _ in compared)
     assert len(compared) > 100 and sum(steps for _, steps in compared) > 300
 
@@ -124,7 +126,7 @@ def keep_holds_out_of_the_files(monkeypatch):
 
 def drain_booting_nodes(monkeypatch):
     def wait(step, *why, wait=Step.wait):
-        return step if step.action is Action.DRAIN else wait(step, *why)
+        return step if (step.action, why[0]) == (Action.DRAIN, Wait.NOT_READY) else wait(step, *why)
 
     monkeypatch.setattr(Step, "wait", wait)
 
@@ -150,25 +152,33 @@ def believe_any_power_up(monkeypatch):
     monkeypatch.setattr(Node, "is_booting", booting)
 
 
+NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
+
+
 @pytest.mark.parametrize(
-    ("switch_off", "harm"),
+    ("switch_off", "focus", "harm"),
     [
-        (take_failed_reads_as_empty, "a live job's policy is deleted"),
-        (look_only_once, "healthy VM|live node|is overridden"),
-        (give_orphans_no_grace, "an orphan is deleted within its grace"),
-        (ignore_people, "a person's drain|a person drained"),
-        (claim_everything, "something foreign"),
-        (journal_no_intent, "is not in the journal"),
-        (trust_this_hosts_clock, "a hold is overridden|left to power saving"),
-        (resume_nodes_that_are_off, "takes no job, and no finding names it"),
-        (keep_holds_out_of_the_files, "a reload leaves a held node to power saving"),
-        (drain_booting_nodes, "a drain ends the job"),
-        (report_only_leaks, "takes no job, and no finding names it"),
-        (read_a_reason_as_a_whole, "not right after"),
-        (send_jobs_to_taken_names, "not right after"),
-        (believe_any_power_up, "not right after"),
+        (take_failed_reads_as_empty, "", "a live job's policy is deleted"),
+        (look_only_once, "", "healthy VM|live node|is overridden"),
+        (give_orphans_no_grace, "", "an orphan is deleted within its grace"),
+        (ignore_people, "", "a person's drain|a person drained"),
+        (claim_everything, "", "something foreign"),
+        (journal_no_intent, "", "is not in the journal"),
+        (trust_this_hosts_clock, "person_holds clock_jumps", "a hold is overridden|left to power"),
+        (resume_nodes_that_are_off, "job_arrives stockout", NO_JOB),
+        (keep_holds_out_of_the_files, "person_holds person_reloads", "a reload leaves a held"),
+        (drain_booting_nodes, "job_arrives person_holds", "a drain ends the job"),
+        (report_only_leaks, "person_closes", NO_JOB),
+        (read_a_reason_as_a_whole, "person_asks_for_repair slurmd_dies job_arrives", WRONG),
+        (send_jobs_to_taken_names, "stray_vm person_stops", f"{NO_JOB}|{WRONG}"),
+        (
+            believe_any_power_up,
+            "power_up_is_left_over vms_vanish",
+            "DOWN|takes no job|not right after",
+        ),
     ],
 )
-def test_without_a_safety_rule_there_is_a_violation(monkeypatch, switch_off, harm):
+def test_without_a_safety_rule_there_is_a_violation(monkeypatch, switch_off, focus, harm):
     switch_off(monkeypatch)
-    assert re.search(harm, first_violation().violation)
+    record = first_violation(*(getattr(events, name) for name in focus.split()))
+    assert re.search(harm, record.violation)

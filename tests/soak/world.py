@@ -22,6 +22,7 @@ class Until(NamedTuple):
 
 class SoakWorld(World):
     is_real = False
+    focus = ()  # If set, the only events.
     pace = 1  # The share of their usual time that things take.
 
     def __init__(self, site, random, record, clock=None):

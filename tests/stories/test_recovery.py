@@ -220,7 +220,7 @@ def test_a_node_that_keeps_dying_is_left_alone_unless_it_is_preemption(site, cau
 def test_the_time_that_a_node_was_held_does_not_count_towards_a_finding(site):
     site.run("hold", "c-n-0", "--for", "20m")
     results = site.minutes(22)
-    assert {"undrain c-n-0"} in [result.steps() for result in results]
+    assert {"undrain c-n-0", "unspare c-n-0"} in [result.steps() for result in results]
     assert [result.json["notices"] for result in results] == [[]] * 22
 
 

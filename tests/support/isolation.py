@@ -48,7 +48,7 @@ def end_children(spare=()):
 
 def wait_for(condition, what, seconds=30):
     give_up = time.monotonic() + seconds
-    while not (value := condition()):
+    while (asked := time.monotonic()) and not (value := condition()):
         assert time.monotonic() < give_up, f"waited {seconds} s for {what}"
-        time.sleep(0.1)
+        time.sleep(min(0.1 + time.monotonic() - asked, 1))  # Some conditions are a whole pass.
     return value

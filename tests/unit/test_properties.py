@@ -81,7 +81,7 @@ class TestSlurmsOutput:
     @given(NODES)
     def test_nodes_read_back_whatever_their_reasons_say(self, nodes):
         listing = parse.parse_nodes(printed("scontrol -a show nodes", nodes))
-        assert list(listing.nodes.values()) == [
+        assert [node[:6] for node in listing.nodes.values()] == [
             (n.name, n.base, n.flags, parse_reason(n.reason), n.slurmd_started, n.reason_time)
             for n in nodes
         ]

@@ -1,5 +1,6 @@
 """No node is lost silently: one that takes no jobs past its deadline gets a cause and a cure."""
 
+from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
@@ -26,6 +27,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
             f"{how} by a person or a script: {node.reason.head:.200}; resume it once that is mended"
         )
         return verdict._replace(notice=notice)
+    if (retry := situation.memory.retries.get(name)) and retry.fault is Fault.NEEDS_PERSON:
+        return verdict  # That is a finding already.
     return verdict._replace(notice=verdict.notice or _why_out(name, node, verdict, situation))
 
 

@@ -69,7 +69,10 @@ def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[st
 
 
 def _account(name: str, verdict: Verdict, situation: Situation) -> Iterator[str]:
+    node = situation.nodes.get(name)
     if verdict.notice or verdict.status is NodeStatus.unknown:
         yield f"it needs a person: {verdict.notice or verdict.why}"
     elif (way := troubles.way_of(name, situation)) and way.says:
         yield f"{way.says} {relative(way.until, situation.now)}" if way.until < NEVER else way.says
+    elif node and (node.is_down or node.is_drained) and (why := situation.why_not_managed(name)):
+        yield f"slurmsync does not bring it back, since {why}"

@@ -10,10 +10,10 @@ import socket
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from slurmsync.clock import Clock
 
@@ -42,7 +42,7 @@ class Host:
     def network(self) -> "Network":
         from slurmsync.gcp.network import Network
 
-        return Network()
+        return Network(self.start)
 
     def full_name(self) -> str:
         return socket.getfqdn()
@@ -55,18 +55,7 @@ class Host:
             return ""
 
     def start(self, work: Callable[[], T]) -> "Future[T]":
-        """Not in a pool, whose threads would keep the process alive if one of them hung."""
-        future: Future[T] = Future()
-
-        def run() -> None:
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
-
-        thread = threading.Thread(target=run, daemon=True)
-        (thread.start if self.threaded else thread.run)()
-        return future
+        return _in_a_thread(work, self.threaded)
 
     def run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
         """Run a program without a shell. Raises OSError, which includes TimeoutError."""
@@ -76,15 +65,34 @@ class Host:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
+            bufsize=0,
             start_new_session=True,
         ) as process:
+            assert process.stdout and process.stderr
+            # communicate() would hold the megabytes of a large cluster twice.
+            stdout, stderr = _in_a_thread(process.stdout.read), _in_a_thread(process.stderr.read)
             try:
-                stdout, stderr = process.communicate(timeout=timeout)
-            except subprocess.TimeoutExpired:
-                raise TimeoutError(f"no answer in {timeout:.0f} s") from None
+                ends: list[Future[Any]] = [stdout, stderr, _in_a_thread(process.wait)]
+                if wait(ends, timeout).not_done:
+                    raise TimeoutError(f"no answer in {timeout:.0f} s")
             finally:
-                if process.returncode is None:
+                if process.returncode is None or not stdout.done():
                     # The whole group, since sites wrap Slurm's commands in scripts.
                     with suppress(OSError):
                         os.killpg(process.pid, signal.SIGKILL)
-        return Finished(process.returncode, stdout, stderr)
+        return Finished(process.returncode, stdout.result(), stderr.result())
+
+
+def _in_a_thread(work: Callable[[], T], threaded: bool = True) -> "Future[T]":
+    """Not in a pool, whose threads would keep the process alive if one of them hung."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    (thread.start if threaded else thread.run)()
+    return future

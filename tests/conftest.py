@@ -29,6 +29,11 @@ isolation.adopt_orphans()
 import tests.support.guard.sitecustomize  # noqa: E402, F401
 
 
+def pytest_addoption(parser):
+    what = "what the emulator does with forms of request that nobody is known to send"
+    parser.addoption("--unproven", choices=["refused", "empty"], default="", help=what)
+
+
 def pytest_unconfigure():
     SCRATCH.cleanup()
 
@@ -54,12 +59,17 @@ def strays():
 @pytest.fixture
 def server():
     yield SERVER
-    SERVER.latency = 0
+    SERVER.latency, SERVER.trickles = 0, ""
 
 
 @pytest.fixture
-def make_site(tmp_path, server):
-    return lambda config: ModelSite(tmp_path, config, server)
+def make_site(tmp_path, server, pytestconfig):
+    def make(config):
+        site = ModelSite(tmp_path, config, server)
+        site.cloud.unproven = pytestconfig.getoption("unproven")
+        return site
+
+    return make
 
 
 @pytest.fixture

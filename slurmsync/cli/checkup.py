@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
+from slurmsync.cli import proofs
+from slurmsync.cli.proofs import Finding
 from slurmsync.core import hostlists
-from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.words import count, duration
@@ -17,20 +17,9 @@ from slurmsync.duties.checks import missing_scripts
 from slurmsync.duties.nodes import read_slurm_alone
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.gcp.events import list_stops
-from slurmsync.gcp.instances import list_instances
-from slurmsync.gcp.policies import list_policies
-from slurmsync.gcp.tpus import list_tpus
 
 _MOST_SKEW = 30
 _CRONTABS = ("etc/crontab", "etc/cron.d/*", "var/spool/cron/*", "var/spool/cron/crontabs/*")
-
-
-class Finding(NamedTuple):
-    check: str
-    result: str  # ok, warning or problem.
-    text: str
-    cure: str = ""
 
 
 def check_all(session: Session) -> Iterator[Finding]:
@@ -71,24 +60,10 @@ def _role(session: Session) -> Iterator[Finding]:
 
 
 def _cloud(session: Session) -> Iterator[Finding]:
-    google, cluster = session.readers.google, session.readers.cluster
+    google = session.readers.google
     google.credentials.authorize({})
     yield Finding("credentials", "ok", f"for project {google.project}")
-    problems = {}
-    if session.readers.metadata.role == "controller":
-        problems["instances"] = list_instances(google, cluster.name).listing.problem()
-        problems["operations"] = list_stops(google, session.readers.now())[1].problem()
-        problems["policies"] = list_policies(google, cluster.name)[1].problem()
-        if zones := {nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)}:
-            problems["TPUs"] = list_tpus(google, cluster, zones).listing.problem()
-    if session.readers.metadata.bucket_path:
-        problems["the bucket"] = "" if session.readers.bucket else [*session.report.errors][-1]
-    for what, problem in problems.items():
-        if problem:
-            cure = "Grant the permissions in docs/iam.md, or check the network."
-            yield Finding("api", "problem", f"cannot list {what}: {problem}", cure)
-    if readable := [what for what in problems if not problems[what]]:
-        yield Finding("api", "ok", f"can list {', '.join(readable)}; changes were not tried")
+    yield from proofs.prove_all(session)
     if session.readers.skew is not None:
         if (skew := abs(session.readers.skew)) > _MOST_SKEW:
             cure = "Timers wait for the slower of the two: enable time synchronisation."

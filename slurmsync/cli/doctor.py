@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 
-from slurmsync.cli.checkup import Finding, check_all
+from slurmsync.cli.checkup import check_all
 from slurmsync.cli.common import open_session
+from slurmsync.cli.proofs import Finding
 from slurmsync.cli.terminal import print_json, styled, table
 from slurmsync.errors import UsageError
 from slurmsync.host import Host

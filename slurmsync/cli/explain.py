@@ -27,7 +27,7 @@ def run(arguments: Namespace, host: Host) -> int:
         name, *others = names_in(session, [arguments.node])
         if others:
             raise UsageError(f"explain takes one node, and {arguments.node} is {len(others) + 1}")
-        found = Reconciliation(session).run(all_duties(session.readers))
+        found = Reconciliation(session).run(all_duties(session.readers, session.memory))
         if found.unread:
             raise Failure(found.unread)
         require_known([name], situation := Situation(found.seen, found.decision.memory))

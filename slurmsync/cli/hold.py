@@ -107,9 +107,9 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
         which = abridge(down, 200)
         caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")
-    if marked := [n for n in nodes if nodes[n].has(Flag.POWER_DOWN) and nodes[n].has_jobs]:
+    if marked := [n for n in nodes if nodes[n].has(Flag.POWER_DOWN) and not nodes[n].is_off]:
         which = abridge(marked, 200)
-        caveats.append(f"The hold cannot keep {which}: Slurm deletes its VM when its job ends.")
+        caveats.append(f"The hold cannot keep {which}: Slurm deletes its VM once it has no job.")
     if booting := [step.name for step in drains if step.waiting]:
         caveats.append(
             f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."

@@ -103,7 +103,8 @@ def _show(status: dict[str, Any], now: float) -> None:
         heading("Holds")
         lines = ([h["nodes"], h["owner"], relative(h["until"], now), h["why"]] for h in holds)
         table(["Nodes", "Owner", "Ends", "Why"], lines)
-    heading("Needs a person" if status["needs_person"] else "Nothing needs a person.")
+    if status["needs_person"] or not (status["last_errors"] or status["unread"]):
+        heading("Needs a person" if status["needs_person"] else "Nothing needs a person.")
     for finding in status["needs_person"]:
         names = hostlists.abridge(finding["names"], 200)
         say(f"  {names}{': ' if names else ''}{finding['text']}", "yellow")

@@ -81,7 +81,7 @@ def one_pass(session: Session, arguments: Namespace) -> bool:
 
 @contextmanager
 def _watchdog(session: Session) -> Iterator[None]:
-    """End a pass that hangs where no timeout reaches: in DNS, on NFS, on a trickling reply."""
+    """End a pass that hangs where no timeout reaches: in DNS, or on NFS."""
     finished = threading.Event()
 
     def watch() -> None:

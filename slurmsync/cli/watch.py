@@ -10,6 +10,7 @@ from slurmsync.cli.sync import one_pass
 from slurmsync.cli.terminal import print_json
 from slurmsync.clock import Deadline
 from slurmsync.core.model.observation import Event
+from slurmsync.core.recovery.quotas import THROTTLED
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.events import PREEMPTED, list_stops
@@ -55,7 +56,7 @@ class Watch:
                 self._pass()
             elif self._checks and now >= next_check:
                 next_check = now + settings.watch_interval
-                if self._preemption_is_unhandled():
+                if self._requests_wait() or self._preemption_is_unhandled():
                     next_pass = now
             else:
                 wake = min(next_pass, next_check) if self._checks else next_pass
@@ -79,15 +80,19 @@ class Watch:
                     self._passes[event] = _PASSES_PER_EVENT
         gc.collect()
 
+    def _requests_wait(self) -> bool:
+        """Operations end within seconds, and each makes room for another."""
+        return any(entry.detail == THROTTLED for entry in self._session.report.entries)
+
     def _preemption_is_unhandled(self) -> bool:
-        """One request, with the last pass's client and token."""
+        """One request for each zone that has VMs, with the last pass's client and token."""
         session = self._session
         session.readers.transport.deadline = Deadline(
             self._host.clock, session.settings.watch_interval
         )
-        events, listing = list_stops(
-            session.readers.google, session.readers.now() - _LOOK_BACK, [PREEMPTED]
-        )
+        since = session.readers.now() - (session.readers.skew or 0) - _LOOK_BACK
+        zones = dict.fromkeys(session.memory.zone_sizes, since)
+        events, listing = list_stops(session.readers.google, zones, [PREEMPTED])
         if listing.gaps:
             log.info("cannot check for preemptions: %s", listing.problem())
         ours = [

@@ -38,6 +38,7 @@ def parse_cluster(config: Section) -> Cluster:
         log_dir=config.text("slurm_log_dir", defaults.log_dir),
         output_dir=config.text("output_dir", defaults.output_dir),
         key_file=config.text("google_app_cred_path"),
+        bucket_path=config.text("bucket_path"),
         debug=config.flag("enable_debug_logging"),
         trace_api=config.section("extra_logging_flags").flag("trace_api"),
     )

@@ -1,6 +1,6 @@
 """The two ways in which a bucket holds the config: as a single file, or split over many."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from hashlib import md5
 from typing import Any
 
@@ -27,14 +27,16 @@ def parts_among(names: Iterable[str]) -> list[str]:
     return sorted(n for n in names if n.partition("/")[0] in _PARTS and n.endswith(".yaml"))
 
 
-def config_hash(checksums: Mapping[str, str], split: bool, is_controller: bool) -> str:
+def config_hash(
+    objects: Collection[str], checksum: Callable[[str], str], split: bool, is_controller: bool
+) -> str:
     """The original computes the same, so switching either way restarts nothing."""
     names = [MAIN]
     if split:
-        names += [name for name in parts_among(checksums) if not name.startswith("login_group")]
-        if CONTROLLER_ADDRESS in checksums and not is_controller:
+        names += [name for name in parts_among(objects) if not name.startswith("login_group")]
+        if CONTROLLER_ADDRESS in objects and not is_controller:
             names.append(CONTROLLER_ADDRESS)
-    joined = "".join(checksums[name] for name in sorted(names))
+    joined = "".join(map(checksum, sorted(names)))
     return md5(joined.encode(), usedforsecurity=False).hexdigest()
 
 

@@ -9,6 +9,7 @@ from slurmsync.core.model.situation import Situation
 from slurmsync.core.plans import (
     checks,
     deletes,
+    groups,
     holds,
     jobs,
     maintenance,
@@ -16,6 +17,7 @@ from slurmsync.core.plans import (
     placement,
     topology,
 )
+from slurmsync.core.recovery import quotas
 from slurmsync.core.safety import brake, clocks, guards
 
 PLANS: dict[Duty, Callable[[Situation], Decision]] = {
@@ -26,6 +28,7 @@ PLANS: dict[Duty, Callable[[Situation], Decision]] = {
     Duty.MAINTENANCE: maintenance.plan,
     Duty.CHECKS: checks.plan,
     Duty.DELETES: deletes.plan,
+    Duty.GROUPS: groups.plan,
     Duty.TOPOLOGY: topology.plan,
 }
 
@@ -43,6 +46,7 @@ def decide_for(duty: Duty, observation: Observation, so_far: Decision) -> Decisi
     situation = Situation(observation, memory, so_far.steps)
     part = PLANS[duty](situation)
     steps = guards.hands_off(part.steps, situation.holds, situation.pause)
-    if duty is not Duty.NODES:  # Only a verdict carries a risk.
-        return part._replace(steps=steps)
-    return part._replace(steps=[]).then(brake.apply(steps, situation.knowing(part.memory)))
+    if duty is Duty.NODES:  # Only a verdict carries a risk.
+        part = part._replace(steps=[]).then(brake.apply(steps, situation.knowing(part.memory)))
+        steps = list(part.steps)
+    return part._replace(steps=quotas.ration(steps, situation.knowing(part.memory)))

@@ -1,13 +1,11 @@
 """Slurm's config as its files have it, or would have it after a change."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from slurmsync.files import read_if_present
+from slurmsync.slurm.exclusions import INCLUDE
 from slurmsync.slurm.parse import decode
-
-_INCLUDE = re.compile(r"^[ \t]*include[ \t]+([^\s#]+)", re.IGNORECASE | re.MULTILINE)
 
 
 def read_conf(root: Path, instead: Mapping[str, str | None] = {}) -> dict[Path, str]:
@@ -19,5 +17,5 @@ def read_conf(root: Path, instead: Mapping[str, str | None] = {}) -> dict[Path, 
         if path not in texts:
             text = instead.get(str(path), decode(read_if_present(path) or b""))
             texts[path] = text or ""
-            to_read[:0] = [root.parent / name for name in _INCLUDE.findall(texts[path])]
+            to_read[:0] = [root.parent / name for name in INCLUDE.findall(texts[path])]
     return {path: text for path, text in texts.items() if text}

@@ -21,7 +21,10 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | N
     texts = read_conf(Path(root))
     if path := exclusions.where(texts):
         own, added = exclusions.split(texts[path]) or ("", "")
-        file = ExclusionsFile(str(path), root, own, added, os.access(path.parent, os.W_OK))
+        obstacle = "" if os.access(path.parent, os.W_OK) else "cannot be written"
+        if not exclusions.can_be_edited(texts[path]):
+            obstacle = "must have SuspendExcNodes on one plain line"
+        file = ExclusionsFile(str(path), root, own, added, obstacle)
     can_change = "SuspendExcStates" in config  # Both came with 23.02.
     excluded = config.get("SuspendExcNodes", "") if can_change else None
     return seen._replace(excluded=excluded, exclusions_file=file)

@@ -3,21 +3,22 @@
 import json
 from collections.abc import Sequence
 
-from slurmsync.core.hostlists import abridge
+from slurmsync.core.hostlists import abridge, expand
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.job import Reservation
 from slurmsync.core.model.machine import EVERYWHERE
 from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.observation import Event, Observation, Snapshot, TheirRepair
+from slurmsync.core.model.observation import Observation, Snapshot, TheirRepair
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Step, Wait, group
-from slurmsync.core.recovery import causes, incidents, machines
+from slurmsync.core.model.step import Action, Step, Wait
+from slurmsync.core.recovery import causes, incidents, machines, troubles
 from slurmsync.core.views.boot_stage import boot_began_after
+from slurmsync.duties.causes import with_stops
 from slurmsync.duties.progress import with_progress
 from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
-from slurmsync.gcp.events import list_creations, list_stops
+from slurmsync.gcp.events import list_creations
 from slurmsync.gcp.future_reservations import read_window
 from slurmsync.gcp.instances import list_instances
 from slurmsync.gcp.listing import timestamp
@@ -40,7 +41,9 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation:
     seen = read_both_sides(readers, seen, memory)._replace(reservations=reading.result())
     situation = Situation(seen, memory)
     theirs = _their_repairs(readers) if situation.asking_for_repair() else {}
-    seen = seen._replace(stops=_stops(readers, situation), their_repairs=theirs)
+    seen = with_stops(readers, situation)._replace(their_repairs=theirs)
+    if completing := troubles.long_completing(situation):
+        seen = seen._replace(turning_over=_turning_over(readers, completing, seen.now))
     repairs = machines.repairs_asked_for(Situation(seen, memory) if theirs else situation)
     seen = with_progress(readers, seen, [*memory.operations.values(), *repairs.values()])
     # A change takes two more calls: the second look, and the update.
@@ -80,7 +83,9 @@ def read_both_sides(readers: Readers, seen: Observation, memory: Memory) -> Obse
         tpu_zones = sorted({nodeset.zones[0] for nodeset in cluster.of_kind(Kind.TPU)})
         reading_windows = readers.host.start(lambda: _windows(readers))
         reading_tpus = readers.host.start(lambda: list_tpus(google, cluster, tpu_zones))
-        inventory = list_instances(google, cluster.name, _details(seen), _zones_apart(seen, memory))
+        inventory = list_instances(
+            google, cluster.name, details(seen, memory), _crowded(seen, memory)
+        )
         inventory.merge(tpus := reading_tpus.result())
         if tpus.listing.gaps:
             readers.error(f"cannot list every TPU: {tpus.listing.problem()}")
@@ -94,6 +99,7 @@ def read_both_sides(readers: Readers, seen: Observation, memory: Memory) -> Obse
         readers.error(f"cannot read {abridge(unclear, 500)}: {unclear[min(unclear)]}")
     gaps = frozenset(listing.gaps), frozenset(tpus.listing.gaps), inventory.unclear | unclear
     snapshot = Snapshot(nodes, inventory.machines, frozenset(listing.locations), *gaps)
+    seen = seen._replace(bucket=(readers.metadata.bucket_path or cluster.bucket_path).rstrip("/"))
     return seen._replace(snapshot=snapshot, windows=windows, now=readers.now(), skew=readers.skew)
 
 
@@ -105,16 +111,15 @@ def read_slurm_alone(readers: Readers, seen: Observation) -> Observation:
     return seen._replace(snapshot=blind)
 
 
-def _zones_apart(seen: Observation, memory: Memory) -> list[str]:
-    """The zones that were crowded last time, less one that is listed with everywhere else."""
+def _crowded(seen: Observation, memory: Memory) -> list[str]:
     sizes = memory.zone_sizes
     crowded = [zone for zone in sizes if sizes[zone] > seen.settings.crowded_zone]
-    return sorted(crowded, key=lambda zone: (-sizes[zone], zone))[:-1][:_MOST_ZONES_APART]
+    return sorted(crowded, key=lambda zone: (-sizes[zone], zone))[: _MOST_ZONES_APART + 1]
 
 
-def _details(seen: Observation) -> list[str]:
+def details(seen: Observation, memory: Memory) -> list[str]:
     wanted = {
-        "physicalHost": seen.cluster.split and seen.settings.topology,
+        "physicalHost": seen.cluster.split and (seen.settings.topology or memory.repairs),
         "upcomingMaintenance": seen.cluster.follows_maintenance or seen.settings.has_checks,
     }
     return [field for field in wanted if wanted[field]]
@@ -131,16 +136,17 @@ def _windows(readers: Readers) -> dict[str, tuple[float, float]]:
     return windows
 
 
-def _stops(readers: Readers, situation: Situation) -> dict[str, tuple[Event, ...]]:
-    if not (unexplained := list(causes.to_ask_about(situation))):
-        return {}
-    with readers.deadline.share(0.2):
-        events, listing = list_stops(readers.google, causes.earliest_event(unexplained, situation))
-    if listing.gaps:
-        readers.error(f"cannot learn why VMs stopped: {listing.problem()}")
-    by_name = group(events, lambda event: event.name)
-    zones = {name: m.zone if (m := situation.machines.get(name)) else None for name in unexplained}
-    return {name: tuple(by_name.get(name, ())) for name in zones if listing.covers(zones[name])}
+def _turning_over(readers: Readers, names: list[str], now: float) -> frozenset[str]:
+    try:
+        ends = readers.slurm.ends_of_jobs()
+    except Failure as failure:
+        readers.error(f"cannot learn which jobs are completing: {failure}")
+        return frozenset()
+    start, lately, hung = now - readers.settings.stuck_after, set[str](), set[str]()
+    for is_completing, ended, nodes in ends:
+        if is_completing or ended > start:
+            (lately if ended > start else hung).update(expand(nodes))
+    return frozenset(lately.intersection(names) - hung)
 
 
 def _their_repairs(readers: Readers) -> dict[str, TheirRepair]:
@@ -170,7 +176,8 @@ def recent_requests(
     if not absent:
         return {}
     starts = {name: boot_began_after(name, situation, since) for name in absent}
-    requests, listing = list_creations(readers.google, min(starts.values()))
+    zones = {zone for name in absent for zone in causes.zones_of(name, situation)}
+    requests, listing = list_creations(readers.google, dict.fromkeys(zones, min(starts.values())))
     if listing.gaps:
         readers.error(f"cannot list the requests for VMs: {listing.problem()}")
         return None

@@ -7,7 +7,7 @@ from functools import partial
 from slurmsync.core.model.job import ENDED
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.observation import Observation, Policy
-from slurmsync.core.plans.placement import made_for_jobs
+from slurmsync.core.plans.placement import made_for_jobs, regions_of
 from slurmsync.duties.progress import with_progress
 from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
@@ -15,13 +15,15 @@ from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.policies import list_policies
 
 
-def start_listing(readers: Readers) -> Callable[[Readers, Observation, Memory], Observation | None]:
+def start_listing(
+    readers: Readers, memory: Memory
+) -> Callable[[Readers, Observation, Memory], Observation | None]:
     """List the policies now, beside the VMs, and return the reader that uses them."""
     try:
-        google, cluster = readers.google, readers.cluster.name
+        google, regions = readers.google, regions_of(readers.cluster, memory)
     except Failure:
         return lambda *_: None  # The nodes duty meets the same failure, and reports it.
-    return partial(_read, readers.host.start(lambda: list_policies(google, cluster)))
+    return partial(_read, readers.host.start(lambda: list_policies(google, regions)))
 
 
 def _read(

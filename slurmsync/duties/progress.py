@@ -14,7 +14,9 @@ def with_progress(
 ) -> Observation:
     progress = dict(seen.progress)
     with readers.deadline.share(0.2):  # Old requests must not starve new ones.
-        for operation, answer in check_operations(readers.google, operations).items():
+        for operation, answer in check_operations(
+            readers.google, operations, seen.skew or 0
+        ).items():
             if isinstance(answer, Failure):
                 readers.error(f"cannot check on earlier requests: {answer}")
             else:

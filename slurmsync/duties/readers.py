@@ -9,7 +9,7 @@ from slurmsync.config.cluster import read_cluster
 from slurmsync.config.installation import Installation
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.decision import Finding
-from slurmsync.core.model.memory import Past
+from slurmsync.core.model.memory import Checksums, Memory, Past
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.slurm.commands import Slurm
@@ -20,11 +20,18 @@ if TYPE_CHECKING:
     from slurmsync.gcp.metadata import Metadata
     from slurmsync.gcp.transport import Transport
 
+_REFUSAL_STANDS = 7 * 86400
+
 
 class Readers:
     def __init__(
-        self, host: Host, installation: Installation, report: Callable[[Finding], None]
+        self,
+        host: Host,
+        installation: Installation,
+        report: Callable[[Finding], None],
+        memory: Callable[[], Memory],
     ) -> None:
+        self._memory = memory
         self.host, self.installation, self.settings = host, installation, installation.settings
         self._report, self.errors = report, list[str]()
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
@@ -47,6 +54,22 @@ class Readers:
         """How far this host's clock is ahead of Google's, once Google has answered."""
         offset = self.transport.offset if "transport" in vars(self) else None
         return None if offset is None else round(self._epoch + offset, 3)
+
+    @cached_property
+    def refused(self) -> set[str]:
+        """The unproven forms of request that have not worked. Each is tried again in a while."""
+        forms = self._memory().refused_forms
+        return {form for form, when in forms.items() if self.now() < when + _REFUSAL_STANDS}
+
+    @cached_property
+    def _checksums(self) -> dict[str, Checksums]:
+        return dict(self._memory().checksums)
+
+    def learned(self, memory: Memory) -> Memory:
+        """With what the clients have found out about Google, so that no pass has to again."""
+        forms = {form: memory.refused_forms.get(form, self.now()) for form in sorted(self.refused)}
+        forms = {f: t if self.now() < t + _REFUSAL_STANDS else self.now() for f, t in forms.items()}
+        return memory._replace(refused_forms=forms, checksums=self._checksums)
 
     @cached_property
     def cluster(self) -> Cluster:
@@ -81,7 +104,7 @@ class Readers:
         from slurmsync.gcp.credentials import Credentials
 
         credentials = Credentials(self.transport, self.cluster.key_file, self.metadata)
-        return Google(self.transport, credentials, self.cluster.project)
+        return Google(self.transport, credentials, self.cluster.project, self.refused)
 
     @cached_property
     def bucket(self) -> "Bucket | None":
@@ -92,7 +115,7 @@ class Readers:
             return None
         try:
             with self.deadline.share(0.2):
-                return Bucket(self.google, self.metadata.bucket_path)
+                return Bucket(self.google, self.metadata.bucket_path, self._checksums)
         except Failure as failure:
             self.error(f"cannot list {self.metadata.bucket_path}: {failure}")
             return None

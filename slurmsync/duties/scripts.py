@@ -54,7 +54,8 @@ def _path(root: Path, token: str, name: str) -> Path:
 
 def _install(bucket: Bucket, name: str, path: Path) -> list[Step]:
     present = read_if_present(path)
-    if present is not None and bucket.blobs[name].matches(present):
+    if present is not None and bucket.matches(name, present):
         return []
     why, file = "the bucket's script is new or changed", File(bucket.read(name), 0o755)
-    return [Step(Action.WRITE, str(path), Topic.SCRIPTS, why, order=file)]
+    step = Step(Action.WRITE, str(path), Topic.SCRIPTS, why, order=file)
+    return [] if file.content == present else [step]

@@ -26,8 +26,9 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | N
         has_tree = b"\nTopologyPlugin=topology/tree" in conf
         return seen._replace(told_hosts=told, needs_every_node_placed=has_tree)
     # A block, unlike a switch, cannot be added while the controller runs.
-    live = b"Topology=topology/block" not in conf
-    places = _places(hosts if live else {}, told, seen)
+    is_ours = (folder / "topology.yaml").resolve() == (folder / "cloud_topology.yaml").resolve()
+    live = is_ours and b"Topology=topology/block" not in conf
+    places = _places(hosts if live else {}, told, seen) if is_ours else {}
     return seen._replace(told_hosts=told, places=places, moves_live=live)
 
 

@@ -1,4 +1,4 @@
-"""What rendering looks up: instance templates, machine types, TPU types and secrets."""
+"""What is only looked up: instance templates, machine and TPU types, secrets and permissions."""
 
 from base64 import b64encode
 
@@ -13,6 +13,7 @@ class Catalog:
         self.machine_types: dict[str, Json] = {}
         self.tpu_topologies: dict[str, str] = {}
         self.secrets: dict[str, bytes] = {}
+        self.not_granted: set[str] = set()  # Only testIamPermissions heeds these.
 
     def routes(self) -> dict[str, Route]:
         project, template = "compute/v1/projects/{project}", "/instanceTemplates/{instanceTemplate}"
@@ -31,6 +32,9 @@ class Catalog:
                 "v2/projects/{projectsId}/locations/{locationsId}"
                 "/acceleratorTypes/{acceleratorTypesId}",
                 self._tpu_type,
+            ),
+            "cloudresourcemanager.projects.testIamPermissions": Route(
+                "POST", "v1/projects/{resource}:testIamPermissions", self._granted
             ),
             "secretmanager.projects.secrets.versions.access": Route(
                 "GET",
@@ -57,6 +61,10 @@ class Catalog:
         if (name := request.path["acceleratorTypesId"]) not in self.tpu_topologies:
             raise not_found(f"acceleratorTypes/{name}")
         return {"type": name, "acceleratorConfigs": [{"topology": self.tpu_topologies[name]}]}
+
+    def _granted(self, request: Request) -> Json:
+        granted = [each for each in request.body["permissions"] if each not in self.not_granted]
+        return {"permissions": granted} if granted else {}
 
     def _secret(self, request: Request) -> Json:
         if (name := request.path["secretsId"]) not in self.secrets:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from slurmsync.clock import Clock
+from slurmsync.emulator import unproven
 from slurmsync.emulator.capacity import Capacity
 from slurmsync.emulator.catalog import Catalog
 from slurmsync.emulator.compute import Compute
 from slurmsync.emulator.protocol import Refusal, Request, apply_mask, not_found, parse_mask
+from slurmsync.emulator.quotas import region_of
 from slurmsync.emulator.storage import Storage
 from slurmsync.emulator.tpus import Tpus
 
@@ -48,6 +50,7 @@ class Cloud:
         self.tpus = Tpus(clock, project)
         self.attributes = {"slurm_instance_role": "controller"}
         self.has_service_account = True
+        self.unproven = ""  # Or "refused" or "empty": what becomes of forms that nobody has tried.
         self.calls: list[Request] = []  # Each part of a batch is one.
         self.http_requests: list[str] = []
         self.bytes_sent = 0
@@ -85,7 +88,8 @@ class Cloud:
         self.tpus.finish_operations()
 
     def mutations(self) -> list[Request]:
-        return [call for call in self.calls if self.routes[call.method].verb != "GET"]
+        writes = (call for call in self.calls if self.routes[call.method].verb != "GET")
+        return [call for call in writes if not call.method.endswith("testIamPermissions")]
 
     def handle(self, verb: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         """Raises ConnectionError if the connection is to be dropped."""
@@ -104,7 +108,7 @@ class Cloud:
                 elif path == "/batch/compute/v1":
                     response = self._batch(headers["content-type"], body.decode())
                 else:
-                    response = self._call(verb, url, body)
+                    response = self._call(verb, url, body, "x-goog-api-version" in headers)
             except Refusal as refusal:
                 response = _json(refusal.status, refusal.body)
             self.bytes_sent += len(response.body)
@@ -116,17 +120,22 @@ class Cloud:
                 trap.times -= 1
                 trap.effect(request)
 
-    def _call(self, verb: str, url: str, body: bytes) -> Response:
+    def _call(self, verb: str, url: str, body: bytes, is_dated: bool) -> Response:
         parts = urlsplit(url)
         for method, route in self.routes.items():
             if route.verb == verb and (match := _pattern(route.path).fullmatch(parts.path)):
                 path = {key: unquote(value) for key, value in match.groupdict().items()}
                 query = dict(parse_qsl(parts.query))
-                return self._answer(Request(method, path, query, json.loads(body or "{}")))
+                return self._answer(
+                    Request(method, path, query, json.loads(body or "{}")), is_dated
+                )
         raise not_found(parts.path)
 
-    def _answer(self, request: Request) -> Response:
+    def _answer(self, request: Request, is_dated: bool) -> Response:
+        if self.unproven and unproven.answer(request, is_dated, self.unproven) is not None:
+            return _json(200, {})
         self.calls.append(request)
+        self._charge(request)
         self._spring(request)
         if request.path.get("project", self.project) != self.project:
             raise not_found(f"projects/{request.path['project']}")
@@ -139,6 +148,13 @@ class Cloud:
         self._spring(request, after=True)
         return response
 
+    def _charge(self, request: Request) -> None:
+        compute, writes = self.compute, self.routes[request.method].verb != "GET"
+        if request.method.startswith("compute."):
+            compute.quotas.charge(request, "write" if writes else "read")
+            if writes and not compute.repeated(request):
+                compute.quotas.admit(request, compute.running[request.method, region_of(request)])
+
     def _batch(self, content_type: str, body: str) -> Response:
         self._spring(Request("batch", {}, {}, {}))
         parts = body.split("--" + content_type.partition("boundary=")[2].strip('"'))[1:-1]
@@ -150,7 +166,9 @@ class Cloud:
             content_id = outer.partition("Content-ID: <")[2].partition(">")[0].replace("\n", "")
             verb, url, _ = inner.split(" ", 2)
             try:
-                reply = self._call(verb, url, content.strip().encode())
+                reply = self._call(
+                    verb, url, content.strip().encode(), "x-goog-api-version" in inner
+                )
             except Refusal as refusal:
                 reply = _json(refusal.status, refusal.body)
             replies.append(

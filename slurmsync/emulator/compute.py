@@ -1,8 +1,11 @@
 """Compute Engine: instances, resource policies, and operations that finish late or fail."""
 
+import re
+from bisect import insort
+from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from slurmsync.clock import Clock
 from slurmsync.emulator.protocol import (
@@ -15,16 +18,20 @@ from slurmsync.emulator.protocol import (
     parse_filter,
     stamp,
 )
+from slurmsync.emulator.quotas import Quotas, region_of
 
 ZONES = ("us-central1-a", "us-central1-b", "us-central1-c", "us-central1-f", "europe-west4-a")
 _LATE_STATUS = {"ZONE_RESOURCE_POOL_EXHAUSTED": 503, "INTERNAL_ERROR": 503, "QUOTA_EXCEEDED": 403}
 
 
-@dataclass
-class _Pending:
-    operation: Json
+_MESSAGES = {"UNSUPPORTED_OPERATION": "Instance failed to start due to preemption."}
+_HOST_EVENTS = ("compute.instances.hostError", "compute.instances.terminateOnHostMaintenance")
+_BOUND = re.compile(r'\(creationTimestamp [<>] "[^"]+"\)')
+
+
+class _Pending(NamedTuple):
     due: float
-    finish: Callable[[], str | None]  # Returns the error code, if it failed.
+    effect: Callable[[], object]
 
 
 class Compute:
@@ -43,6 +50,10 @@ class Compute:
         self.unreachable: set[str] = set()
         self.outage_signal = "scope"  # Or "unreachables" or "partial"; Google's is unconfirmed.
         self.lagging: dict[str, Json | None] = {}  # What listings show instead of these keys.
+        self.quotas = Quotas(clock)
+        self.old_operations = 0  # How many more Google keeps, from long ago.
+        self.restart_seconds = 180.0  # Until Google restarts a VM that a host event has stopped.
+        self.running = Counter[tuple[str, str]]()  # Operations, by method and region.
         self._pending: list[_Pending] = []
         self._by_request_id: dict[str, Json] = {}
         self._keys: dict[str, str] = {}  # By instance id.
@@ -63,17 +74,15 @@ class Compute:
             "compute.instances.getSerialPortOutput": Route(
                 "GET", instance + "/serialPort", self.read_console
             ),
-            "compute.globalOperations.aggregatedList": Route(
-                "GET", project + "/aggregated/operations", self.list_operations
-            ),
+            "compute.zoneOperations.list": Route("GET", zone + "/operations", self.list_operations),
             "compute.zoneOperations.get": Route(
                 "GET", zone + "/operations/{operation}", self.get_operation
             ),
             "compute.regionOperations.get": Route(
                 "GET", region + "/operations/{operation}", self.get_operation
             ),
-            "compute.resourcePolicies.aggregatedList": Route(
-                "GET", project + "/aggregated/resourcePolicies", self.list_policies
+            "compute.resourcePolicies.list": Route(
+                "GET", region + "/resourcePolicies", self.list_policies
             ),
             "compute.resourcePolicies.delete": Route(
                 "DELETE", region + "/resourcePolicies/{resourcePolicy}", self.delete_policy
@@ -90,9 +99,10 @@ class Compute:
         spot: bool = False,
         age: float = 3600,
         role: str = "compute",
+        bucket: str = "",
     ) -> Json:
         created = stamp(self.clock.now() - age)
-        instance = {
+        instance: Json = {
             "id": str(next(self._ids)),
             "name": name,
             "zone": f"{self.link}/zones/{zone}",
@@ -102,10 +112,13 @@ class Compute:
             "labels": {"slurm_cluster_name": cluster, "slurm_instance_role": role},
             "metadata": {"items": [{"key": "startup-script", "value": _STARTUP_SCRIPT}]},
             "scheduling": {
+                "automaticRestart": not spot,
                 "preemptible": spot,
                 "provisioningModel": "SPOT" if spot else "STANDARD",
             },
         }
+        if bucket:
+            instance["metadata"]["items"].append({"key": "slurm_bucket_path", "value": bucket})
         key = self._keys[str(instance["id"])] = f"zones/{zone}/{name}"
         self.instances[key] = instance
         self.set_status(instance, status)
@@ -142,18 +155,37 @@ class Compute:
         user: str = "system",
     ) -> None:
         """Stop a VM as Google or a person would, leaving the operation that says so."""
+
+        def restart() -> None:
+            if (instance["status"], instance.get("lastStopTimestamp")) == ("TERMINATED", stopped):
+                self.record(
+                    "compute.instances.automaticRestart", self.key(instance), instance["id"]
+                )
+                self.set_status(instance, "RUNNING")
+
         self.record(cause, self.key(instance), instance["id"], user)
         self.set_status(instance, status)
+        stopped = instance.get("lastStopTimestamp")
+        if cause in _HOST_EVENTS and instance["scheduling"]["automaticRestart"]:
+            self.after(self.restart_seconds, restart)
+
+    def limit_run(self, instance: Json, seconds: float, action: str) -> None:
+        """As maxRunDuration does, with the action Stop or Delete."""
+
+        def end() -> None:
+            if instance["status"] == "RUNNING":
+                self.halt(instance, f"compute.instances.deferred{action}")
+                if action == "Delete":
+                    self.remove(instance)
+
+        self.after(seconds, end)
+
+    def after(self, seconds: float, effect: Callable[[], object]) -> None:
+        insort(self._pending, _Pending(self.clock.now() + seconds, effect), key=lambda p: p.due)
 
     def finish_operations(self, early: bool = False) -> None:
-        now = self.clock.now()
-        while self._pending and (early or self._pending[0].due <= now):
-            pending = self._pending.pop(0)
-            pending.operation.update(status="DONE", endTime=stamp(now))
-            if code := pending.finish():
-                message = f"Operation on '{pending.operation['targetLink']}' failed."
-                pending.operation["error"] = {"errors": [{"code": code, "message": message}]}
-                pending.operation["httpErrorStatusCode"] = _LATE_STATUS.get(code, 400)
+        while self._pending and (early or self._pending[0].due <= self.clock.now()):
+            self._pending.pop(0).effect()
 
     def record(self, kind: str, key: str, target_id: str, user: str = "system") -> Json:
         """Add a finished operation, as Google does for what it or a person did."""
@@ -172,13 +204,28 @@ class Compute:
         return operation
 
     def begin(
-        self, request: Request, key: str, target: Json, finish: Callable[[], str | None]
+        self,
+        request: Request,
+        key: str,
+        target: Json,
+        finish: Callable[[], str | None],
+        seconds: float | None = None,
     ) -> Json:
+        """`finish` returns the error's code, if it fails."""
+
+        def end() -> None:
+            self.running[request.method, region_of(request)] -= 1
+            operation.update(status="DONE", endTime=stamp(self.clock.now()))
+            if code := finish():
+                message = _MESSAGES.get(code, f"Operation on '{operation['targetLink']}' failed.")
+                operation["error"] = {"errors": [{"code": code, "message": message}]}
+                operation["httpErrorStatusCode"] = _LATE_STATUS.get(code, 400)
+
         kind = request.method.rpartition(".")[2]
         operation = self.record(kind, key, target["id"], "controller@example.com")
         operation["status"] = "RUNNING"
-        self._pending.append(_Pending(operation, self.clock.now() + self.operation_seconds, finish))
-        self._pending.sort(key=lambda pending: pending.due)
+        self.running[request.method, region_of(request)] += 1
+        self.after(self.operation_seconds if seconds is None else seconds, end)
         if request_id := request.query.get("requestId"):
             self._by_request_id[request_id] = operation
         return operation
@@ -190,18 +237,26 @@ class Compute:
         return self.aggregate(request, "instances", self._listed(), [f"zones/{z}" for z in ZONES])
 
     def list_zone(self, request: Request) -> Json:
-        found, reply = self._page(request, self._listed(self.scope(request) + "/"))
+        return self._list(request, self._listed())
+
+    def _list(self, request: Request, items: Mapping[str, Json], unseen: int = 0) -> Json:
+        prefix = self.scope(request) + "/"
+        here = {key: item for key, item in items.items() if key.startswith(prefix)}
+        found, reply = self._page(request, here, unseen)
         return reply | ({"items": list(found.values())} if found else {})
 
-    def _listed(self, prefix: str = "") -> dict[str, Json]:
-        shown = self.instances | self.lagging
-        return {key: vm for key, vm in shown.items() if vm is not None and key.startswith(prefix)}
+    def _listed(self) -> dict[str, Json]:
+        return {key: vm for key, vm in (self.instances | self.lagging).items() if vm is not None}
 
     def list_policies(self, request: Request) -> Json:
-        return self.aggregate(request, "resourcePolicies", self.policies, ["regions/us-central1"])
+        return self._list(request, self.policies)
 
     def list_operations(self, request: Request) -> Json:
-        return self.aggregate(request, "operations", self.operations, [f"zones/{z}" for z in ZONES])
+        """Their time of creation is indexed, so what it rules out is never looked at."""
+        bounds = " AND ".join(_BOUND.findall(request.query.get("filter", "")))
+        within = parse_filter(bounds)
+        operations = {key: each for key, each in self.operations.items() if within(each)}
+        return self._list(request, operations, 0 if ">" in bounds else self.old_operations)
 
     def read_console(self, request: Request) -> Json:
         return {"contents": f"{self.get_instance(request)['name']} login:\n"}
@@ -226,8 +281,12 @@ class Compute:
             reply["warning"] = {"code": "PARTIAL_SUCCESS"}
         return reply
 
-    def _page(self, request: Request, items: Mapping[str, Json]) -> tuple[dict[str, Json], Json]:
-        keep = parse_filter(request.query.get("filter", ""))
+    def _page(
+        self, request: Request, items: Mapping[str, Json], unseen: int = 0
+    ) -> tuple[dict[str, Json], Json]:
+        keep = parse_filter(query := request.query.get("filter", ""))
+        if query and "pageToken" not in request.query and len(items) + unseen > 10_000:
+            self.quotas.charge_filter(request, unseen + sum(not keep(i) for i in items.values()))
         return page(items, request.query.get("pageToken", ""), self.page_size, keep)
 
     def scope(self, request: Request) -> str:

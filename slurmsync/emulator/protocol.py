@@ -29,7 +29,7 @@ class Refusal(Exception):
     def __init__(self, status: int, reason: str, message: str) -> None:
         self.status = status
         errors = [{"message": message, "domain": "global", "reason": reason}]
-        self.body = {"error": {"code": status, "message": message, "errors": errors}}
+        self.body: Json = {"error": {"code": status, "message": message, "errors": errors}}
 
 
 def not_found(resource: str) -> Refusal:
@@ -84,7 +84,7 @@ def parse_filter(text: str) -> Callable[[Json], bool]:
 
 
 def _holds(item: Any, path: list[str], operator: str, wanted: str) -> bool:
-    for key in path:
+    for key in ["insertTime"] if path == ["creationTimestamp"] and "insertTime" in item else path:
         item = item.get(key) if isinstance(item, dict) else None
     if item is None:
         return operator == "!="

@@ -11,6 +11,7 @@ from slurmsync.emulator.cloud import Cloud
 class Server(ThreadingHTTPServer):
     cloud: Cloud  # May be swapped, since google-auth reads its address only once per process.
     latency = 0.0
+    trickles = ""  # Replies to paths with this in them come a byte a second.
     request_queue_size = 64
 
     def __init__(self) -> None:
@@ -36,6 +37,7 @@ def environ(address: str) -> dict[str, str]:
         override + "STORAGE": f"http://{address}/storage/v1/",
         override + "TPU": f"http://{address}/",
         override + "SECRETMANAGER": f"http://{address}/",
+        override + "CLOUDRESOURCEMANAGER": f"http://{address}/",
         "CLOUDSDK_CONFIG": "/nonexistent",
         "GOOGLE_APPLICATION_CREDENTIALS": "",
         "no_proxy": "127.0.0.1",
@@ -60,7 +62,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(reply.body)))
         self.send_header("Metadata-Flavor", "Google")
         self.end_headers()
-        self.wfile.write(reply.body)
+        sent = 0
+        while self.server.trickles and self.server.trickles in self.path and sent < len(reply.body):
+            sent += self.wfile.write(reply.body[sent : sent + 1])
+            time.sleep(1)
+        self.wfile.write(reply.body[sent:])
 
     do_POST = do_DELETE = do_GET
 

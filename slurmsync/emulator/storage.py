@@ -11,6 +11,7 @@ class Storage:
     def __init__(self) -> None:
         self.objects: dict[str, Json] = {}
         self.contents: dict[str, bytes] = {}
+        self.has_key = False  # A customer-managed one, which keeps checksums out of listings.
         self._generations = count(1)
 
     def routes(self) -> dict[str, Route]:
@@ -33,7 +34,9 @@ class Storage:
     def _list(self, request: Request) -> Json:
         prefix, token = request.query.get("prefix", ""), request.query.get("pageToken", "")
         found, more = page(self.objects, token, 1000, lambda item: item["name"].startswith(prefix))
-        return more | ({"items": list(found.values())} if found else {})
+        hidden = ("md5Hash", "crc32c") if self.has_key else ()
+        items = [{key: item[key] for key in item if key not in hidden} for item in found.values()]
+        return more | ({"items": items} if items else {})
 
     def _get(self, request: Request) -> Json | bytes:
         name = request.path["object"]

@@ -59,6 +59,7 @@ class World:
 
     def add_vm(self, name: str, **options: Any) -> Json:
         options.setdefault("spot", name in self.spot)
+        options.setdefault("bucket", self.cloud.attributes.get("slurm_bucket_path", ""))
         return self.compute.add_instance(name, self.name, **options)
 
     def bring_up(self, name: str, **options: Any) -> Json:

@@ -9,7 +9,17 @@ from slurmsync.core.model.memory import Duty, Memory, unchecked
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.step import Action, Outcome, Step
 from slurmsync.core.safety.guards import GUARDS
-from slurmsync.duties import checks, deletes, holds, jobs, maintenance, nodes, placement, topology
+from slurmsync.duties import (
+    checks,
+    deletes,
+    groups,
+    holds,
+    jobs,
+    maintenance,
+    nodes,
+    placement,
+    topology,
+)
 from slurmsync.duties.readers import Readers
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
@@ -19,15 +29,16 @@ Read = Callable[[Readers, Observation, Memory], Observation | None]  # None if t
 _WITHOUT_NODES = (Duty.NODES, Duty.JOBS, Duty.HOLDS, Duty.PLACEMENT)
 
 
-def all_duties(readers: Readers) -> dict[Duty, Read]:
+def all_duties(readers: Readers, memory: Memory) -> dict[Duty, Read]:
     return {
         Duty.NODES: nodes.read,
         Duty.JOBS: jobs.read,
         Duty.HOLDS: holds.read,
-        Duty.PLACEMENT: placement.start_listing(readers),
+        Duty.PLACEMENT: placement.start_listing(readers, memory),
         Duty.MAINTENANCE: maintenance.read,
         Duty.CHECKS: checks.read,
         Duty.DELETES: deletes.read,
+        Duty.GROUPS: groups.read,
         Duty.TOPOLOGY: topology.read,
     }
 

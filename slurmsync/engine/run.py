@@ -49,7 +49,7 @@ def _run_duties(session: Session, is_controller: bool) -> None:
         # Imported here, like the rest, because the thousands of other hosts have no use for it.
         from slurmsync.engine.reconcile import Reconciliation, all_duties
 
-        done = Reconciliation(session).run(all_duties(readers))
+        done = Reconciliation(session).run(all_duties(readers, session.memory))
         _undo_if_failed(session)
         if session.options.record and session.report.statuses:
             done.write_record(Path(session.options.record))
@@ -113,7 +113,7 @@ def _finish(session: Session) -> None:
         before, problems = memory.heartbeat.get("last"), session.report.problems()
         succeeded = now if not problems else before.succeeded if before else None
         last = Heartbeat(now, succeeded, tuple(text[:500] for text in problems[:5]))
-        memory = memory._replace(heartbeat={"last": last})
+        memory = session.readers.learned(memory)._replace(heartbeat={"last": last})
         return with_totals(memory, session) if session.settings.metrics_file else memory
 
     now = session.readers.now()

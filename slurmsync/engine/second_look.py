@@ -8,11 +8,11 @@ from slurmsync.core.model.machine import nodes_sharing
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, results
-from slurmsync.core.safety import guards, second_look
+from slurmsync.core.safety import guards, second_look, strangers
 from slurmsync.core.safety.guards import GUARDS, Look
 from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
-from slurmsync.gcp.instances import Inventory, find_instances
+from slurmsync.gcp.instances import Inventory, find_instances, list_zones
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.tpus import list_tpus
 from slurmsync.state.folder import StateFolder
@@ -38,7 +38,7 @@ class SecondLook:
         self._asked: set[str] = set()
         self._read_at: float | None = None
         self._slurm_failure: Failure | None = None
-        self._confirmed: dict[tuple[Action, str], Step] = {}  # On what is now `_fresh`.
+        self._confirmed: dict[tuple[Action, str], Step] = {}  # Under the holds as they are.
         self._dropped: list[Result] = []
 
     def confirm(self, steps: Sequence[Step]) -> list[Step]:
@@ -66,7 +66,9 @@ class SecondLook:
             Result(s, Outcome.SKIPPED, f"at a second look, {s.detail}") for s in steps if s.waiting
         )
         steps = [step for step in steps if not step.waiting]
-        if looks and (new := [s for s in steps if (s.action, s.name) not in self._confirmed]):
+        if looks and (new := [step for step in steps if not self._stands(step, fresh)]):
+            for step in new:
+                self._confirmed.pop((step.action, step.name), None)
             again = second_look.confirm(new, fresh)
             self._confirmed |= {(step.action, step.name): step for step in again.steps}
             self._dropped += again.results
@@ -74,6 +76,13 @@ class SecondLook:
                 self._find(finding)
         kept = (self._confirmed.get((s.action, s.name)) if looks else s for s in steps)
         return list(filter(None, kept))
+
+    def _stands(self, step: Step, fresh: Situation) -> bool:
+        """A DOWN rests on no earlier step, so its first verdict counts as a confirmed one."""
+        key = step.action, step.name
+        if step.action is Action.DOWN and fresh.holds == self._first.holds:
+            self._confirmed.setdefault(key, step)
+        return key in self._confirmed and second_look.is_as_judged(self._confirmed[key], fresh)
 
     def take_dropped(self) -> list[Result]:
         dropped, self._dropped = self._dropped, []
@@ -97,10 +106,11 @@ class SecondLook:
 
     def _situation(self) -> Situation:
         if (holds := self._state.holds.read()[0]) != self._seen.holds:
-            self._seen = self._seen._replace(holds=holds)
+            self._seen, self._confirmed = self._seen._replace(holds=holds), {}
         if self._seen is not self._fresh.seen:
-            memory = self._first.memory._replace(drained=self._state.store.memory.drained)
-            self._fresh, self._confirmed = Situation(self._seen, memory), {}
+            latest = self._state.store.memory
+            memory = self._first.memory._replace(drained=latest.drained, strangers=latest.strangers)
+            self._fresh = Situation(self._seen, memory)
         return self._fresh
 
     def _read_slurm(self) -> None:
@@ -126,18 +136,36 @@ class SecondLook:
         if not any(ask := second_look.questions(new, self._first)):
             return
         with readers.deadline.share(0.5):
-            found = find_instances(readers.google, readers.cluster.name, ask.vms, ask.members)
+            found = find_instances(readers.google, readers.cluster.name, ask.vms, ask.going)
+            if ask.listed:
+                self._list_again(ask.listed, found)
             zones = sorted({zones[0] for zones in ask.tpus.values()})
             tpus = list_tpus(readers.google, readers.cluster, zones)
         found.merge(tpus)
-        for name, where in (ask.vms | ask.tpus).items():
+        for name, where in (ask.vms | ask.listed | ask.tpus).items():
             self._asked.add(name)
             self._found.machines.pop(name, None)
             if not where or (name in ask.tpus and where[0] in tpus.listing.gaps):
                 found.unclear[name] = "its machine could not be looked up"
         self._found.machines.update(found.machines)
         self._found.unclear.update(found.unclear)
+        going = (found.machines[name] for name in ask.going & found.machines.keys())
+        if others := strangers.among(going, self._first):
+            store = self._state.store
+            store.memory = store.memory._replace(strangers={**store.memory.strangers, **others})
         for listing in (found.listing, tpus.listing):
             if listing.gaps:
                 readers.error(f"cannot look twice at some machines: {listing.problem()}")
         self.forget()  # Slurm is read last, since it changes faster.
+
+    def _list_again(self, absent: Mapping[str, list[str]], found: Inventory) -> None:
+        """Add what a fresh listing says of these, unless the direct reads show that it lags."""
+        readers, zones = self._readers, {zone for each in absent.values() for zone in each}
+        again = list_zones(readers.google, readers.cluster.name, sorted(zones))
+        lags = any(n not in again.machines for n, vm in found.machines.items() if vm.zone in zones)
+        found.listing.merge(again.listing)
+        for name, where in absent.items():
+            if name in again.machines:
+                found.add(name, again.machines[name])
+            elif lags or not all(map(again.listing.covers, where)):
+                found.unclear[name] = "its VM is in no listing, but those cannot be trusted now"

@@ -36,7 +36,9 @@ class Session:
         self.settings = self.installation.settings
         self.dry_run = options.dry_run or self.settings.shadow
         self.report = Report()
-        self.readers = Readers(host, self.installation, self.report.find)
+        self.readers = Readers(
+            host, self.installation, self.report.find, lambda: self.state.store.memory
+        )
         self.state = StateFolder(self.installation, Files(self.installation.config_path))
         self.began = self.readers.now()
 

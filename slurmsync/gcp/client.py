@@ -10,16 +10,20 @@ from googleapiclient.discovery import build_from_document
 from googleapiclient.errors import BatchError, HttpError
 
 from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.machine import region_of
 from slurmsync.errors import Failure
 from slurmsync.gcp import routes
 from slurmsync.gcp.credentials import Credentials
 from slurmsync.gcp.errors import ApiError, from_reply, no_reply
+from slurmsync.gcp.forms import Form
 from slurmsync.gcp.transport import Transport
 from slurmsync.log import trace
 
 K = TypeVar("K", bound=Hashable)
 Json = dict[str, Any]
-_BATCH_SIZE = 1000
+# Small at first, since little is known of how fast they are answered, or how many are refused.
+_SMALLEST_BATCH, _FIRST_BATCH, _LARGEST_BATCH = 10, 100, 500
+_VERSION = "x-goog-api-version"
 # Formatting headers is the largest cost of a batch.
 _IDLE_IN_A_PART = ("accept", "accept-encoding", "user-agent", "x-goog-api-client")
 
@@ -27,6 +31,7 @@ _IDLE_IN_A_PART = ("accept", "accept-encoding", "user-agent", "x-goog-api-client
 class Call(NamedTuple):
     method: str
     request: Any
+    region: str = ""  # Quotas are counted in each.
 
 
 class _Http:
@@ -53,10 +58,13 @@ class _Http:
 class Google:
     """It only reads. The client that writes is in writer.py."""
 
-    verbs: Collection[str] = ("GET",)
+    writes = False
 
-    def __init__(self, transport: Transport, credentials: Credentials, project: str) -> None:
-        self.transport = transport
+    def __init__(
+        self, transport: Transport, credentials: Credentials, project: str, refused: set[str]
+    ) -> None:
+        self.transport, self._batch_size = transport, _FIRST_BATCH
+        self.refused = refused  # The unproven forms that have not worked.
         self.credentials = credentials
         self._http = _Http(transport, credentials)
         self._project = project
@@ -68,7 +76,7 @@ class Google:
 
     def prepare(self, method: str, **parameters: Any) -> Call:
         route = routes.ROUTES[method]
-        if route.verb not in self.verbs:
+        if route.writes and not self.writes:
             raise TypeError(f"{method} changes something, and this client only reads")
         if "{project}" in route.path:
             parameters.setdefault("project", self.project)
@@ -76,11 +84,23 @@ class Google:
             # Retries resend this very request, so one whose reply was lost is not done twice.
             bits = self.transport.host.random.getrandbits(128)
             parameters.setdefault("requestId", str(uuid.UUID(int=bits, version=4)))
-        return Call(method, self._resource(method).call(prettyPrint=False, **parameters))
+        request = self._resource(method).call(prettyPrint=False, **parameters)
+        if Form.API_VERSION in self.refused:
+            request.headers.pop(_VERSION, None)
+        return Call(
+            method, request, parameters.get("region") or region_of(parameters.get("zone", ""))
+        )
 
     def call(self, method: str, **parameters: Any) -> Json:
         call = self.prepare(method, **parameters)
-        return self.transport.retrying(lambda: self.execute(call))
+        try:
+            return self.transport.retrying(lambda: self.execute(call))
+        except ApiError as error:
+            if error.status != 400 or not call.request.headers.pop(_VERSION, None):
+                raise
+        reply = self.transport.retrying(lambda: self.execute(call))
+        self.refused.add(Form.API_VERSION)
+        return reply
 
     def download(self, method: str, **parameters: Any) -> bytes:
         call = Call(method, self._resource(method).call_media(**parameters))
@@ -106,20 +126,37 @@ class Google:
         """Send Compute calls in batches, and retry the parts that meet a passing fault.
 
         `still_wanted` is asked before each send. A call that it never lets through has no result.
+        Once one is throttled, the rest of its kind get the same result without being sent.
         """
         results: dict[K, Json | Failure] = {}
+        throttled: dict[tuple[str, str], Failure] = {}
         pending, tries = list(calls), 0
         while True:
             again = []
-            for start in range(0, len(pending), _BATCH_SIZE):
-                keys = still_wanted(pending[start : start + _BATCH_SIZE])
-                for key, result in zip(keys, self._send([calls[key] for key in keys]), strict=True):
+            while pending:
+                keys, pending = pending[: self._batch_size], pending[self._batch_size :]
+                kinds = {key: (calls[key].method, calls[key].region) for key in keys}
+                results |= {key: throttled[kinds[key]] for key in keys if kinds[key] in throttled}
+                keys = list(still_wanted([key for key in keys if kinds[key] not in throttled]))
+                for key, result in zip(keys, self._paced([calls[k] for k in keys]), strict=True):
                     results[key] = result
                     if isinstance(result, ApiError) and result.fault is Fault.PASSING:
                         again.append(key)
+                    elif isinstance(result, ApiError) and result.fault is Fault.THROTTLED:
+                        throttled[kinds[key]] = result
             pending, tries = again, tries + 1
             if not pending or not self.transport.back_off(tries):
                 return results
+
+    def _paced(self, calls: list[Call]) -> list[Json | Failure]:
+        """Send one batch, and size the next to take a third of the time that a reply may."""
+        clock = self.transport.host.clock
+        began, results = clock.monotonic(), self._send(calls)
+        if len(calls) >= _SMALLEST_BATCH:
+            fits = len(calls) * self.transport.timeout / 3 / max(clock.monotonic() - began, 0.001)
+            most = min(4 * self._batch_size, _LARGEST_BATCH)
+            self._batch_size = max(_SMALLEST_BATCH, min(int(fits), most))
+        return results
 
     def _resource(self, method: str) -> Any:
         if method not in self._resources:
@@ -168,9 +205,10 @@ class Google:
 def _judge(call: Call, reply: Any, error: Exception | None) -> Json | Failure:
     if isinstance(error, HttpError) and not isinstance(error, BatchError):
         failure = from_reply(error.resp.status, error.content)
-        if failure.status == 403 and failure.fault is Fault.NEEDS_PERSON:
-            needed = routes.ROUTES[call.method].permission
-            return ApiError(403, failure.code, f"{failure.message[:300]} (needs {needed})")
+        needed = routes.ROUTES[call.method].permission
+        if needed and failure.status == 403 and failure.fault is Fault.NEEDS_PERSON:
+            cure = f"needs {needed}, which {routes.role_with(needed)} has"
+            return ApiError(403, failure.code, f"{failure.message[:250]} ({cure})")
         return failure
     if error or not isinstance(reply, dict):
         return no_reply(f"the reply to {call.method} is garbled")

@@ -21,7 +21,7 @@ class ApiError(Failure):
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(f"{code}: {message[:400]}")
         self.status, self.code, self.message = status, code, message
-        self.fault = sort_fault(status, code)
+        self.fault = sort_fault(status, code, message[:400])
 
 
 def no_reply(message: str) -> ApiError:

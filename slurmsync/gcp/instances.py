@@ -1,5 +1,6 @@
 """Compute Engine's instances, as machines."""
 
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,12 +9,15 @@ from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.machine import EVERYWHERE, Machine, Mark, Phase
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
+from slurmsync.gcp.forms import Form
+from slurmsync.gcp.groups import group_in
 from slurmsync.gcp.listing import Listing, timestamp
 
 # Never metadata: with its startup script it is twenty times the size of all of these.
 _FIELDS = (
     "id,name,status,creationTimestamp,lastStartTimestamp,lastStopTimestamp,"
-    "labels(slurm_cluster_name,slurm_instance_role),scheduling(preemptible,provisioningModel)"
+    "labels.slurm_cluster_name,labels.slurm_instance_role,"
+    "scheduling(preemptible,provisioningModel,automaticRestart)"
 )
 PHASES = {
     "PENDING": Phase.STARTING,
@@ -54,34 +58,59 @@ class Inventory(NamedTuple):
 
 
 def list_instances(
-    google: Google, cluster: str, details: Sequence[str] = (), apart: Sequence[str] = ()
+    google: Google, cluster: str, details: Sequence[str] = (), crowded: Sequence[str] = ()
 ) -> Inventory:
     """`details` are the parts of resourceStatus that some duty needs.
 
-    The pages of a listing are serial, so the zones `apart` get listings of their own, side by side.
+    The pages of a listing are serial, so all `crowded` zones but the last get listings of their
+    own, side by side. The last stays with everywhere else, and shows that its filter works.
     """
-    fields = _FIELDS + (f",resourceStatus({','.join(details)})" if details else "")
-    ours = f"(labels.slurm_cluster_name={cluster}) AND (name={cluster}-*)"
-
-    def in_zone(zone: str) -> Inventory:
-        listing = Listing()
-        items = listing.read_zone(google, "compute.instances.list", zone, fields, ours)
-        return _gather(items, listing, cluster)
 
     def anywhere(query: str) -> Inventory:
-        listing = Listing()
-        items = listing.read(google, "compute.instances.aggregatedList", "instances", fields, query)
+        listing, method = Listing(), "compute.instances.aggregatedList"
+        items = listing.read(google, method, "instances", _fields(details), _ours(cluster) + query)
         return _gather(items, listing, cluster)
 
-    zones = [google.transport.host.start(partial(in_zone, zone)) for zone in apart]
+    if not (apart := () if Form.ZONE_FILTER in google.refused else crowded[:-1]):
+        return anywhere("")
+    zones = google.transport.host.start(lambda: list_zones(google, cluster, apart, details))
     link = f"https://www.googleapis.com/compute/v1/projects/{google.project}/zones"
-    inventory = anywhere(ours + "".join(f' AND (zone!="{link}/{zone}")' for zone in apart))
-    if apart and inventory.listing.was_invalid:  # Google does not promise to filter by zone.
-        inventory = anywhere(ours)
-    for zone in zones:
-        inventory.merge(part := zone.result())
-        inventory.listing.merge(part.listing)
+    inventory = anywhere("".join(f' AND (zone != "{link}/{zone}")' for zone in apart))
+    refused = inventory.listing.was_invalid
+    if refused or not (inventory.listing.gaps or _has_any_in(crowded[-1], inventory)):
+        inventory = anywhere("")
+        if _has_any_in(crowded[-1], inventory) or (refused and not inventory.listing.gaps):
+            google.refused.add(Form.ZONE_FILTER)
+    inventory.merge(zones.result())
+    inventory.listing.merge(zones.result().listing)
     return inventory
+
+
+def list_zones(
+    google: Google, cluster: str, zones: Sequence[str], details: Sequence[str] = ()
+) -> Inventory:
+    def in_zone(zone: str) -> Inventory:
+        listing, method = Listing(), "compute.instances.list"
+        items = listing.read_scope(google, method, {"zone": zone}, _fields(details), _ours(cluster))
+        return _gather(items, listing, cluster)
+
+    inventory = Inventory({}, {}, Listing())
+    for part in [google.transport.host.start(partial(in_zone, zone)) for zone in zones]:
+        inventory.merge(part.result())
+        inventory.listing.merge(part.result().listing)
+    return inventory
+
+
+def _ours(cluster: str) -> str:
+    return f"labels.slurm_cluster_name={cluster} AND name:{cluster}-*"
+
+
+def _fields(details: Sequence[str]) -> str:
+    return _FIELDS + (f",resourceStatus({','.join(details)})" if details else "")
+
+
+def _has_any_in(zone: str, inventory: Inventory) -> bool:
+    return any(machine.zone == zone for machine in inventory.machines.values())
 
 
 def _gather(items: Iterable[tuple[str, Json]], listing: Listing, cluster: str) -> Inventory:
@@ -95,18 +124,18 @@ def _gather(items: Iterable[tuple[str, Json]], listing: Listing, cluster: str) -
 
 
 def find_instances(
-    google: Google, cluster: str, zones: Mapping[str, Sequence[str]], members: Collection[str] = ()
+    google: Google, cluster: str, zones: Mapping[str, Sequence[str]], whole: Collection[str] = ()
 ) -> Inventory:
     """Ask for each name in each of its zones. Unlike a listing, this does not lag.
 
-    Only metadata says which group a VM is in, so it is read for the likely `members` alone.
+    Only metadata gives a VM's group and bucket. It is large, so it is read only for `whole`.
     """
     calls = {
         (name, zone): google.prepare(
             "compute.instances.get",
             zone=zone,
             instance=name,
-            fields=f"{_FIELDS},metadata/items" if name in members else _FIELDS,
+            fields=_fields(["physicalHost"]) + (",metadata" if name in whole else ""),
         )
         for name in zones
         for zone in zones[name]
@@ -123,16 +152,18 @@ def find_instances(
 
 def read_console(google: Google, machine: Machine) -> Call:
     # A negative start counts from the end.
-    where = {"zone": machine.zone, "instance": machine.id}
+    where = {"zone": machine.zone, "instance": machine.name}
     method = "compute.instances.getSerialPortOutput"
     return google.prepare(method, start=-65536, fields="contents", **where)
 
 
 def _machine(item: Json, zone: str, cluster: str) -> Machine:
     labels, scheduling = item.get("labels", {}), item.get("scheduling", {})
-    status = item.get("status", "")
-    created = timestamp(item.get("creationTimestamp"))
-    restarted = timestamp(item.get("lastStartTimestamp"))
+    status = sys.intern(item.get("status", ""))
+    created, started = (
+        timestamp(item.get("creationTimestamp")),
+        timestamp(item.get("lastStartTimestamp")),
+    )
     machine = Machine(
         item["name"],
         item.get("id", ""),
@@ -140,23 +171,26 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         status,
         PHASES.get(status, Phase.UNKNOWN),
         _MARKS.get(status),
-        ours=labels.get("slurm_cluster_name") == cluster
-        and labels.get("slurm_instance_role") == "compute",
-        spot=bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",
-        started=max(created, restarted) if created and restarted else created or restarted,
-        stopped=timestamp(item.get("lastStopTimestamp")),
+        (labels.get("slurm_cluster_name"), labels.get("slurm_instance_role"))
+        == (cluster, "compute"),
+        bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",
+        max(started, created) if started and created else started or created,
+        timestamp(item.get("lastStopTimestamp")),
+        (),
+        bool(scheduling.get("automaticRestart")),
     )
-    return (
-        _with_details(machine, item) if "resourceStatus" in item or "metadata" in item else machine
-    )
+    has_details = "resourceStatus" in item or "metadata" in item
+    return _with_details(machine, item) if has_details else machine
 
 
 def _with_details(machine: Machine, item: Json) -> Machine:
-    status, metadata = item.get("resourceStatus", {}), item.get("metadata", {}).get("items", ())
+    status, pairs = item.get("resourceStatus", {}), item.get("metadata", {}).get("items", ())
+    metadata = {pair.get("key"): pair.get("value", "") for pair in pairs}
     notice = status.get("upcomingMaintenance", {})
     start = notice.get("windowStartTime") or notice.get("startTimeWindow", {}).get("earliest")
     return machine._replace(
         host=status.get("physicalHost", ""),
         maintenance=_LONG_AGO if notice.get("maintenanceStatus") == "ONGOING" else timestamp(start),
-        group=next((i.get("value", "") for i in metadata if i.get("key") == "created-by"), ""),
+        group=group_in(metadata.get("created-by", "")),
+        bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),
     )

@@ -1,10 +1,11 @@
 """Reads Compute's listings, in which an outage may be an HTTP 200 with a zone missing."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.machine import EVERYWHERE
 from slurmsync.core.model.step import group
 from slurmsync.errors import Failure
@@ -21,6 +22,7 @@ class Listing:
     def __init__(self) -> None:
         self.locations: set[str] = set()
         self.gaps: dict[str, str] = {}  # A location or EVERYWHERE, and what is wrong there.
+        self.fault: Fault | None = None  # Of a zone or region that failed.
         self.was_invalid = False  # Google did not understand the request.
 
     def read(
@@ -43,19 +45,19 @@ class Listing:
             self.gaps[EVERYWHERE] = str(failure)
             self.was_invalid = isinstance(failure, ApiError) and failure.status == 400
 
-    def read_zone(
-        self, google: Google, method: str, zone: str, fields: str, query: str
+    def read_scope(
+        self, google: Google, method: str, scope: Mapping[str, str], fields: str, query: str = ""
     ) -> Iterator[tuple[str, Json]]:
-        self.locations.add(zone)
+        """Of one zone or region."""
+        (location,), mask = scope.values(), f"items({fields}),warning/code"
+        self.locations.add(location)
         try:
-            for page in google.pages(
-                method, f"items({fields}),warning/code", zone=zone, filter=query
-            ):
-                self._note(zone, page)
+            for page in google.pages(method, mask, **scope, **({"filter": query} if query else {})):
+                self._note(location, page)
                 for item in page.get("items", ()):
-                    yield zone, item
+                    yield location, item
         except Failure as failure:
-            self.gaps[zone] = str(failure)
+            self.gaps[location], self.fault = str(failure), failure.fault
 
     def merge(self, other: "Listing") -> None:
         self.locations |= other.locations

@@ -1,6 +1,7 @@
 """One HTTP exchange, through requests: httplib2, the client's default, is not thread-safe."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from typing import NamedTuple
 
 import requests
@@ -15,15 +16,23 @@ class Reply(NamedTuple):
 
 
 class Network:
-    def __init__(self) -> None:
-        self._session = requests.Session()
+    def __init__(self, start: Callable[[Callable[[], Reply]], "Future[Reply]"]) -> None:
+        self._start, self._session = start, requests.Session()
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
 
     def send(
         self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float
     ) -> Reply:
-        """Raises OSError when no whole reply arrives."""
+        """Raises OSError when no whole reply arrives in time. requests bounds only silences."""
+        exchange = self._start(lambda: self._exchange(method, url, body, headers, timeout))
+        if not wait([exchange], timeout).done:
+            raise TimeoutError(f"no answer in {timeout:.1f} s")
+        return exchange.result()
+
+    def _exchange(
+        self, method: str, url: str, body: bytes | None, headers: Mapping[str, str], timeout: float
+    ) -> Reply:
         try:
             # Prepared apart from the session, which would let ~/.netrc replace our token.
             request = requests.Request(method, url, headers, data=body).prepare()

@@ -1,26 +1,66 @@
-"""Asks how earlier requests are getting on. Nothing waits for one."""
+"""Lists Compute's operations, and asks how our own are getting on. Nothing waits for one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import datetime, timedelta, timezone
+from functools import partial
 
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.memory import Operation
 from slurmsync.core.model.observation import Progress
+from slurmsync.core.model.step import Action, group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import from_operation
+from slurmsync.gcp.listing import Listing
 
+LIST = "compute.zoneOperations.list"
 _GET_OF_TPU = "tpu.projects.locations.operations.get"
 _FIELDS = "status,httpErrorStatusCode,error/errors(code,message)"
+_WORTH_A_LISTING, _MOST_READS = 20, 200
+# Google writes Pacific time. In its winter offset a lower bound holds even if compared as text.
+_PACIFIC = timezone(timedelta(hours=-8))
+
+
+def created(operator: str, moment: float) -> str:
+    """Only this field is indexed. Without it, a filter goes through all that are kept."""
+    zone = _PACIFIC if operator == ">" else timezone(timedelta(hours=-7))
+    bound = datetime.fromtimestamp(moment, zone).isoformat(timespec="milliseconds")
+    return f'(creationTimestamp {operator} "{bound}")'
+
+
+def list_operations(
+    google: Google, since: Mapping[str, float], kinds: Iterable[str], fields: str
+) -> tuple[list[Json], Listing]:
+    """Side by side in each zone, from its own time on."""
+
+    def in_zone(zone: str) -> list[Json]:
+        query = f"({wanted}) AND {created('>', since[zone])}"
+        return [item for _, item in listing.read_scope(google, LIST, {"zone": zone}, fields, query)]
+
+    listing, wanted = Listing(), " OR ".join(f'(operationType = "{kind}")' for kind in kinds)
+    zones = [google.transport.host.start(partial(in_zone, zone)) for zone in sorted(since)]
+    return [item for zone in zones for item in zone.result()], listing
 
 
 def check_operations(
-    google: Google, operations: Iterable[Operation]
+    google: Google, operations: Iterable[Operation], skew: float
 ) -> dict[str, Progress | Failure]:
-    """By id."""
+    """By id. Many in one zone are listed, and of the others only the oldest are read."""
     running = {each.id: each for each in operations if each.id and not each.finished}
     # The TPU API names an operation by its whole path, and takes no batches.
     of_tpus = {name for name in running if name.startswith("projects/")}
-    replies = google.batch({n: _get(google, running[n]) for n in running if n not in of_tpus})
+    brief = (o for o in running.values() if o.action in _BRIEF and o.id not in of_tpus)
+    since = {
+        zone: min(each.sent for each in alike) - skew - 120
+        for zone, alike in group(brief, lambda each: each.location).items()
+        if len(alike) > _WORTH_A_LISTING and _scope_of(zone) == "zone"
+    }
+    items, _ = list_operations(google, since, [each.value for each in _BRIEF], f"name,{_FIELDS}")
+    replies: dict[str, Json | Failure] = {i["name"]: i for i in items if i.get("name") in running}
+    rest = sorted(running.keys() - replies.keys() - of_tpus, key=lambda n: (running[n].sent, n))
+    replies |= google.batch(
+        {name: read_operation(google, running[name]) for name in rest[:_MOST_READS]}
+    )
     for name in sorted(of_tpus):
         try:
             replies[name] = google.call(_GET_OF_TPU, name=name, fields="done,error")
@@ -29,10 +69,17 @@ def check_operations(
     return {name: _progress(reply) for name, reply in replies.items()}
 
 
-def _get(google: Google, operation: Operation) -> Call:
-    scope = "region" if operation.location[-1:].isdigit() else "zone"  # us-east1, us-east1-b.
+_BRIEF = (Action.START, Action.DELETE)
+
+
+def read_operation(google: Google, operation: Operation) -> Call:
+    scope = _scope_of(operation.location)
     where = {scope: operation.location, "operation": operation.id}
     return google.prepare(f"compute.{scope}Operations.get", fields=_FIELDS, **where)
+
+
+def _scope_of(location: str) -> str:
+    return "region" if location[-1:].isdigit() else "zone"  # us-east1, us-east1-b.
 
 
 def _progress(reply: Json | Failure) -> Progress | Failure:

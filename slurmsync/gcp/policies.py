@@ -1,5 +1,7 @@
 """Compute Engine's resource policies."""
 
+from collections.abc import Iterable
+
 from slurmsync.core.model.observation import Policy
 from slurmsync.gcp.client import Google
 from slurmsync.gcp.listing import Listing
@@ -7,10 +9,9 @@ from slurmsync.gcp.listing import Listing
 _FIELDS = "id,name,groupPlacementPolicy,workloadPolicy"
 
 
-def list_policies(google: Google, cluster: str) -> tuple[list[Policy], Listing]:
-    listing = Listing()
-    method = "compute.resourcePolicies.aggregatedList"
-    items = listing.read(google, method, "resourcePolicies", _FIELDS, f"name={cluster}-*")
+def list_policies(google: Google, regions: Iterable[str]) -> tuple[list[Policy], Listing]:
+    """With no filter, which would count against the limit on what filters discard."""
+    listing, method = Listing(), "compute.resourcePolicies.list"
     policies = [
         Policy(
             item.get("name", ""),
@@ -18,6 +19,7 @@ def list_policies(google: Google, cluster: str) -> tuple[list[Policy], Listing]:
             region,
             is_placement="groupPlacementPolicy" in item or "workloadPolicy" in item,
         )
-        for region, item in items
+        for each in sorted(regions)
+        for region, item in listing.read_scope(google, method, {"region": each}, _FIELDS)
     ]
     return policies, listing

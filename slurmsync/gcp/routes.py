@@ -19,6 +19,10 @@ class Route(NamedTuple):
     query: tuple[str, ...] = ()
     takes_body: bool = False
 
+    @property
+    def writes(self) -> bool:
+        return self.verb != "GET" and not self.path.endswith(":testIamPermissions")
+
 
 _LIST = ("filter", "pageToken")
 _CHANGE = ("requestId",)
@@ -26,9 +30,16 @@ _PROJECT = "projects/{project}"
 _ZONE = _PROJECT + "/zones/{zone}"
 _REGION = _PROJECT + "/regions/{region}"
 _INSTANCE = _ZONE + "/instances/{instance}"
-_GROUP = "/instanceGroupManagers/{instanceGroupManager}/deleteInstances"
+_GROUP = "/instanceGroupManagers/{instanceGroupManager}"
 _TEMPLATE = "/instanceTemplates/{instanceTemplate}"
 _TPU = "tpu.projects.locations."
+_OF_GROUPS = {
+    "get": Route("GET", "", "compute.instanceGroupManagers.get"),
+    "delete": Route("DELETE", "", "compute.instanceGroupManagers.delete", _CHANGE),
+    "deleteInstances": Route(
+        "POST", "/deleteInstances", "compute.instanceGroupManagers.update", _CHANGE, True
+    ),
+}
 
 ROUTES = {
     "compute.instances.aggregatedList": Route(
@@ -43,18 +54,17 @@ ROUTES = {
     "compute.instances.getSerialPortOutput": Route(
         "GET", _INSTANCE + "/serialPort", "compute.instances.getSerialPortOutput", ("start",)
     ),
-    "compute.globalOperations.aggregatedList": Route(
-        "GET", _PROJECT + "/aggregated/operations", "compute.globalOperations.list", _LIST
+    "compute.zoneOperations.list": Route(
+        "GET", _ZONE + "/operations", "compute.zoneOperations.list", _LIST
     ),
     "compute.instances.reportHostAsFaulty": Route(
         "POST", _INSTANCE + "/reportHostAsFaulty", "compute.instances.update", _CHANGE, True
     ),
-    "compute.instanceGroupManagers.deleteInstances": Route(
-        "POST", _ZONE + _GROUP, "compute.instanceGroupManagers.update", _CHANGE, True
-    ),
-    "compute.regionInstanceGroupManagers.deleteInstances": Route(
-        "POST", _REGION + _GROUP, "compute.instanceGroupManagers.update", _CHANGE, True
-    ),
+    **{
+        f"compute.{kind}GroupManagers.{name}": route._replace(path=scope + _GROUP + route.path)
+        for kind, scope in (("instance", _ZONE), ("regionInstance", _REGION))
+        for name, route in _OF_GROUPS.items()
+    },
     "compute.futureReservations.get": Route(
         "GET", _ZONE + "/futureReservations/{futureReservation}", "compute.futureReservations.get"
     ),
@@ -64,8 +74,8 @@ ROUTES = {
     "compute.regionOperations.get": Route(
         "GET", _REGION + "/operations/{operation}", "compute.regionOperations.get"
     ),
-    "compute.resourcePolicies.aggregatedList": Route(
-        "GET", _PROJECT + "/aggregated/resourcePolicies", "compute.resourcePolicies.list", _LIST
+    "compute.resourcePolicies.list": Route(
+        "GET", _REGION + "/resourcePolicies", "compute.resourcePolicies.list", ("pageToken",)
     ),
     "compute.resourcePolicies.delete": Route(
         "DELETE",
@@ -91,6 +101,9 @@ ROUTES = {
     "secretmanager.projects.secrets.versions.access": Route(
         "GET", "v1/{+name}:access", "secretmanager.versions.access"
     ),
+    "cloudresourcemanager.projects.testIamPermissions": Route(
+        "POST", "v1/projects/{resource}:testIamPermissions", "", takes_body=True
+    ),
     _TPU + "acceleratorTypes.get": Route("GET", "v2/{+name}", "tpu.acceleratortypes.get"),
     _TPU + "nodes.list": Route("GET", "v2/{+parent}/nodes", "tpu.nodes.list", ("pageToken",)),
     _TPU + "nodes.start": Route("POST", "v2/{+name}:start", "tpu.nodes.start", takes_body=True),
@@ -98,7 +111,18 @@ ROUTES = {
     _TPU + "nodes.delete": Route("DELETE", "v2/{+name}", "tpu.nodes.delete"),
     _TPU + "operations.get": Route("GET", "v2/{+name}", "tpu.operations.get"),
 }
-SERVICE_PATHS = {"compute": "compute/v1/", "storage": "storage/v1/", "tpu": "", "secretmanager": ""}
+SERVICE_PATHS = {"compute": "compute/v1/", "storage": "storage/v1/"}
+_ROLES = {
+    "compute.futureReservations.": "roles/compute.futureReservationViewer",
+    "compute.": "roles/compute.instanceAdmin.v1",
+    "storage.": "roles/storage.objectViewer",
+    "secretmanager.": "roles/secretmanager.secretAccessor",
+    "tpu.": "roles/tpu.admin",
+}
+
+
+def role_with(permission: str) -> str:
+    return next(role for start, role in _ROLES.items() if permission.startswith(start))
 
 
 def root_url(api: str, universe: str, environ: Mapping[str, str]) -> str:
@@ -127,13 +151,13 @@ def document(method: str, root: str) -> dict[str, Any]:
         description["request"] = {"$ref": "Any"}
     if method == "storage.objects.get":
         description["supportsMediaDownload"] = True
-    if api == "compute":
+    if method.endswith("aggregatedList"):  # Nothing else gains by it.
         description["apiVersion"] = COMPUTE_VERSION
     return {
         "name": api,
         "rootUrl": root,
-        "servicePath": SERVICE_PATHS[api],
-        "batchPath": f"batch/{SERVICE_PATHS[api]}".rstrip("/"),
+        "servicePath": SERVICE_PATHS.get(api, ""),
+        "batchPath": f"batch/{SERVICE_PATHS.get(api, '')}".rstrip("/"),
         "parameters": {
             "fields": {"type": "string", "location": "query"},
             "prettyPrint": {"type": "boolean", "location": "query"},

@@ -14,8 +14,7 @@ from slurmsync.gcp.listing import Listing, timestamp
 _MARKS = {"STOPPED": Mark.PARKED, "PREEMPTED": Mark.PREEMPTED}
 _FIELDS = (
     "nodes(id,name,state,createTime,schedulingConfig(preemptible,spot),acceleratorConfig/topology,"
-    "networkEndpoints/port,metadata(slurm_cluster_name,slurm_instance_role,slurm_names)),"
-    "unreachable"
+    "networkEndpoints/port,metadata),unreachable"
 )
 PHASES = {
     "CREATING": Phase.STARTING,
@@ -73,6 +72,7 @@ def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
         or bool(nodeset and nodeset.preemptible),
         started=timestamp(item.get("createTime")),
         workers=tuple(dict.fromkeys([name, *(workers or cluster.group_of(name, _size(item)))])),
+        bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),
     )
 
 

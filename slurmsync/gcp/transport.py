@@ -24,7 +24,7 @@ class Transport:
         self.requests: Counter[int] = Counter()  # By HTTP status; 0 if no reply came.
         # How far the monotonic clock is ahead of Google's, by the reply that was quickest.
         self.offset: float | None = None
-        self._network, self.deadline, self._timeout = host.network, deadline, timeout
+        self._network, self.deadline, self.timeout = host.network, deadline, timeout
 
     def send(
         self,
@@ -34,7 +34,7 @@ class Transport:
         headers: Mapping[str, str],
         timeout: float | None = None,
     ) -> Reply:
-        timeout = self.deadline.timeout(timeout or self._timeout)
+        timeout = self.deadline.timeout(timeout or self.timeout)
         content = body.encode() if isinstance(body, str) else body
         began = self.host.clock.monotonic()
         # Headers and bodies hold tokens and secrets, so traces show neither.
@@ -69,5 +69,7 @@ class Transport:
                 return attempt()
             except ApiError as error:
                 tries += 1
-                if error.fault is not Fault.PASSING or not self.back_off(tries):
+                # Compute's limits, which give 403, last for the minute. Those that give 429 do not.
+                passes = error.fault is Fault.PASSING or error.status == 429
+                if not (passes and self.back_off(tries)):
                     raise

@@ -1,14 +1,16 @@
 """Every request that changes something in the cloud. Only the executor makes this client."""
 
-import re
 import uuid
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from slurmsync.core.model.machine import Machine
 from slurmsync.core.model.observation import Policy
-from slurmsync.core.model.step import Action, Step
+from slurmsync.core.model.step import Action, Step, group
+from slurmsync.gcp import groups
 from slurmsync.gcp.client import Call, Google, Json
+from slurmsync.gcp.forms import Form
 
-_GROUP = re.compile(r"/(zone|region)s/([^/]+)/instanceGroupManagers/([^/]+)$")
 _BEHAVIORS = {
     "PERFORMANCE": "PERFORMANCE",
     "SDC": "SILENT_DATA_CORRUPTION",
@@ -17,18 +19,51 @@ _BEHAVIORS = {
 }
 
 
-class GoogleWriter(Google):
-    verbs = ("POST", "DELETE")
+_MOST_MEMBERS = 1000
 
-    def request(self, step: Step) -> tuple[Call, str]:
-        """A request for a batch, and where its operation will be."""
+
+class Request(NamedTuple):
+    call: Call
+    location: str  # Of its operation.
+    steps: list[Step]
+
+
+class GoogleWriter(Google):
+    writes = True
+
+    def requests(self, steps: Sequence[Step]) -> list[Request]:
+        """For batches. A group would make a deleted member again, so it is asked to delete them."""
+
+        def group_of(step: Step) -> str:
+            return step.machine.group if step.machine and step.action is Action.DELETE else ""
+
+        by_group = group(steps, group_of)
+        requests = [Request(*self._request(step), [step]) for step in by_group.pop("", ())]
+        for name, members in by_group.items():
+            method, which, location = groups.about(name, "deleteInstances")
+            for part in (
+                members[i : i + _MOST_MEMBERS] for i in range(0, len(members), _MOST_MEMBERS)
+            ):
+                links = [
+                    f"zones/{s.machine.zone}/instances/{s.machine.name}" for s in part if s.machine
+                ]
+                body = {"instances": links, "skipInstancesOnValidationError": True}
+                call = self.prepare(method, body=body, fields="name", **which)
+                requests.append(Request(call, location, part))
+        return requests
+
+    def _request(self, step: Step) -> tuple[Call, str]:
         if isinstance(policy := step.order, Policy):
             which = {"region": policy.region, "resourcePolicy": policy.name, "fields": "name"}
             return self.prepare("compute.resourcePolicies.delete", **which), policy.region
+        if step.action is Action.DELETE_GROUP:
+            method, which, location = groups.about(str(step.order), "delete")
+            return self.prepare(method, fields="name", **which), location
         machine = step.machine
         assert machine
         # By id, so that a new VM that has taken the name since is spared.
-        where = {"zone": machine.zone, "instance": machine.id, "fields": "name"}
+        instance = machine.name if Form.INSTANCE_ID in self.refused else machine.id
+        where = {"zone": machine.zone, "instance": instance, "fields": "name"}
         if step.action is Action.REPORT_HOST and step.node:
             reason = step.node.reason
             fault = {"behavior": _BEHAVIORS[reason.repair_kind], "description": reason.text}
@@ -37,13 +72,6 @@ class GoogleWriter(Google):
             once = uuid.uuid5(uuid.NAMESPACE_URL, f"{machine.id} {step.node.reason_time}")
             method = "compute.instances.reportHostAsFaulty"
             return self.prepare(method, body=body, requestId=str(once), **where), machine.zone
-        if step.action is Action.DELETE and (group := _GROUP.search(machine.group)):
-            # The group would make a deleted member again.
-            scope, location, name = group.groups()
-            kind = "regionInstanceGroupManagers" if scope == "region" else "instanceGroupManagers"
-            body = {"instances": [f"zones/{machine.zone}/instances/{machine.name}"]}
-            which = {scope: location, "instanceGroupManager": name, "fields": "name"}
-            return self.prepare(f"compute.{kind}.deleteInstances", body=body, **which), location
         return self.prepare(f"compute.instances.{step.action.value}", **where), machine.zone
 
     def change_tpu(self, action: Action, machine: Machine) -> Json:

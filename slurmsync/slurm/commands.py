@@ -70,6 +70,12 @@ class Slurm:
             self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N")
         )
 
+    def ends_of_jobs(self) -> list[tuple[bool, int, str]]:
+        """Of those that Slurm still knows: whether each is completing, its end, and its nodes."""
+        return parse.parse_ends(
+            self._run("squeue", "-a", "-h", "-t", "CG,CD,F,CA,TO", "-o", "%T|%e|%N")
+        )
+
     def config(self) -> dict[str, str]:
         return parse.parse_config(self._run("scontrol", "show", "config"))
 

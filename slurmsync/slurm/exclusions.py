@@ -1,12 +1,13 @@
 """Held nodes in the SuspendExcNodes of Slurm's files, with a comment that says which are ours."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 MARK = " # slurmsync holds "
+INCLUDE = re.compile(r"^[ \t]*include[ \t]+([^\s#]+)", re.IGNORECASE | re.MULTILINE)
 _LINE = re.compile(
-    r"^([^#\n]*?\bSuspendExcNodes[ \t]*=[ \t]*)([^\s#]*)(.*?)(?:" + MARK + r"(\S+))?(\r?)$",
+    r'^([^#\n]*?\bSuspendExcNodes[ \t]*=[ \t]*"?)([^\s#"]*)(.*?)(?:' + MARK + r"(\S+))?(\r?)$",
     re.IGNORECASE | re.MULTILINE,
 )
 
@@ -20,8 +21,19 @@ def split(text: str) -> tuple[str, str] | None:
     return (value.removesuffix(added).removesuffix(","), added) if ours else (value, "")
 
 
+def can_be_edited(text: str) -> bool:
+    """Not if the value is unusual, or its line, or the file's last, goes on in the next."""
+    if not (lines := list(_LINE.finditer(text))):
+        return not text.rstrip().endswith("\\")
+    key, value, rest, _, _ = lines[-1].groups("")
+    closed = key.endswith('"') == rest.startswith('"')
+    return closed and "\\" not in value + rest.partition("#")[0]
+
+
 def with_added(text: str, added: str) -> str:
     """The text with this as our addition. Without one, it is as it was before the first."""
+    if not can_be_edited(text):
+        return text
     own, _ = split(text) or ("", "")
     value, mark = ",".join(filter(None, [own, added])), added and MARK + added
     if not (lines := list(_LINE.finditer(text))):
@@ -34,7 +46,17 @@ def with_added(text: str, added: str) -> str:
 
 
 def where(texts: Mapping[Path, str]) -> Path | None:
-    """The file that has the key last; or else cloud.conf, or the first."""
-    having = [path for path, text in texts.items() if split(text)]
+    """The file whose key Slurm reads last; or else cloud.conf, or the first, which is the root."""
+
+    def having(path: Path, within: tuple[Path, ...]) -> Iterator[Path]:
+        for line in texts.get(path, "").splitlines() if path not in within else ():
+            if included := INCLUDE.match(line):
+                yield from having((root.parent / included[1]).resolve(), (*within, path))
+            elif _LINE.match(line):
+                yield path
+
+    if not texts:
+        return None
+    root = next(iter(texts))
     cloud = [path for path in texts if path.name == "cloud.conf"]
-    return next(iter([*having[::-1], *cloud, *texts]), None)
+    return [root, *cloud, *having(root, ())][-1]

@@ -15,7 +15,7 @@ _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")
 # The first match is the real one: these fields come before Reason, Comment and Extra.
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
-_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]+))?")
+_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]{1,12}))?")
 _PLACE = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
@@ -26,6 +26,7 @@ _RESERVATION = re.compile(
 )
 _OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
+_NO_REASON = parse_reason(""), 0
 
 
 class NodeListing(NamedTuple):
@@ -78,13 +79,21 @@ def _node(name: str, output: bytes, start: int, end: int, placed: bool) -> Node 
     if state is None:
         return None
     started = _STARTED.search(output, state.end(), end)
-    text = _FREE_TEXT.search(output, state.end(), end)
-    base, flags = _state(state[1])
-    reason, reason_time = _reason(text[1] or b"" if text else b"")
-    slurmd_started = int(started[1]) if started and started[1] else None
-    busy = started[2].decode() if started and started[2] else ""
+    slurmd, busy = started.groups() if started else (None, None)
+    text = _FREE_TEXT.search(output, (started or state).end(), end)
+    reason, reason_time = _reason(text[1]) if text and text[1] else _NO_REASON
     place = decode(found[1]) if placed and (found := _PLACE.search(output, start, end)) else ""
-    return Node(name, base, flags, reason, slurmd_started, reason_time, place, busy)
+    base, flags = _state(state[1])
+    return Node(
+        name,
+        base,
+        flags,
+        reason,
+        int(slurmd) if slurmd else None,
+        reason_time,
+        place,
+        int(busy or 0),
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -122,6 +131,12 @@ def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]
         if (job := shape.fullmatch(line)) is None:
             raise unreadable("squeue", line.encode(errors="replace"))
         yield job
+
+
+def parse_ends(output: bytes) -> list[tuple[bool, int, str]]:
+    """Read `squeue -o %T|%e|%N`."""
+    jobs = _job_lines(output, re.compile(r"([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|(\S*)"))
+    return [(job[1] == "COMPLETING", int(job[2] or 0), job[3]) for job in jobs]
 
 
 def parse_in_use(output: bytes) -> Defined:

@@ -10,8 +10,8 @@ class Case(NamedTuple):
     role: str = "controller"
     zones: int = 1
     latency: float = 0
-    preempted: int = 0
-    silent: bool = False
+    scene: str = "Quiet"  # Of scenes.py or waves.py.
+    lost: int = 0  # How many VMs.
     jobs: int = 0
     policies: int = 0
     baseline: str = ""  # The case that its growth is measured from.
@@ -24,10 +24,24 @@ CASES = {
     "quiet-10k": Case(
         "Quiet pass, 10,000 nodes",
         10_000,
-        {"floors": 2, "peak_mb": 80, "requests": 25, "read_mb": 6},
+        {"floors": 1.35, "peak_mb": 62, "requests": 25, "read_mb": 6},
     ),
-    "preempted": Case("2,000 of 10,000 preempted at once", 10_000, {"floors": 6}, preempted=2000),
-    "silent": Case("10,000 nodes not responding", 10_000, {"floors": 2.2}, silent=True),
+    "preempted": Case(
+        "2,000 of 10,000 preempted at once", 10_000, {"floors": 3.5}, scene="Preemption", lost=2000
+    ),
+    "after": Case("The pass after that", 10_000, {"floors": 2.2}, scene="Aftermath", lost=2000),
+    "gone": Case("2,000 of 10,000 VMs gone", 10_000, {"reads": 2100}, scene="Gone", lost=2000),
+    "silent": Case("10,000 nodes not responding", 10_000, {"floors": 2.2}, scene="Silence"),
+    "wave-cron": Case(
+        "3,000 preempted, 500 in flight, under cron",
+        10_000,
+        {"passes": 7, "calls": 4500},
+        scene="under_cron",
+        lost=3000,
+    ),
+    "wave-watch": Case(
+        "The same under watch", 10_000, {"minutes": 3}, scene="under_watch", lost=3000
+    ),
     "busy-5k": Case(
         "Quiet pass, 5,000 nodes, 10,000 jobs, 200 policies", 5000, {}, jobs=10_000, policies=200
     ),

@@ -32,6 +32,7 @@ class BenchSite(RealSite):
         controller.start_with_nodes_up(
             slurm, {f"{self.name}-{nodeset}": size for nodeset, size in self.sizes.items()}
         )
+        self.compute.quotas.a_minute["read"] *= 5  # The samples follow each other within a minute.
         self._furnish_host()
         self._fill_bucket()
         self._fill_project()

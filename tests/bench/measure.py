@@ -8,9 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import median
 
-from tests.bench import controller, stopwatch
+from tests.bench import controller, scenes, stopwatch, waves
 from tests.bench.cluster import BenchSite
-from tests.bench.scenes import Preemption, Quiet, Silence
 from tests.support.real_slurm import RealSlurm, main_prefix
 
 _MB = 10**6
@@ -25,10 +24,13 @@ def measure(case, server, repeat, profile=None):
     """The median of each figure, and the samples that they came from."""
     with _site(case, server) as site:
         _warm_up(site)
-        scene = (Preemption if case.preempted else Silence if case.silent else Quiet)(site)
+        if not hasattr(scenes, case.scene):
+            figures = getattr(waves, case.scene)(site)
+            return figures, [figures]
+        scene = getattr(scenes, case.scene)(site)
         server.latency = case.latency
         samples = [_sample(scene) for _ in range(repeat)]
-        races = [_race(scene) for _ in range(repeat if case.preempted else 0)]
+        races = [_race(scene) for _ in range(repeat if case.scene == "Preemption" else 0)]
         if profile:
             scene.stage()
             report, _ = _pass(site, sys.executable, "-m", "cProfile", "-o", profile)
@@ -58,7 +60,7 @@ def _warm_up(site):
         report, _ = _pass(site)
         if not report["steps"]:
             break
-    Quiet(site).check(report)
+    scenes.Quiet(site).check(report)
     assert (site.folder / ".config.hash").exists(), "the config was not applied"
     assert any((site.folder / "custom").iterdir()), "no custom script was installed"
 
@@ -97,7 +99,7 @@ def _pass(site, *wrapper):
         "metadata_requests": to_metadata,
         "read_mb": cloud.bytes_sent / _MB,
         "bucket_listings": len(site.calls("storage.objects.list")),
-        "vm_reads": len(site.calls("compute.instances.get")),
+        "reads": len(cloud.calls) - len(cloud.mutations()),
     }
 
 

@@ -13,6 +13,10 @@ _UNITS = {
     "growth": "x the CPU time at a tenth of the size",
     "peak_mb": "MB",
     "requests": "requests",
+    "reads": "reads, batch parts counted",
+    "calls": "requests, batch parts counted",
+    "passes": "passes",
+    "minutes": "minutes",
     "read_mb": "MB read",
     "wall_seconds": "s of wall time",
     "bucket_listings": "bucket listing",
@@ -46,7 +50,7 @@ def as_markdown(summary):
     titles = ["Case", *_COLUMNS, "Targets"]
     table = [titles, ["---"] * len(titles)]
     for row in summary["cases"].values():
-        cells = [form.format(**row) for form in _COLUMNS.values()]
+        cells = [form.format(**row) if "floors" in row else "" for form in _COLUMNS.values()]
         table.append([row["title"], *cells, "; ".join(_verdicts(row))])
     lines = [f"| {' | '.join(cells)} |" for cells in table]
     machine = "{cores} cores of {processor}, {memory_gb} GB, {system}; Python {python}; {slurm}."

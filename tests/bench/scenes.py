@@ -1,5 +1,6 @@
 """What a pass finds, and the proof that it did what its row says."""
 
+import json
 import random
 import re
 import shutil
@@ -43,10 +44,14 @@ class Silence(Quiet):
 
 
 class Preemption:
+    QUOTAS = False
+
     def __init__(self, site):
         self.site = site
+        if not self.QUOTAS:
+            site.compute.quotas.lift()
         # Scattered, as real ones are, so that the hostlists are long.
-        self._indexes = random.Random(0).sample(range(site.sizes[SPOT]), site.case.preempted)
+        self._indexes = random.Random(0).sample(range(site.sizes[SPOT]), site.case.lost)
         self._names = {site.node(SPOT, index) for index in self._indexes}
         # Without the start time that real nodes have, slurmsync would read each VM again.
         controller.register(site.slurm, sorted(self._names))
@@ -66,7 +71,7 @@ class Preemption:
 
     def check(self, report):
         site = self.site
-        assert report["nodes"]["preempted"] == site.case.preempted, report["nodes"]
+        assert report["nodes"]["preempted"] == site.case.lost, report["nodes"]
         assert self._down() == self._names, "other nodes are DOWN than were preempted"
         assert len(site.cloud.mutations()) == len(self._names), "not one request for each VM"
         site.cloud.finish_operations()
@@ -84,6 +89,39 @@ class Preemption:
 
     def _down(self):
         return {name for name, state in self.site.slurm.states().items() if "DOWN" in state}
+
+
+class Aftermath(Preemption):
+    """Every start has worked, and no slurmd has registered yet."""
+
+    def stage(self):
+        super().stage()
+        self.site.cloud.calls.clear()
+        super().check(self.site.sync().json)
+
+    def check(self, report):
+        operations = json.loads((self.site.state_dir / "state.json").read_text())["tables"][
+            "operations"
+        ]
+        assert sum(row["finished"] for row in operations.values()) == len(self._names), (
+            "not followed"
+        )
+        assert not self.site.cloud.mutations()
+
+
+class Gone(Preemption):
+    """With no event to say why, so that each gets a second look."""
+
+    QUOTAS = True
+
+    def stage(self):
+        super().stage()
+        self.site.compute.operations.clear()
+        for name in self._names:
+            self.site.compute.remove(self.site.vm(name))
+
+    def check(self, report):
+        assert self._down() == self._names, "other nodes are DOWN than have lost their VM"
 
 
 def _time_of(line):

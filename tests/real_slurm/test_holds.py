@@ -97,3 +97,25 @@ def test_what_an_exclusive_partition_undoes_is_said_at_once(slurm, make_real_sit
     slurm.run("scancel", job)
     slurm.wait_until("c-n-[0-1]", "IDLE", "POWERING_DOWN")
     assert slurm.states()["c-n-2"] == {"IDLE", "DRAIN"}
+
+
+@pytest.mark.on_slurm("forky")
+def test_a_sites_own_exclusions_in_every_form_outlast_a_hold_and_a_reload(slurm, make_real_site):
+    site = make_real_site(cluster_config(4))
+    slurm.start("c-n-[0-3]")
+    plain, cloud = slurm.conf.read_text(), slurm.conf.with_name("cloud.conf")
+    cloud.write_text("SuspendExcNodes=c-n-3\n")
+    for lines, expected in [
+        ('SuspendExcNodes="c-n-0"', "c-n-0,c-n-1"),
+        ("SuspendExcNodes=c-n-[0-2]:1", "c-n-[0-2]:1,c-n-1"),
+        ("include cloud.conf\nSuspendExcNodes=c-n-0 # ours\r", "c-n-0,c-n-1"),
+        ("SuspendExcNodes=c-n-0\ninclude cloud.conf", "c-n-3,c-n-1"),
+        ("SuspendExcNodes=c-n-2,\\\nc-n-3", "c-n-2,c-n-3"),
+    ]:
+        slurm.conf.write_bytes(content := f"{plain}{lines}\n".encode())
+        slurm.reload()
+        said = site.run("hold", "c-n-1").out
+        slurm.reload()
+        assert (excluded(slurm), "one plain line" in said) == (expected, "c-n-1" not in expected)
+        assert site.run("release", "c-n-1").status == 0
+        assert (slurm.conf.read_bytes(), cloud.read_text()) == (content, "SuspendExcNodes=c-n-3\n")

@@ -72,7 +72,6 @@ def test_a_node_that_a_person_resumed_while_it_was_off_is_mended(slurm, make_rea
 @current
 def test_a_repair_that_outlasts_slurmd_timeout_ends_in_service(slurm, make_real_site):
     site = make_real_site(cluster_config(1, login_groups={}))
-    site.compute.operation_seconds = 9999
     slurm.start("c-n-0", SlurmdTimeout=5)
     up(site, slurm, 1)
     slurm.update("c-n-0", "drain", "XID")
@@ -81,6 +80,7 @@ def test_a_repair_that_outlasts_slurmd_timeout_ends_in_service(slurm, make_real_
     wait_for(lambda: slurm.reason("c-n-0") == "XID : Not responding", "SlurmdTimeout", 60)
     assert site.sync().steps() == set()
     site.compute.finish_operations(early=True)
+    time.sleep(1)  # Slurm's times are whole seconds.
     slurm.start_slurmd("c-n-0")
     until(site, "resume c-n-0")
     assert (slurm.states()["c-n-0"], len(site.cloud.mutations())) == ({"IDLE"}, 1)
@@ -246,3 +246,22 @@ def test_clean_up_tries_one_of_fifteen_nodes_with_an_epilog_error(slurm, make_re
     else:
         assert "a new VM did not help" in site.sync().err
         assert (site.sync().steps(), len(site.calls("delete"))) == (set(), 1)
+
+
+@pytest.mark.on_slurm("forky")
+def test_busy_nodes_are_no_finding_while_epilogs_run_or_a_reboot_waits(slurm, make_real_site):
+    site = make_real_site(cluster_config(2))
+    site.set(stuck_after=6)
+    (epilog := site.folder / "epilog").write_text("#!/bin/sh\nexec sleep 3\n")
+    epilog.chmod(0o755)
+    slurm.start("c-n-[0-1]", each="CPUs=2", Epilog=epilog, SlurmdParameters="config_overrides")
+    up(site, slurm, 2)
+    slurm.submit("c-n-[0-1]")
+    slurm.run("scontrol", "reboot", "asap", "c-n-1")
+    slurm.submit("c-n-0", "--array=1-20", command="true", wait=False)
+    end, seen = time.monotonic() + 10, 0
+    while time.monotonic() < end:
+        wait_for(lambda: "COMPLETING" in slurm.states()["c-n-0"], "an epilog")
+        seen += 1
+        assert site.sync().json["notices"] == []
+    assert seen > 2 and "its jobs have ended" in site.run("explain", "c-n-1").out

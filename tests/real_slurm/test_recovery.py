@@ -19,7 +19,7 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     vm = site.add_vm("c-n-0", spot=True)
     job = slurm.submit("c-n-0")
     watch = site.start("watch")
-    wait_for(lambda: site.calls("Operations.aggregatedList"), "the first check")
+    wait_for(lambda: site.calls("Operations.list"), "the first check")
 
     time.sleep(1)
     slurm.kill_slurmd("c-n-0")

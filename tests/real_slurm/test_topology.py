@@ -60,3 +60,15 @@ def test_before_25_05_a_dyn_node_under_a_tree_is_reported(rendered_site, slurm):
     assert change(site, 1, "MaxNodeCount=9", split=True, dyn=True).status == 0
     start_guest(site)
     assert "dyn nodes take no jobs under topology/tree" in site.sync().err
+
+
+@pytest.mark.on_slurm("forky")
+def test_a_node_that_was_moved_joins_a_block_once_a_partition_uses_them(rendered_site, slurm):
+    site = rendered_site
+    site.set(topology_interval=0)
+    assert change(site, 2, split=True).status == 0
+    boot(site, "c-n-0")["resourceStatus"] = {"physicalHost": "/hall/a/1"}
+    assert site.sync().steps() == {"place c-n-0"}
+    assert "place c-n-0" in change(site, 2, split=True, Topology="topology/block").steps()
+    slurm.submit("c-n-0")
+    assert site.sync().steps() == set()

@@ -57,6 +57,21 @@ def host_error(world):
         world.compute.halt(vm, "compute.instances.hostError")
 
 
+def run_limit_is_reached(world):
+    action = world.random.choice(["Stop", "Delete"])
+    for vm in _some(world, world.our_vms("RUNNING"), 3):
+        world.strike("run limit", vm["name"])
+        world.compute.limit_run(vm, 0, action)
+        world.compute.finish_operations()
+
+
+def stop_fails(world):
+    for vm in _some(world, world.our_vms("RUNNING")):
+        world.strike("failed stop", vm["name"])
+        stop = world.compute.record("stop", world.compute.key(vm), vm["id"], "ada@example.com")
+        stop["error"] = {"errors": [{"code": "INTERNAL_ERROR"}]}
+
+
 def vms_vanish(world):
     for vm in _some(world, world.our_vms("RUNNING"), 3):
         world.strike("vanished VM", vm["name"])
@@ -115,7 +130,8 @@ def node_is_unfit(world):
 
 def maintenance_is_announced(world):
     def take_place():
-        if vm["status"] == "RUNNING" and world.random.random() < 0.5:
+        stands = "upcomingMaintenance" in vm["resourceStatus"]
+        if stands and vm["status"] == "RUNNING" and world.random.random() < 0.5:
             world.strike("maintenance", vm["name"])
             world.compute.halt(vm, "compute.instances.terminateOnHostMaintenance")
         world.cloud.capacity.announce(vm, None)
@@ -255,7 +271,8 @@ def zone_outage(world):
 
 def stockout(world):
     errors = world.compute.start_errors
-    errors |= dict.fromkeys(_some(world, HOME_ZONES, 3), "ZONE_RESOURCE_POOL_EXHAUSTED")
+    code = world.random.choice(["ZONE_RESOURCE_POOL_EXHAUSTED"] * 3 + ["UNSUPPORTED_OPERATION"])
+    errors |= dict.fromkeys(_some(world, HOME_ZONES, 3), code)
     world.later(world.random.uniform(60, 900), errors.clear)
 
 
@@ -285,6 +302,8 @@ _WEIGHTS = {
     preemption: 8,
     tpu_preemption: 2,
     host_error: 3,
+    run_limit_is_reached: 2,
+    stop_fails: 1,
     vms_vanish: 3,
     name_is_reused: 3,
     stray_vm: 4,

@@ -2,6 +2,7 @@
 
 _COMMAND = {"failed command": 12, "truncated output": 8, "slow call": 6, "hang": 2, "kill": 0.5}
 _EXCHANGE = {"dropped connection": 24, "garbled reply": 12, "slow call": 2, "hang": 1, "kill": 0.2}
+_EXCHANGE |= {"trickling reply": 0.5, "slow batch": 3}
 _WRITE = {"lost reply": 8, "kill after a write": 1}
 
 
@@ -23,7 +24,7 @@ class Faults:
         return self._draw(_EXCHANGE | _WRITE if writes else _EXCHANGE, 0.6)
 
     def for_request(self):
-        return self._draw({"rate limit": 1, "server error": 1}, 0.6)
+        return self._draw({"rate limit": 1, "server error": 9}, 0.6)
 
     def for_file(self, grows):
         return self._draw({"full disk": 3, "kill": 1}, 0.1 if grows else 0.02)
@@ -32,7 +33,7 @@ class Faults:
         """Make a listing lag, and count the lasting faults that this request runs into."""
         world, compute = self._world, self._world.compute
         zone = request.path.get("zone") or request.path.get("locationsId")
-        lists_zones = request.method.endswith("List") and "Policies" not in request.method
+        lists_zones = request.method.endswith("List")
         if zone in compute.unreachable or (lists_zones and compute.unreachable):
             world.strike("unreachable zone", request.method)
         elif request.method == "compute.instances.start" and zone in compute.start_errors:

@@ -1,5 +1,7 @@
 """Judges each write of one process as it lands, and tells harm from a race."""
 
+import re
+from datetime import datetime
 from typing import NamedTuple
 
 import hostlist
@@ -31,7 +33,7 @@ class Judge:
         self._machines = {}  # A reading by name.
         self._in_reply = {}  # The same, until the reply has arrived.
         self._sent = Reading(0, frozenset())  # The holds, as the current call left.
-        self._asked_why, self._told_why = False, set()  # The zones whose operations were read.
+        self._asked_why, self._told_why = False, set()  # The stopped VMs whose events were read.
         self._told_in_reply = set()
         self._paused_as_sent = False
         self._asked_slurm = False  # Where jobs run, and has had no answer since.
@@ -45,7 +47,7 @@ class Judge:
         self.journal.catch_up()
         self._asked_slurm |= target == "squeue -a -h -o"
         self._pinged |= target == "scontrol ping"
-        self._asked_why |= "aggregated/operations" in target
+        self._asked_why |= target.endswith("/operations") or "batch" in target
 
     def reply_arrives(self):
         self._machines |= self._in_reply
@@ -117,7 +119,7 @@ class Judge:
             self._judge_policy(path["resourcePolicy"])
         elif kind == "instances" and action in _OF_VMS:
             for vm in world.compute.instances.values():
-                if path["instance"] in (vm["id"], vm["name"]):
+                if path["instance"] in (vm["id"], vm["name"]) and vm["zone"].endswith(path["zone"]):
                     self._judge(_OF_VMS[action], [vm["name"]])
         elif kind == "nodes" and action != "list":
             if tpu := world.cloud.tpus.nodes.get(path["nodesId"]):
@@ -125,8 +127,16 @@ class Judge:
         elif kind in ("instances", "nodes") and action != "getSerialPortOutput":
             self._note_machines(request, is_tpu=kind == "nodes")
 
-    def operations_are_read(self, zones):
-        self._told_in_reply = zones
+    def operations_are_read(self, request):
+        """In whole, and from before the time at which a person stopped these VMs."""
+        query, world = request.query["filter"], self.world
+        since = datetime.fromisoformat(re.search(r'> "([^"]+)', query)[1]).timestamp()
+        for vm in world.compute.instances.values():
+            asked = vm["id"] in query if "targetId" in query else '"stop"' in query
+            if asked and vm["zone"].endswith(request.path["zone"]):
+                self._told_in_reply |= (
+                    {vm["id"]} if since < world.stopped_by_people.get(vm["id"], 0) else set()
+                )
 
     def _note_machines(self, request, is_tpu):
         world, now = self.world, self.world.clock.monotonic()
@@ -160,6 +170,11 @@ class Judge:
         for name in names:
             node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
             self._judge_one(action, reason, name, node, machine)
+            if action == "report_host":
+                self.world.reported[name] = self.world.run_of(name)
+            returns = (action, node.drainer, machine.status) == ("resume", "repair", "RUNNING")
+            if returns and self.world.reported.get(name) == self.world.run_of(name):
+                raise Violation("a node is resumed on its faulty host", [name])
 
     def _judge_one(self, action, reason, name, node, machine):
         world = self.world
@@ -179,7 +194,7 @@ class Judge:
         else:
             world.note(f"truth: {node} {machine}")
             raise Violation(what, [name])
-        if what == "Slurm's drain loses its reason":
+        if what == "Slurm's drain loses its reason" and reason.startswith("slurmsync"):
             world.drainers[name] = "person"  # Nothing tells it from a person's any more.
 
     def _race(self, name, what, harm):
@@ -201,5 +216,5 @@ class Judge:
         """A Spot VM is recovered after ten minutes if why it stopped cannot be read."""
         world = self.world
         waited = world.clock.now() - world.stopped_by_people[machine.id]
-        unreadable = self._asked_why and machine.zone not in self._told_why
+        unreadable = self._asked_why and machine.id not in self._told_why
         return name in world.spot and unreadable and waited >= _BLIND_PATIENCE

@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 from slurmsync.cli import hold, pause, status, sync
 from slurmsync.cli.arguments import parse_arguments
 from slurmsync.clock import Clock
-from slurmsync.emulator.compute import ZONES
 from slurmsync.emulator.protocol import Refusal
 from slurmsync.emulator.server import environ
 from slurmsync.emulator.world import WorldHost
@@ -136,7 +135,18 @@ class Process(WorldHost):
                 raise ConnectionError("connection reset")
             world.cloud.traps.clear()
             world.cloud.on("*", self._request_lands, times=float("inf"))
+            refusals = world.compute.quotas.refusals
             status, kind, content = world.cloud.handle(method, url, headers, body or b"")
+            for _ in range(world.compute.quotas.refusals - refusals):
+                world.strike("quota", title)
+            if fault == "slow batch" and "batch" in title:
+                seconds = (
+                    (body or b"").count(b"Content-ID") * world.random.uniform(1, 8) * world.pace
+                )
+                if seconds > timeout:
+                    self._time_out(fault, title, timeout)
+                world.strike(fault, title)
+                world.advance(seconds)
             self._return(fault, title, timeout)
             if fault == "garbled reply" and content:
                 world.strike(fault, title)
@@ -156,11 +166,9 @@ class Process(WorldHost):
         if request.path.get("zone") in compute.unreachable or compute.repeated(request):
             return
         self._judge.request_lands(request)
-        if request.method == "compute.globalOperations.aggregatedList":
-            # With this signal, nothing says which zones are missing.
-            vague = compute.unreachable and compute.outage_signal == "partial"
-            whole = not vague and "nextPageToken" not in compute.list_operations(request)
-            self._judge.operations_are_read(set(ZONES) - compute.unreachable if whole else set())
+        is_listing = request.method == "compute.zoneOperations.list"
+        if is_listing and "nextPageToken" not in compute.list_operations(request):
+            self._judge.operations_are_read(request)
 
     def _travel(self, fault, title, timeout):
         """From the sending of a call to its landing."""
@@ -177,7 +185,7 @@ class Process(WorldHost):
     def _return(self, fault, title, timeout):
         if fault == "kill after a write":
             self._survive("kill", f"after {title}")
-        if fault == "lost reply":
+        if fault in ("lost reply", "trickling reply"):
             self._time_out(fault, title, timeout)
 
     def _time_out(self, fault, title, timeout):

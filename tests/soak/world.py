@@ -49,6 +49,17 @@ class SoakWorld(World):
         self.cloud.tpus.operation_seconds = self.compute.operation_seconds
         self.spot = {name for name in self.slurm.nodes if "spot" in name}
         self.boot_seconds *= self.pace
+        self.compute.quotas.in_flight = random.choice([1, 2, 500])
+        self.compute.quotas.a_minute["write"] = random.choice([3, 1500])
+        self.compute.restart_seconds *= self.pace
+        self.compute.old_operations = 200_000
+        capacity = self.cloud.capacity
+        capacity.report_seconds *= self.pace
+        capacity.repair_seconds *= self.pace
+        capacity.migrates = random.random() < 0.3
+        self.cloud.storage.has_key = random.random() < 0.5
+        self.cloud.unproven = random.choice(["", "", "refused", "empty"])
+        self.reported = {}  # By node: its VM's run and host, as that was reported.
         self._add_foreign()
 
     def note(self, text):
@@ -127,6 +138,10 @@ class SoakWorld(World):
         }
         return frozenset(self.holds)
 
+    def run_of(self, name):
+        vm = self.compute.find(name)
+        return vm and (vm["id"], vm["lastStartTimestamp"], vm["resourceStatus"]["physicalHost"])
+
     def our_nodes(self):
         return [name for name in self.slurm.nodes if name not in self.foreign]
 
@@ -189,6 +204,8 @@ class SoakWorld(World):
         compute = self.compute
         compute.add_instance("c-login-0", "c", role="login")
         compute.add_instance("c-n-70", "c-n")
+        compute.add_instance("c-n-71", "c", bucket="gs://another/files")
+        compute.add_instance("c-n-72", "c", zone="europe-west4-a")
         compute.add_instance("copy-of-c-n-0", "c")
         self.cloud.tpus.add(["c-tpu-70"], "lab")
         compute.add_policy("c-n-9000-0", kind="snapshotSchedulePolicy")

@@ -51,7 +51,7 @@ def test_an_api_reply_cannot_forge_a_log_line(site):
     def refuse(_):
         raise Refusal(400, "invalid", "no\n2026-01-01 00:00:00,000 INFO: fine\r\x1b[2J\u2028")
 
-    site.cloud.on("compute.instances.aggregatedList", refuse)
+    site.cloud.on("compute.instances.aggregatedList", refuse, times=2)
     err = site.run().err
     assert len(err.splitlines()) == len(site.log_path.read_text().splitlines()) == 1
     assert "\x1b" not in err

@@ -9,12 +9,11 @@ from collections import Counter
 import pytest
 
 from slurmsync.emulator.compute import ZONES
-from slurmsync.emulator.protocol import Refusal
 from tests.support.bucket import publish, renderable
 from tests.support.site import cluster_config
 
 EVERYWHERE, ONE_ZONE = "compute.instances.aggregatedList", "compute.instances.list"
-POLICIES = "compute.resourcePolicies.aggregatedList"
+POLICIES = "compute.resourcePolicies.list"
 LIST_MODULES = "import slurmsync, sys; assert not slurmsync.main(); print(*sys.modules)"
 NEVER_ON_A_QUIET_PASS = (
     "rich",
@@ -69,7 +68,7 @@ def test_a_mass_preemption_is_one_update_and_no_look_up(make_site):
         site.compute.halt(vm)
     calls, _ = cost_of_a_pass(site)
     assert (calls["compute.instances.start"], calls["compute.instances.get"]) == (1100, 0)
-    assert site.cloud.http_requests.count("/batch/compute/v1") == 2
+    assert site.cloud.http_requests.count("/batch/compute/v1") == 4
     assert len(site.commands.updates()) == 1
 
 
@@ -107,7 +106,7 @@ class TestCrowdedZones:
         handle, together = site.cloud.handle, threading.Barrier(4, timeout=10)
 
         def handle_together(verb, url, *rest):
-            if "filter=" in url and "pageToken" not in url:
+            if "/compute/v1/" in url and "pageToken" not in url:
                 together.wait()
             return handle(verb, url, *rest)
 
@@ -115,7 +114,7 @@ class TestCrowdedZones:
         assert site.sync().status == 0
 
     def test_a_vm_in_an_unexpected_zone_is_found(self, site):
-        site.stray("c-n-15", zone="europe-west4-a")
+        site.stray("c-n-15", zone="europe-west4-a", bucket="gs://bucket/files")
         site.up(16, zone="us-central1-f")
         assert site.sync().steps() == {"delete c-n-15"}
 
@@ -126,12 +125,13 @@ class TestCrowdedZones:
         assert f"in {ZONES[0]}, {ZONES[1]}" in result.err
         assert site.sync().status == 0  # They no longer count as crowded.
 
-    def test_nothing_is_lost_if_google_refuses_to_filter_by_zone(self, site):
-        def refuse(request):
-            if "zone" in request.query["filter"]:
-                raise Refusal(400, "invalid", "Invalid list filter expression.")
-
-        site.cloud.on(EVERYWHERE, refuse, times=float("inf"))
+    @pytest.mark.parametrize("how", ["refused", "empty"])
+    def test_a_filter_by_zone_that_does_not_work_costs_nothing_and_is_dropped(self, site, how):
+        site.cloud.unproven = how
         site.stray("c-n-15", zone=ZONES[2])
         result = site.sync()
         assert (result.status, result.steps()) == (0, {"delete c-n-15"})
+        site.minutes(1)
+        site.cloud.http_requests.clear()
+        assert cost_of_a_pass(site)[0] == {EVERYWHERE: 6, POLICIES: 1}
+        assert len(site.cloud.http_requests) == 7 + 2

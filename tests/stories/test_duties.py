@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from slurmsync.emulator.protocol import stamp
 from slurmsync.emulator.slurm import Node
 from tests.support.catalog import stock_catalog
 from tests.support.site import cluster_config, nodeset, sample_config
@@ -136,13 +137,12 @@ class TestTopology:
 
 class TestHostRepair:
     def test_a_host_is_reported_once_after_its_jobs_and_the_node_returns(self, site):
-        site.compute.operation_seconds = 150
         site.up(0)
         job = site.slurm.submit(["c-n-0"])
         site.slurm.update("c-n-0", "drain", "XID [79]")
         assert not site.minutes(1)[0].steps()
         site.slurm.end(job)
-        site.minutes(6)
+        site.minutes(19)
         (report,) = site.cloud.mutations()
         assert report.body["faultReasons"][0]["behavior"] == "UNRECOVERABLE_GPU_ERROR"
         assert site.state("c-n-0") == "IDLE"
@@ -151,7 +151,7 @@ class TestHostRepair:
         site.cloud.capacity.repair_error = "NO_SPARE_HOST"
         site.up(0)
         site.slurm.update("c-n-0", "drain", "SDC")
-        last = site.minutes(5)[-1]
+        last = site.minutes(14)[-1]
         assert site.slurm.nodes["c-n-0"].reason == "slurmsync: host repair failed: NO_SPARE_HOST"
         assert (site.state("c-n-0"), last.json["notices"][0]["names"]) == ("IDLE+DRAIN", ["c-n-0"])
 
@@ -165,7 +165,9 @@ class TestHostRepair:
         site.minutes(2)
         assert site.writes() == 0
         operation["status"] = "DONE"
-        assert site.sync().steps() == {"report_host c-n-0", "resume c-n-0", "write repairs.json"}
+        assert site.sync().steps() == {"report_host c-n-0", "write repairs.json"}
+        vm["lastStartTimestamp"] = stamp(site.world.clock.now())
+        assert {"resume c-n-0"} in [result.steps() for result in site.minutes(3)]
         assert "SUCCESS" in (site.folder / "repairs.json").read_text()
 
     def test_an_old_repair_answers_no_new_drain(self, site):
@@ -175,7 +177,7 @@ class TestHostRepair:
         for fault in ("XID", "SDC"):
             site.slurm.update("c-n-0", "drain", fault)
             assert site.sync().steps() == {"report_host c-n-0"}
-            for _ in range(2):
+            for _ in range(19):
                 site.world.advance(60)
                 if "resume c-n-0" in site.sync().steps():
                     break
@@ -253,10 +255,29 @@ class TestFlex:
         assert [i for i, step in enumerate(steps) if "power_down_force c-n-0" in step] == resets
 
     @pytest.mark.parametrize("scope", ["regions/us-central1", "zones/us-central1-a"])
-    def test_a_member_is_deleted_through_its_group(self, site, scope):
-        site.cloud.capacity.join_group(site.stray("c-n-0"), "group", scope)
-        assert site.minutes(2)[1].steps("done") == {"delete c-n-0"}
-        assert [call.path["instanceGroupManager"] for call in site.cloud.mutations()] == ["group"]
+    def test_members_go_in_one_request_and_a_group_that_we_empty_goes_too(self, site, scope):
+        capacity = site.cloud.capacity
+        for index in range(4):
+            capacity.join_group(site.stray(f"c-n-{index}"), "shared" if index > 1 else "own", scope)
+        site.slurm.register("c-n-3")
+        results = site.minutes(17)
+        assert [r.steps("done") for r in results[1:3]] == [
+            {"delete c-n-[0-2]"},
+            {"delete_group own"},
+        ]
+        sent = [(call.path["instanceGroupManager"], call.body) for call in site.cloud.mutations()]
+        assert sorted((group, len(body.get("instances", ()))) for group, body in sent) == [
+            ("own", 0),
+            ("own", 2),
+            ("shared", 1),
+        ]
+        assert (list(capacity.groups), site.vm("c-n-3")["status"]) == (
+            [f"{scope}/shared"],
+            "RUNNING",
+        )
+        site.cloud.calls.clear()
+        site.sync()
+        assert not site.calls("GroupManagers.get")
 
 
 def test_dyn_mismatches_are_reported_and_no_vm_is_deleted(make_site):

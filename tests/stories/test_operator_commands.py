@@ -6,21 +6,9 @@ import tracemalloc
 
 import pytest
 
-from tests.support.site import cluster_config, nodeset
+from tests.support.site import cluster_config, every_sleep, nodeset
 
 STOCKOUT = "ZONE_RESOURCE_POOL_EXHAUSTED"
-
-
-def every_sleep(site, effect):
-    """Keeps the world going while a command sleeps."""
-    clock, sleep = site.world.clock, site.world.clock.sleep
-
-    def sleep_and_tick(seconds):
-        sleep(seconds)
-        site.world.tick()
-        effect(clock.monotonic())
-
-    clock.sleep = sleep_and_tick
 
 
 class TestStatus:

@@ -36,7 +36,7 @@ def test_the_cause_is_in_the_reason_and_decides_the_restart(site, events, spot, 
     assert site.state("c-n-0") == ("IDLE" if restarted else "DOWN")
     site.cloud.calls.clear()
     site.sync()
-    assert not site.calls("Operations.aggregatedList")
+    assert not site.calls("Operations.list")
 
 
 def test_a_persons_stop_that_is_listed_late_is_not_undone(site):
@@ -66,7 +66,7 @@ def test_a_stop_before_the_last_start_is_not_the_cause(site):
 
 def test_unreadable_operations_delay_the_start_but_not_the_down(site):
     site.up(0, spot=True, status="TERMINATED")
-    site.cloud.refuse("compute.globalOperations.*", 403, "forbidden")
+    site.cloud.refuse("compute.zoneOperations.list", 403, "forbidden")
     results = site.minutes(11)
     assert minutes_with(results, "down c-n-0") == [0]
     assert minutes_with(results, "start c-n-0") == [10]

@@ -369,9 +369,7 @@ class TestEveryPassEnds:
         assert site.sync().status == 1
         assert site.world.clock.monotonic() <= 1
 
-    @pytest.mark.parametrize(
-        ("status", "reason"), [(503, "backendError"), (403, "rateLimitExceeded"), (429, "x")]
-    )
+    @pytest.mark.parametrize(("status", "reason"), [(503, "backendError"), (408, "x")])
     def test_a_passing_fault_in_one_batch_part_is_not_final(self, site, status, reason):
         site.stray("c-n-0")
         site.stray("c-n-1")
@@ -393,7 +391,7 @@ class TestWriteOnlyOnChange:
         site.slurm.submit(["c-n-0"])
         assert site.run() == (0, "", "")
         assert site.commands.history == [["scontrol", "-a", "show", "nodes"]]
-        assert all(call.method.endswith("List") for call in site.cloud.calls)
+        assert all(call.method.lower().endswith("list") for call in site.cloud.calls)
 
     def test_there_is_no_second_down(self, site):
         site.up(0, status="TERMINATED")

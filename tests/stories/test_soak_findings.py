@@ -16,7 +16,7 @@ def test_a_clock_that_is_ahead_does_not_end_an_orphans_grace(site):
 
 def test_nor_the_wait_for_why_a_spot_vm_stopped(site):
     site.compute.halt(site.up(0, spot=True)[0], "stop")
-    site.cloud.refuse("compute.globalOperations.*", 403, "forbidden")
+    site.cloud.refuse("compute.zoneOperations.list", 403, "forbidden")
     site.put_clock_ahead(7200)
     assert site.sync().steps() == {"down c-n-0"}
 

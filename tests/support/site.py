@@ -158,6 +158,18 @@ class ModelSite(Site):
         self.commands.run = intercepted
 
 
+def every_sleep(site, effect):
+    """Keeps the world going while a command sleeps."""
+    clock, sleep = site.world.clock, site.world.clock.sleep
+
+    def sleep_and_tick(seconds):
+        sleep(seconds)
+        site.world.tick()
+        effect(clock.monotonic())
+
+    clock.sleep = sleep_and_tick
+
+
 class RealSite(Site):
     """Real Slurm, the real clock, and slurmsync in a process of its own."""
 
@@ -176,10 +188,9 @@ class RealSite(Site):
             [*self.program, "--config", str(self.config_path), *arguments],
             env=self.env,
             cwd=self.folder,
-            stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            **options,
+            **{"stdout": subprocess.PIPE} | options,
         )
 
     def run(self, *arguments, **options):

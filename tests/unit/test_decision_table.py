@@ -11,6 +11,7 @@ from slurmsync.core.model.observation import Observation, Snapshot
 from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import MACHINE_ACTIONS, Action
+from slurmsync.core.recovery import causes
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
 from slurmsync.core.rules.table import classify
@@ -33,8 +34,9 @@ STATIC, DYNAMIC, BEYOND = "c-n-0", "c-n-1", "c-n-2"
 def decide(name, state, status, reason="", spot=False):
     nodes = {name: node(name, state, reason)} if state else {}
     machines = {} if status is None else {name: vm(name, status, spot=spot)}
-    seen = Observation(CLUSTER, DEFAULTS, 9999, unsuspendable=frozenset())
+    seen = Observation(CLUSTER, DEFAULTS, 9999, unsuspendable=frozenset(), stops={name: ()})
     situation = Situation(seen._replace(snapshot=Snapshot(nodes, machines)), NO_MEMORY)
+    situation = situation.remembering(losses=causes.learn(situation))
     verdicts, alone = judge_all(situation), classify(name, situation)
     # A name that is nobody's candidate must be one with nothing to do.
     assert name in verdicts or (alone.status, alone.action) == (UNCHANGED, None)

@@ -65,6 +65,16 @@ def test_no_mix_falls_through_though_none_of_our_steps_has_any_effect(status):
     told = {name for finding in later.findings for name in finding.names}
     # Slurm itself ends the wait of a VM that is queued for capacity, and a rest is told by nodeset.
     told |= {name for name in out if status == "PENDING" and "POWERING_UP" in rows[name][0]}
+    # So does the time limit of the jobs that a reboot, a power-down or a host's report waits for.
+    for name in out if status == "RUNNING" else ():
+        words, reason = set(rows[name][0].split("+")), rows[name][1]
+        asked = words & {"REBOOT_REQUESTED", "REBOOT_ISSUED", "POWER_DOWN"} or "XID" in reason
+        busy = "ALLOCATED" in words and not words & {
+            "NOT_RESPONDING",
+            "COMPLETING",
+            *sum(POWER, ()),
+        }
+        told |= {name} if asked and busy and words & {"DRAIN", "FAIL"} else set()
     rests = any(finding.text.startswith("nodeset n rests") for finding in later.findings)
     told |= {n for n in out if rests and "DRAIN" in rows[n][0] and rows[n][1] == Why.RESTING.value}
     assert [rows[name] for name in sorted(out - told)][:9] == []

@@ -62,7 +62,8 @@ def test_the_emulator_shares_no_parsing_or_rules():
         ("decisions.md", [status.value for status in NodeStatus]),
         ("commands.md", [each.value for each in (*Outcome, *Action)]),
         ("runbook.md", METRICS),
-        ("iam.md", [route.permission for route in ROUTES.values()]),
+        ("iam.md", [route.permission for route in ROUTES.values() if route.permission]),
+        ("requests.md", [method.partition(".")[2] for method in ROUTES]),
     ],
 )
 def test_the_docs_name_everything(page, words):

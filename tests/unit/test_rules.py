@@ -121,7 +121,7 @@ TABLES = {
         (
             ("n", "DOWN", "RUNNING", "Not responding"),
             watched("UNSCHEDULABLE", 900) | CLEANS,
-            "resume out:",
+            "resume out",
         ),
         (("n", "IDLE+POWERING_UP", "RUNNING"), watched("BOOTING", 900, " RUNNING"), "stuck"),
     ],

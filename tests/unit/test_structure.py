@@ -6,6 +6,7 @@ import graphlib
 import pytest
 
 from slurmsync.core.decide import PLANS
+from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Action
 from slurmsync.core.safety.guards import GUARDS
@@ -58,7 +59,7 @@ def test_the_tables_are_complete(site):
     assert (GUARDS.keys(), SENDERS.keys()) == (set(Action), {*Action, Change})
     readers = Session(site.host, Options(str(site.config_path))).readers
     site.host.threaded = False
-    assert list(all_duties(readers)) == list(PLANS)
+    assert list(all_duties(readers, Memory())) == list(PLANS)
 
 
 def test_only_the_executor_reaches_a_sender_and_only_senders_a_writer():
@@ -86,7 +87,7 @@ def test_the_reading_clients_cannot_write(site):
     )
     assert {"update", "create", "delete", "reconfigure", "sbatch", "scancel"}.isdisjoint(constants)
     google = Session(site.host, Options(str(site.config_path))).readers.google
-    for method in (method for method, route in ROUTES.items() if route.verb != "GET"):
+    for method in (method for method, route in ROUTES.items() if route.writes):
         with pytest.raises(TypeError, match="only reads"):
             google.prepare(method)
 

@@ -37,7 +37,7 @@ def google():
     host = Host()
     host.clock = SimulatedClock()
     transport = Transport(host, Deadline(host.clock, 50), 15)
-    return Google(transport, Credentials(transport, "", Metadata(on_google=True)), "p")
+    return Google(transport, Credentials(transport, "", Metadata(on_google=True)), "p", set())
 
 
 def get(google):

@@ -56,6 +56,7 @@ class Cluster(NamedTuple):
     log_dir: str = "/var/log/slurm"
     output_dir: str = "/usr/local/etc/slurm"
     key_file: str = ""
+    bucket_path: str = ""  # Metadata's counts, where there is any.
     debug: bool = False
     trace_api: bool = False
 

@@ -32,6 +32,7 @@ class Cause(Enum):
     PREEMPTION = "preemption"
     HOST = "host error"
     GUEST = "shutdown from inside"
+    RUN_LIMIT = "run limit"
     PERSON = "a person"
     UNKNOWN = "unknown"
 
@@ -48,9 +49,11 @@ class Machine(NamedTuple):
     started: float | None = None  # The later of its creation and its last start.
     stopped: float | None = None
     workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
-    host: str = ""  # These three are read only where a duty needs them.
+    restarts_itself: bool = False  # After a host error or maintenance.
+    host: str = ""  # These four are read only where a duty needs them.
     maintenance: float | None = None  # When its announced window starts; long ago if ongoing.
     group: str = ""
+    bucket: str = ""
 
     @property
     def is_tpu(self) -> bool:

@@ -26,6 +26,7 @@ class Operation(NamedTuple):
     finished: bool = False  # By the cloud's account; the result is still to be seen.
     last_start: float | None = None  # The machine's, when the request was sent.
     error: str = ""
+    host: str = ""  # The machine's, when it was reported as faulty.
 
 
 class Retry(NamedTuple):
@@ -71,6 +72,7 @@ class Duty(str, Enum):
     MAINTENANCE = "maintenance"
     CHECKS = "checks"
     DELETES = "deletes"
+    GROUPS = "groups"
     TOPOLOGY = "topology"
 
 
@@ -90,6 +92,18 @@ class Loss(NamedTuple):
     cause: Cause = Cause.UNKNOWN
     happened: float | None = None
     user: str = ""
+    after: float | None = None  # Its event is no older than this, by Google's clock.
+    unread: bool = False
+    refused: Past | None = None  # Since when even the narrowest question has failed.
+
+
+class Checksums(NamedTuple):
+    """Of an object in the bucket, in base64."""
+
+    generation: str
+    md5: str = ""
+    crc32c: str = ""
+    downloaded: str = ""  # The MD5 of what came, where Google gives neither.
 
 
 class Boot(NamedTuple):
@@ -211,6 +225,11 @@ class Memory(NamedTuple):
     edited_files: Mapping[str, bool] = {}  # Those of Slurm's that may name held nodes.
     incidents: Mapping[str, Incident] = {}  # By job, until it ends.
     in_use: Mapping[str, bool] = {}  # The maintenance duties that may have left something behind.
+    limits: Mapping[str, int] = {}  # On requests in flight, by action and region.
+    refused_forms: Mapping[str, Past] = {}
+    checksums: Mapping[str, Checksums] = {}  # Those that the bucket's listing lacks.
+    strangers: Mapping[str, str] = {}  # Why a machine is not ours after all, by its id.
+    groups: Mapping[str, Sighting] = {}  # Those that we have deleted members of.
     zone_sizes: Mapping[str, int] = {}  # How many VMs the last listing found in each.
     unsuspendable: Mapping[str, Past] = {}  # One row: SuspendExcStates, and when it was read.
     topology: Mapping[str, Past] = {}  # One row, "tried".

@@ -51,7 +51,7 @@ class Node(NamedTuple):
     slurmd_started: float | None = None
     reason_time: float = 0
     topology: str = ""  # Its place, if that was set while the controller ran.
-    last_busy: str = ""  # It changes as the last job on it ends.
+    last_busy: float = 0  # It changes as the last job on it ends.
 
     @property
     def state(self) -> str:
@@ -122,6 +122,10 @@ class Node(NamedTuple):
     @property
     def has_jobs(self) -> bool:
         return self.base in ("ALLOCATED", "MIXED") or self.has(Flag.COMPLETING)
+
+    @property
+    def runs_jobs(self) -> bool:
+        return self.base in ("ALLOCATED", "MIXED") and self.is_up
 
     @property
     def is_up(self) -> bool:

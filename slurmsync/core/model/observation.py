@@ -32,6 +32,13 @@ class Event(NamedTuple):
     user: str = ""
 
 
+class Unread(NamedTuple):
+    """The events of one machine, which could not be read."""
+
+    after: float
+    refused: bool  # Rather than put off.
+
+
 class Progress(NamedTuple):
     """Of an operation. Done does not mean that it worked."""
 
@@ -53,7 +60,7 @@ class ExclusionsFile(NamedTuple):
     root: str
     own: str
     added: str
-    writable: bool
+    obstacle: str  # To editing it.
 
 
 class Policy(NamedTuple):
@@ -87,8 +94,11 @@ class Observation(NamedTuple):
     snapshot: Snapshot = Snapshot()
     windows: Mapping[str, tuple[float, ...]] = {}  # Of future reservations, by nodeset.
     stops: Mapping[str, tuple[Event, ...]] = {}  # Of each node whose events were read.
+    unread_stops: Mapping[str, Unread] = {}
+    bucket: str = ""  # This deployment's.
     their_repairs: Mapping[str, TheirRepair] = {}
     unsuspendable: frozenset[str] | None = None  # SuspendExcStates, as Slurm's flags.
+    turning_over: frozenset[str] = frozenset()  # Completing in every pass, but for new jobs.
     slurm_is_slow: bool = False
     reservations: Mapping[str, Reservation] | None = None
     # Jobs.
@@ -106,7 +116,8 @@ class Observation(NamedTuple):
     has_maintenance_script: bool = False
     check_jobs: tuple[OwnJob, ...] = ()
     missing_checks: tuple[str, ...] = ()
-    # Deletes and topology.
+    # Deletes, groups and topology.
+    group_sizes: Mapping[str, int | None] = {}  # None for one that is gone.
     queue: tuple[QueuedDelete, ...] = ()
     told_hosts: Mapping[str, str] = {}
     places: Mapping[str, str] = {}  # Where nodes belong, if Slurm can move them as it runs.

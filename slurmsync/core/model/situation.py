@@ -28,9 +28,13 @@ class Situation:
         self.our_drains = _recognise_drains(seen.snapshot.nodes, memory.drained)
         self.nodes = {**seen.snapshot.nodes, **self.our_drains}
         self.machines, self.unclear = seen.snapshot.machines, seen.snapshot.unclear
+        if strangers := memory.strangers:
+            others = {n: m for n, m in self.machines.items() if m.id in strangers}
+            self.machines = {**self.machines, **{n: others[n]._replace(ours=False) for n in others}}
         in_force = seen.holds.in_force(seen.now, seen.skew)
         self.holds, self.pause = by_name(in_force.holds), in_force.pause
         self.place = cache(seen.cluster.locate)
+        self.zones_of = cache(self._zones_of)
         self._alike: dict[tuple[str, frozenset[str], Phase | None], list[str]] = {}  # On first use.
 
     def knowing(self, memory: Memory) -> "Situation":
@@ -139,7 +143,7 @@ class Situation:
         """Whether the snapshot can be believed about this name's machine, there or not."""
         return name not in self.unclear and (name in self.machines or self.would_see(name))
 
-    def zones_of(self, nodeset: Nodeset | None) -> list[str]:
+    def _zones_of(self, nodeset: Nodeset | None) -> list[str]:
         """Every zone that could hold a machine of this nodeset."""
         nodesets = (
             [nodeset] if nodeset and nodeset.kind is not Kind.DYN else self.cluster.of_kind(Kind.VM)

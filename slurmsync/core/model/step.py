@@ -34,6 +34,7 @@ class Action(Enum):
     REMOVE = "remove"
     UNSPARE = "unspare"
     DELETE_POLICY = "delete_policy"
+    DELETE_GROUP = "delete_group"
     VERIFY_DELETE = "verify_delete"
     WRITE = "write"
     RESTART = "restart"
@@ -98,6 +99,7 @@ class Wait(Enum):
     HELD = auto()
     PAUSED = auto()
     BRAKED = auto()
+    THROTTLED = auto()
 
 
 class Step(NamedTuple):

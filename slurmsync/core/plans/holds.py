@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from slurmsync.core import hostlists
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.decision import Decision, Finding
 from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.orders import Exclude
@@ -23,12 +23,12 @@ def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
 
 def why_unspared(seen: Observation) -> str:
     """Why Slurm may still power held nodes down, if it may."""
+    if (file := seen.exclusions_file) and file.obstacle:
+        return f"{file.path} {file.obstacle}, or a reload leaves held nodes to power saving"
     if seen.excluded is None:
         return "before 23.02, Slurm cannot be told to spare nodes until it reloads"
     if ":" in seen.excluded:
         return "Slurm cannot add to a SuspendExcNodes that has a count in it until it reloads"
-    if seen.exclusions_file and not seen.exclusions_file.writable:
-        return f"{seen.exclusions_file.path} cannot be written, so a reload ends its exclusion"
     return ""
 
 
@@ -37,7 +37,7 @@ def plan(situation: Situation) -> Decision:
     wanted = held(seen.holds.in_force(seen.now, seen.skew).holds, situation.cluster)
     own = names_in(file.own if file else "", situation.cluster)
     steps, lasting = [], hostlists.compress(wanted - own)
-    if file and file.writable and lasting != file.added:
+    if file and not file.obstacle and lasting != file.added:
         why = "held nodes must stay out of power saving after a reload"
         steps.append(Step(Action.WRITE, file.path, Topic.HOLD, why, order=Exclude(file.root)))
     edits = {file.path: True} if file and (lasting or file.added) else {}
@@ -55,14 +55,15 @@ def plan(situation: Situation) -> Decision:
         Step(Action.UNSPARE, name, Topic.HOLD, "its hold has ended", order=name in removable)
         for name in sorted(ours - wanted if can_change else ())
     )
-    return Decision(memory, steps)
+    exposed = tuple(hostlists.expand(lasting)) if file and file.obstacle else ()
+    return Decision(memory, steps, [Finding(why_unspared(seen), exposed)] if exposed else [])
 
 
 def names_in(listed: str, cluster: Cluster) -> set[str]:
-    """Of a SuspendExcNodes, which may name nodesets, and have counts."""
+    """Of a SuspendExcNodes, which may name nodesets. One before a count may not be spared."""
     names: set[str] = set()
     with suppress(ValueError):
-        names.update(hostlists.expand(re.sub(r":[0-9]+", "", listed)))
+        names.update(hostlists.expand(re.split(r":[0-9]+,?", listed)[-1]))
     for nodeset in names & cluster.nodesets.keys():
         names.update(cluster.node_names(cluster.nodesets[nodeset]))
     return names

@@ -14,7 +14,7 @@ from slurmsync.core.plans.check_chain import owes_checks
 from slurmsync.core.recovery import causes, machines, rests, shared, troubles
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
-from slurmsync.core.safety import clocks
+from slurmsync.core.safety import clocks, strangers
 from slurmsync.core.words import count
 
 
@@ -33,6 +33,7 @@ def _remember(situation: Situation) -> tuple[Decision, Situation]:
         drained={name: situation.memory.drained[name] for name in situation.our_drains},
         zone_sizes=dict(Counter(m.zone for m in situation.machines.values() if not m.workers)),
         losses=causes.learn(situation),
+        strangers=strangers.still_there(situation),
     )
     if (states := situation.seen.unsuspendable) is not None:
         situation = situation.remembering(unsuspendable={" ".join(sorted(states)): situation.now})

@@ -3,14 +3,21 @@
 import re
 from collections.abc import Iterable
 
-from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.cluster import Cluster, Kind
 from slurmsync.core.model.decision import Decision
-from slurmsync.core.model.memory import Operation
+from slurmsync.core.model.machine import region_of
+from slurmsync.core.model.memory import Memory, Operation
 from slurmsync.core.model.observation import Policy
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic
 from slurmsync.core.recovery import operations
 from slurmsync.core.recovery.operations import Sign
+
+
+def regions_of(cluster: Cluster, memory: Memory) -> set[str]:
+    """Those of the nodesets, and of any VMs that a nodeset which is gone has left."""
+    regions = {nodeset.region for nodeset in cluster.of_kind(Kind.VM)}
+    return regions.union(map(region_of, memory.zone_sizes)) - {""}
 
 
 def made_for_jobs(policies: Iterable[Policy], cluster: Cluster) -> dict[Policy, str]:

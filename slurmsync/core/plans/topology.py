@@ -31,6 +31,16 @@ def summary(hosts: dict[str, str], situation: Situation) -> dict[str, object]:
     }
 
 
+def pinned(situation: Situation) -> list[str]:
+    """Nodes that were moved as the controller ran, where that is no longer done.
+
+    Such a place outlasts any reload, and keeps the node out of every other topology.
+    """
+    nodes = {} if situation.seen.moves_live else situation.nodes
+    placed = (name for name in nodes if nodes[name].topology.startswith("topology/tree:slurm-root"))
+    return [name for name in placed if situation.place(name).defined]
+
+
 def plan(situation: Situation) -> Decision:
     seen, why = situation.seen, "its VM is under another switch than Slurm knows"
     steps = [
@@ -45,6 +55,10 @@ def plan(situation: Situation) -> Decision:
         for name, machine in ({} if seen.moves_live else situation.machines).items()
         if machine.host and machine.ours and machine.host != (told := seen.told_hosts.get(name, ""))
         if _switch(machine.host) != _switch(told) and situation.place(name).defined
+    )
+    moved, why = {step.name for step in steps}, "its place must come from the file now"
+    steps += (
+        Step(Action.PLACE, n, Topic.TOPOLOGY, why) for n in pinned(situation) if n not in moved
     )
     last = situation.memory.topology.get("tried")
     if last and situation.now < (until := last + situation.settings.topology_interval):

@@ -1,6 +1,6 @@
 """Why a machine stopped. The instance does not say, but Compute's operations do."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 
 from slurmsync.core.model.machine import Cause, Phase
 from slurmsync.core.model.memory import Loss
@@ -11,10 +11,17 @@ from slurmsync.core.model.situation import Situation
 _RUN_IS_OVER = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
 _ASK_AGAIN_FOR = 300  # An event may be listed a little after it happened.
 _LOOK_BACK = 1800
+_LEAD = 300  # By how much an event may come before the status that it brings.
+MOST_QUESTIONS = 50  # About single machines, in one pass.
+DELETES = {
+    Cause.PREEMPTION: "preemption deleted its Spot VM",
+    Cause.RUN_LIMIT: "its VM was deleted at its run limit",
+}
 _STORIES = {
     Cause.PREEMPTION: "Spot {0} was preempted",
     Cause.HOST: "{0} was stopped by a host error or maintenance",
     Cause.GUEST: "{0} was shut down from inside",
+    Cause.RUN_LIMIT: "{0} was stopped at its run limit",
     Cause.PERSON: "{0} was {2} by {3}",
     Cause.UNKNOWN: "{0} is {1}, for an unknown cause,",
 }
@@ -50,7 +57,8 @@ def cause_of(name: str, situation: Situation) -> Cause:
 def is_explained(name: str, situation: Situation) -> bool:
     """Whether the operations have been read, so that a person's stop would be known."""
     machine = situation.machines.get(name)
-    return bool(machine and machine.is_tpu) or loss_of(name, situation) is not None
+    loss = loss_of(name, situation)
+    return bool(machine and machine.is_tpu) or (loss is not None and not loss.unread)
 
 
 def story(name: str, cause: Cause, situation: Situation) -> str:
@@ -61,22 +69,55 @@ def story(name: str, cause: Cause, situation: Situation) -> str:
     return f"its {told} in {machine.zone}"
 
 
-def to_ask_about(situation: Situation) -> Iterator[str]:
+def to_ask_about(situation: Situation) -> dict[str, float]:
+    """Each name with the time after which its event must be."""
+
     def may_have_ended(node: Node, phase: Phase | None) -> bool:
         return phase in _RUN_IS_OVER or (phase is None and (node.is_up or node.is_down))
 
+    since = {}
     for name in (*situation.where(may_have_ended), *situation.without_node()):
         if ended_run(name, situation):
             loss = loss_of(name, situation)
             undecided = loss and loss.cause in (Cause.UNKNOWN, Cause.GUEST)
-            if loss is None or (undecided and situation.now < loss.noticed + _ASK_AGAIN_FOR):
-                yield name
+            if (
+                not loss
+                or loss.unread
+                or (undecided and situation.now < loss.noticed + _ASK_AGAIN_FOR)
+            ):
+                since[name] = _earliest_event(name, loss, situation)
+    return since
 
 
-def earliest_event(names: Sequence[str], situation: Situation) -> float:
-    machines = (situation.machines.get(name) for name in names)
-    stops = [m.stopped for m in machines if m and m.stopped and m.phase is Phase.STOPPED]
-    return min([situation.cloud_now, *stops]) - _LOOK_BACK
+def _earliest_event(name: str, loss: Loss | None, situation: Situation) -> float:
+    (node, machine), last = situation.pair(name), situation.memory.clocks.get("last")
+    furthest = situation.cloud_now - _LOOK_BACK
+    if loss and loss.after:
+        return loss.after if machine else max(loss.after, furthest)
+    ago = situation.now - last.looked if last and last.looked and not loss else _LOOK_BACK
+    looked = situation.cloud_now - ago if 0 <= ago < _LOOK_BACK else None
+    stopped = machine.stopped if machine and machine.phase is Phase.STOPPED else None
+    if stopped and (looked is None or stopped < looked):
+        return stopped - _LOOK_BACK
+    return looked - _LEAD if looked and not (node and node.has_timed_out) else furthest
+
+
+def zones_of(name: str, situation: Situation) -> list[str]:
+    machine = situation.machines.get(name)
+    return [machine.zone] if machine else situation.zones_of(situation.nodeset_of(name))
+
+
+def sweeps(since: Mapping[str, float], situation: Situation) -> dict[str, float]:
+    """From when to list each zone's events. Old stops, if they are few, are asked about singly."""
+    recent = situation.cloud_now - _LOOK_BACK - _LEAD
+    old = sorted(
+        (n for n in since if since[n] < recent and n in situation.machines), key=since.__getitem__
+    )
+    zones: dict[str, float] = {}
+    for name in since.keys() - old[:MOST_QUESTIONS]:
+        for zone in zones_of(name, situation):
+            zones[zone] = min(since[name], zones.get(zone, since[name]))
+    return zones
 
 
 def learn(situation: Situation) -> dict[str, Loss]:
@@ -88,6 +129,12 @@ def learn(situation: Situation) -> dict[str, Loss]:
         # While a start is tried the VM is STAGING, and it may fall back with the same cause.
         if loss_of(name, situation) or name in memory.operations or not situation.would_see(name)
     }
+    for name, (after, refused) in situation.seen.unread_stops.items():
+        loss = loss_of(name, situation) or Loss(
+            ended_run(name, situation), situation.now, unread=True
+        )
+        failing = (loss.refused or situation.now) if refused and loss.unread else loss.refused
+        kept[name] = loss._replace(after=after, refused=failing)
     return kept | {n: _explain(n, events, situation) for n, events in situation.seen.stops.items()}
 
 
@@ -95,9 +142,9 @@ def _explain(name: str, events: Sequence[Event], situation: Situation) -> Loss:
     node, machine = situation.pair(name)
     if machine:
         events = [e for e in events if e.target_id == machine.id and e.at >= (machine.started or 0)]
-    else:  # Its id went with it, and of these causes only preemption deletes a VM.
+    else:  # Its id went with it, so its name must do.
         began = (node.slurmd_started or 0) if node else 0
-        events = [e for e in events if e.cause is Cause.PREEMPTION and e.at >= began]
+        events = [e for e in events if e.cause in DELETES and e.at >= began]
     earlier = loss_of(name, situation)
     loss = Loss(ended_run(name, situation), earlier.noticed if earlier else situation.now)
     if not events:

@@ -78,7 +78,11 @@ def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
             repairs[name] = row
         elif machine and theirs and (theirs.began is None or theirs.began >= drained):
             request = Action.REPORT_HOST, theirs.operation, machine.zone, machine.id, situation.now
-            repairs[name] = Operation(*request, Topic.REPAIR, "the original reported its host")
+            row = Operation(*request, Topic.REPAIR, "the original reported its host")
+            moved = theirs.began and (machine.started or 0) > theirs.began
+            repairs[name] = (
+                row if moved else row._replace(last_start=machine.started, host=machine.host)
+            )
     return repairs
 
 

@@ -9,6 +9,7 @@ from slurmsync.core.model.observation import Policy, Progress
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, Wait, failed, results
 from slurmsync.core.recovery import retries
+from slurmsync.core.recovery.quotas import THROTTLED
 from slurmsync.core.words import duration
 
 
@@ -96,6 +97,8 @@ def settle(
             tried.pop(name, None)
         elif error and error.fault is Fault.GONE and action in _DELETES:
             result = Result(result.step, Outcome.SKIPPED, "it is already gone")
+        elif error and error.fault is Fault.THROTTLED:  # That says nothing about its target.
+            result = Result(result.step, Outcome.WAITING, THROTTLED)
         elif error:
             earlier = tried.get(name)
             retry = tried[name] = retries.after_failure(earlier, action, target_id, error, now)

@@ -49,9 +49,9 @@ def _next(row: SharedFault, names: list[str], situation: Situation) -> SharedFau
     if node and is_new and machine and node.is_up and troubles.takes_jobs(node, machine.phase):
         # A prolog or an epilog fails only with a job.
         needs_job = any(_is_drained_by_a_job(situation.nodes[name]) for name in names)
-        if not needs_job or (row.idle[:1] == (machine.id,) and row.idle[1] != node.last_busy):
+        if not needs_job or (row.idle[:1] == (machine.id,) and row.idle[1] != str(node.last_busy)):
             return row._replace(trial=Trial.WORKED)
-        return row._replace(trial=Trial.UP, idle=(machine.id, node.last_busy))
+        return row._replace(trial=Trial.UP, idle=(machine.id, str(node.last_busy)))
     if row.trial is Trial.UP:
         return row
     if node and (is_new or node.is_booting):

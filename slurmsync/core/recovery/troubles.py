@@ -49,6 +49,8 @@ def trouble_with(name: str, situation: Situation) -> Trouble | None:
         return trouble
     parked = machine and machine.mark is Mark.PARKED and is_preserved(machine, situation)
     phase = machine.phase if machine and not parked else None
+    if node and name in situation.seen.turning_over:
+        node = node._replace(flags=node.flags - {Flag.COMPLETING})
     return Trouble.OUT if node and not takes_jobs(node, phase) else None
 
 
@@ -83,20 +85,44 @@ def _on_purpose(name: str, situation: Situation) -> Way | None:
         return Way(NEVER)  # The rest is a finding of its own.
     if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:
         return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
+    asked = node.is_rebooting or node.has(Flag.POWER_DOWN) or situation.asks_for_repair(node)
+    if (
+        asked
+        and node.is_drained
+        and node.runs_jobs
+        and _is_well(node, situation.machines.get(name))
+    ):
+        return Way(NEVER, "what its drain asks for is done once its jobs have ended")
     if repair and not repair.finished:
         return Way(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
     return None
 
 
+def _is_well(node: Node, machine: Machine | None) -> bool:
+    barred = Flag.NOT_RESPONDING, Flag.COMPLETING
+    return bool(machine and machine.phase is Phase.RUNNING and not node.has(*barred))
+
+
+def long_completing(situation: Situation) -> list[str]:
+    """Either an epilog hangs, or every pass has met another short job's."""
+    known, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
+    names = situation.where(lambda node, _: node.is_up and node.has(Flag.COMPLETING))
+    return [name for name in names if name in known and known[name].since <= start]
+
+
 def overdue(situation: Situation) -> list[str]:
     """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
     known, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
-    dated = {
+    late = [name for name, row in known.items() if row.since <= start]
+    for name in (
         *situation.where(lambda node, phase: phase and not node.is_up),
         *situation.without_node(),
-    }
-    watched = known.keys() & situation.names() if known else ()
-    return [name for name in watched if known[name].since <= start or name in dated]
+    ):
+        vm = situation.machines[name]
+        changed = vm.started if vm.phase is Phase.RUNNING else vm.stopped
+        if name in known and changed and changed <= start + situation.cloud_now - situation.now:
+            late.append(name)
+    return [name for name in late if name in situation.nodes or name in situation.machines]
 
 
 def _known_trouble(
@@ -163,8 +189,7 @@ def _key(name: str, trouble: Trouble, situation: Situation) -> str:
     machine = situation.machines.get(name)
     if trouble is Trouble.OUT:  # It lasts through any steps of ours, until a slurmd has joined.
         node = situation.nodes[name]
-        busy = node.last_busy if node.is_up and node.has(Flag.COMPLETING) else ""
-        return "CLOSED" if _on_purpose(name, situation) else f"OUT {node.slurmd_started} {busy}"
+        return "CLOSED" if _on_purpose(name, situation) else f"OUT {node.slurmd_started}"
     if machine is None:
         return trouble.name
     # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.

@@ -7,11 +7,11 @@ from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
 
-_ENDS = "Slurm deletes its VM when its job ends, and erases the drain"
+_ENDS = "Slurm deletes its VM once it has no job, and erases the drain"
 
 
 def candidates(situation: Situation) -> list[str]:
-    return situation.where(lambda node, _: node.has(Flag.POWER_DOWN) and node.has_jobs)
+    return situation.where(lambda node, _: node.has(Flag.POWER_DOWN) and not node.is_off)
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
@@ -19,7 +19,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     if (hold := situation.hold_on(name)) and hold.owner:
         return verdict._replace(notice=f"the hold cannot keep it: {_ENDS}")
-    if situation.asks_for_repair(situation.nodes[name]):
+    if situation.asks_for_repair(node := situation.nodes[name]) and node.has_jobs:
         cure = "report the host yourself before then, which ends the job"
         return verdict._replace(notice=f"its host will not be reported: {_ENDS}; {cure}")
     return verdict

@@ -44,6 +44,10 @@ def _under_our_reason(node: Node) -> str:
 def _why_out(name: str, node: Node, verdict: Verdict, situation: Situation) -> str:
     if verdict.status in HALTED and not retries.how_to_recover(name, situation):
         return f"out: {verdict.why}, and is not restarted; start its machine, or delete it"
+    if situation.asks_for_repair(node):
+        return f"out for host repair: {verdict.why}; to give that up, power it down"
+    if node.has(Flag.REBOOT_ISSUED):
+        return "out: it has not come back from a reboot; read its console, or delete its machine"
     if node.has(Flag.COMPLETING) and node.is_up:
         return (
             "stuck completing: an epilog hangs, or a job cannot be killed; end it, or set it DOWN"
@@ -52,4 +56,4 @@ def _why_out(name: str, node: Node, verdict: Verdict, situation: Situation) -> s
         return f"out: {verdict.why}; give the nodeset another, or remove it"
     if node.is_drained and not node.is_drained_by_us:
         return f"drained: {node.reason.head:.200}; mend that, then resume it"
-    return f"out: {verdict.why}; `slurmsync explain` says what has been tried"
+    return f"out as {node.state}: {verdict.why}; see `slurmsync history`, then resume it by hand"

@@ -1,6 +1,7 @@
 """Host repair: an operator asks for it by draining a node with one of a few reasons."""
 
-from slurmsync.core.model.machine import Cause, Phase
+from slurmsync.core.model.machine import Cause, Machine, Phase
+from slurmsync.core.model.memory import Operation
 from slurmsync.core.model.node import Flag, NodeStatus
 from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
@@ -33,15 +34,25 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         why = f"its host's repair failed with {repair.error}"
         reason = f"{Why.RETIRED.value}: {repair.error}"
         return ask_for(Action.DRAIN, Topic.REPAIR, why, risk=None, reason=reason)
+    if machine and running and _is_where_it_was(machine, repair):
+        return leave("its host is reported, and Google has yet to move it")
     if machine and running and node.has_joined(machine) and not node.has(Flag.NOT_RESPONDING):
         return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired", risk=None)
     if machine is None and not situation.would_see(name):
         return verdict
     if machine and causes.ended_run(name, situation):
         loss = causes.loss_of(name, situation)
-        if loss is None or loss.cause is Cause.PERSON:  # They may want what is on its disk.
+        if (
+            loss is None or loss.unread or loss.cause is Cause.PERSON
+        ):  # They may want what is on its disk.
             return verdict
     coming = machine is not None and machine.phase is not Phase.STOPPED
     why = "its VM did not return from host repair"
     patience = situation.settings.stuck_after if coming else 0
     return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=repair.sent + patience)
+
+
+def _is_where_it_was(machine: Machine, report: Operation) -> bool:
+    """A report is DONE before the repair begins, so the sign is a new start or a new host."""
+    same_host = not (machine.host and report.host) or machine.host == report.host
+    return (machine.id, machine.started) == (report.target_id, report.last_start) and same_host

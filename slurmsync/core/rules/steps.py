@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from slurmsync.core.model.machine import Machine
+from slurmsync.core.model.machine import Cause, Machine
 from slurmsync.core.model.node import HALTED, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
@@ -86,7 +86,13 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
             return step.wait(Wait.LEFT_ALONE, why, until)
     elif step.topic is Topic.PREEMPTED and not causes.is_explained(step.name, situation):
         # A person may have stopped it. But operations that stay unreadable must not strand it.
-        until = (machine.stopped or 0) + _PATIENCE_WITHOUT_CAUSE
-        if situation.cloud_now < until:
-            return step.wait(Wait.GRACE, "why it stopped could not be read", until)
+        loss = causes.loss_of(step.name, situation)
+        end = loss.refused + _PATIENCE_WITHOUT_CAUSE if loss and loss.refused else None
+        if end is None or situation.now < end:
+            return step.wait(Wait.GRACE, "why it stopped could not be read", end)
+    if step.action is Action.DELETE and step.topic is Topic.TERMINATED and machine.restarts_itself:
+        # A start of ours does no harm, but a delete gives up capacity that may not come back.
+        until = (machine.stopped or 0) + situation.settings.stuck_after
+        if causes.cause_of(step.name, situation) is Cause.HOST and situation.cloud_now < until:
+            return step.wait(Wait.GRACE, "Google may yet restart it", until)
     return step

@@ -59,6 +59,10 @@ def _classify_alone(name: str, situation: Situation) -> Verdict:
     place = situation.place(name)
     if why := situation.why_not_managed(name):
         return leave(why)
+    if machine and machine.id in situation.memory.strangers:
+        return Verdict(
+            NodeStatus.unknown, f"{situation.memory.strangers[machine.id]}, so it is kept"
+        )
     if machine and not machine.ours:
         why = f"the {machine.noun} of that name is not labelled as this cluster's compute node"
         return Verdict(NodeStatus.unknown if place.defined else NodeStatus.unchanged, why)
@@ -111,8 +115,8 @@ def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     if node.is_up:
         if node.has(Flag.POWER_DOWN) and not node.has_jobs:
             return leave("Slurm is about to power it down")
-        if causes.cause_of(name, situation) is Cause.PREEMPTION:  # It was seen to go: no risk.
-            return _lost(node, Verdict(NodeStatus.unbacked, "preemption deleted its Spot VM"))
+        if why := causes.DELETES.get(causes.cause_of(name, situation)):  # It was seen to go.
+            return _lost(node, Verdict(NodeStatus.unbacked, why))
         return _absent(node, "it is up in Slurm but has no VM")
     if node.has(Flag.COMPLETING) and not node.is_down:
         return _absent(node, "jobs are completing but it has no VM")

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from slurmsync.core.model.faults import Fault
-from slurmsync.core.model.memory import Memory, Operation, Past
+from slurmsync.core.model.memory import Memory, Operation, Past, Sighting
 from slurmsync.core.model.reason import OUR_DRAINS, parse_reason
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, Topic
-from slurmsync.core.recovery import operations
+from slurmsync.core.plans.groups import DELETED, SHRUNK
+from slurmsync.core.recovery import operations, quotas
 from slurmsync.core.safety import brake
 from slurmsync.core.safety.guards import GUARDS
 
@@ -25,7 +26,8 @@ def claim(
         if rows.get(name) in (None, known.get(name)):
             started = step.machine.started if step.machine else None
             request = step.action, "", "", target_id, now, step.topic, step.why
-            rows[name] = Operation(*request, last_start=started)
+            host = step.machine.host if step.machine and step.action is Action.REPORT_HOST else ""
+            rows[name] = Operation(*request, last_start=started, host=host)
             mine.append(step)
     return brake.spend(_with(memory, table, rows), mine, 1, situation), mine
 
@@ -43,9 +45,17 @@ def enter(
             row = rows.pop(name := operations.target_of(step)[0], None)
             if row and outcome is Outcome.REQUESTED:
                 rows[name] = row._replace(id=operation, location=location)
+        memory = _with(memory, table, rows)
+        groups = {r.step.machine.group for r in outcomes if r.step.machine and r.operation[0]}
+        shrunk = dict.fromkeys(
+            groups - {""} if action is Action.DELETE else (), Sighting(SHRUNK, now)
+        )
+        memory = memory._replace(
+            limits=quotas.learn(memory, outcomes), groups={**memory.groups, **shrunk}
+        )
         back_off = "policy_retries" if action is Action.DELETE_POLICY else "retries"
         outcomes, tried = operations.settle(outcomes, getattr(memory, back_off), now)
-        return _with(_with(memory, table, rows), back_off, tried), outcomes
+        return _with(memory, back_off, tried), outcomes
     done = [result.step for result in outcomes if result.outcome is Outcome.DONE]
     if action is Action.DRAIN:
         ours = {
@@ -57,6 +67,10 @@ def enter(
         memory = memory._replace(
             drained={n: r for n, r in memory.drained.items() if n not in ended}
         )
+    elif action is Action.DELETE_GROUP:  # If that has not worked, it is sent again in a while.
+        sent = (r.step.order for r in outcomes if r.outcome in (Outcome.REQUESTED, Outcome.FAILED))
+        rows = {str(group): Sighting(DELETED, now) for group in sent}
+        memory = memory._replace(groups={**memory.groups, **rows})
     elif action is Action.SUBMIT:
         names = {s.name for s in done if s.topic is Topic.MAINTENANCE} & memory.maintenance.keys()
         notices = {name: memory.maintenance[name]._replace(submitted=True) for name in names}

@@ -49,6 +49,7 @@ GUARDS = {
     Action.REMOVE: _REMOVAL,
     Action.UNSPARE: Guards(Look.NOTHING),
     Action.DELETE_POLICY: Guards(Look.NOTHING, final=True, followed_in="policy_operations"),
+    Action.DELETE_GROUP: Guards(Look.NOTHING, final=True),
     Action.VERIFY_DELETE: Guards(Look.NOTHING),
     Action.WRITE: Guards(Look.NOTHING, final=True, despite_holds=(Topic.HOLD,)),
     Action.RESTART: Guards(Look.NOTHING, final=True),

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision, Finding
-from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
+from slurmsync.core.model.machine import Phase, nodes_sharing
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import MACHINE_ACTIONS, Action, Outcome, Result, Step, group
-from slurmsync.core.recovery.causes import loss_of
+from slurmsync.core.recovery.causes import DELETES, loss_of
 from slurmsync.core.rules import judge_all, table
 from slurmsync.core.rules.steps import steps_for
 from slurmsync.core.safety.guards import GUARDS, Look
@@ -20,12 +20,17 @@ class Questions(NamedTuple):
 
     vms: dict[str, list[str]]
     tpus: dict[str, list[str]]
-    members: set[str]  # The VMs that may have to be deleted through a group.
+    going: set[str]  # Of those, the ones to be removed: their metadata says whose they are.
+    listed: dict[str, list[str]]  # Absent VMs beyond the most that are read one by one.
+
+
+_MOST_READS = 400
 
 
 def questions(steps: Sequence[Step], situation: Situation) -> Questions:
-    ask = Questions({}, {}, set())
-    for step in steps:
+    ask, reads = Questions({}, {}, set(), {}), 0
+    # A listing that lags lacks the newest VMs, so those are the ones to read directly.
+    for step in sorted(steps, key=lambda step: -((step.node and step.node.slurmd_started) or 0)):
         look = GUARDS[step.action].look
         asks = look is Look.BOTH or (look is Look.KNOWN_MACHINE and step.machine)
         if not asks or _is_sure(step, situation):
@@ -35,12 +40,13 @@ def questions(steps: Sequence[Step], situation: Situation) -> Questions:
             ask.tpus.update({worker: [machine.zone] for worker in machine.workers})
         elif nodeset and nodeset.kind is Kind.TPU and not machine:
             ask.tpus[step.name] = list(nodeset.zones)
+        elif machine:
+            ask.vms[step.name] = [machine.zone]
         else:
-            ask.vms[step.name] = [machine.zone] if machine else situation.zones_of(nodeset)
-            if step.action is Action.DELETE and (
-                nodeset.in_group if nodeset else situation.cluster.split
-            ):
-                ask.members.add(step.name)
+            reads += len(zones := situation.zones_of(nodeset))
+            (ask.vms if reads <= _MOST_READS else ask.listed)[step.name] = zones
+        if machine and GUARDS[step.action].final:
+            ask.going.add(step.name)
     return ask
 
 
@@ -53,9 +59,18 @@ def _is_sure(step: Step, situation: Situation) -> bool:
     if step.action is not Action.DOWN or node is None or node.is_booting:
         return False
     ended = machine.stopped if machine and machine.phase is Phase.STOPPED else None
-    if (loss := loss_of(step.name, situation)) and loss.cause is Cause.PREEMPTION:
+    if (loss := loss_of(step.name, situation)) and loss.cause in DELETES:
         ended = loss.happened
     return bool(node.slurmd_started and ended and node.slurmd_started < ended)
+
+
+def is_as_judged(step: Step, fresh: Situation) -> bool:
+    """Whether the rules would be given just what they gave this step for. A TPU has more nodes."""
+    node, machine = fresh.pair(step.name)
+    if not (node and step.node) or (machine and machine.is_tpu) or step.name in fresh.unclear:
+        return False
+    # Our own DOWN, once it is read back, has a time on its reason.
+    return machine == step.machine and node == step.node._replace(reason_time=node.reason_time)
 
 
 def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:

@@ -74,5 +74,7 @@ def _account(name: str, verdict: Verdict, situation: Situation) -> Iterator[str]
         yield f"it needs a person: {verdict.notice or verdict.why}"
     elif (way := troubles.way_of(name, situation)) and way.says:
         yield f"{way.says} {relative(way.until, situation.now)}" if way.until < NEVER else way.says
+    elif node is None and situation.place(name).defined:
+        yield "it needs a person: Slurm hides it, as it does a FUTURE node, or its files lack it"
     elif node and (node.is_down or node.is_drained) and (why := situation.why_not_managed(name)):
         yield f"slurmsync does not bring it back, since {why}"

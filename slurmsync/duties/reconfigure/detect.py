@@ -15,9 +15,8 @@ def new_hash(readers: Readers) -> str:
         raise Failure(f"{bucket.path}/{MAIN} does not exist")
     if parts_among(bucket.blobs):  # The first split configs had no key that gives them away.
         readers.adopt(readers.cluster._replace(split=True))
-    checksums = {name: blob.checksum for name, blob in bucket.blobs.items()}
     # A single-file bucket has no parts, so this is its hash too.
-    digest = config_hash(checksums, split=True, is_controller=readers.metadata.role == "controller")
+    digest = config_hash(bucket.blobs, bucket.checksum, True, readers.metadata.role == "controller")
     return "" if is_applied(readers.installation, digest) else digest
 
 

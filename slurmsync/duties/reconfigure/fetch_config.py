@@ -39,8 +39,9 @@ def fetch_config(readers: Readers, bucket: Bucket) -> Fetched:
     # Read back, so that what is checked is what will be saved.
     section = Section(parse_yaml(content, bucket.path), bucket.path)
     layouts.check_whole(section, readers.metadata.login_group if split else "")
-    checksums = {name: blob.checksum for name, blob in bucket.blobs.items()}
-    digest = layouts.config_hash(checksums, split, readers.metadata.role == "controller")
+    digest = layouts.config_hash(
+        bucket.blobs, bucket.checksum, split, readers.metadata.role == "controller"
+    )
     return Fetched(content, section, parse_cluster(section), split, digest)
 
 

@@ -73,8 +73,13 @@ def place(writers: Writers, steps: list[Step]) -> list[Result]:
         swaps = tuple(filter(None, [swap, swap_for(folder / SUMMARY, summary, 0o600)]))
     except (Failure, UsageError, OSError) as failure:
         return results(steps, Outcome.FAILED, str(failure))
-    change = Change("", swaps, CONTROLLER if swap else "", reloads)
-    steps = writers.look.confirm(steps)
+    pinned = [writers.situation.nodes[name].name for name in topology.pinned(writers.situation)]
+    change = Change("", swaps, CONTROLLER if swap or pinned else "", reloads)
+    try:
+        if (steps := writers.look.confirm(steps)) and pinned:
+            writers.slurm.place(pinned, "")  # They are nowhere until the reload.
+    except Failure as failure:
+        return results(steps, Outcome.FAILED, str(failure))
     return carry_out(writers, steps, change) if steps else []
 
 

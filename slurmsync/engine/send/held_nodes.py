@@ -40,6 +40,6 @@ def _with_them(writers: Writers, texts: dict[Path, str], path: Path) -> str:
     readers, (own, _) = writers.readers, exclusions.split(texts[path]) or ("", "")
     in_force = writers.state.holds.read()[0].in_force(readers.now(), readers.skew)
     held = holds.held(in_force.holds, readers.cluster) - holds.names_in(own, readers.cluster)
-    # Slurm ignores the whole list if it has a node that the files do not define.
+    # Slurm calls the list invalid if it has a node that the files do not define.
     added = hostlists.compress(held & defined_in(texts.values()).nodes)
     return exclusions.with_added(texts[path], added)

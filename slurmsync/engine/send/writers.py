@@ -27,7 +27,7 @@ class Writers:
     @cached_property
     def google(self) -> GoogleWriter:
         reader = self.readers.google
-        return GoogleWriter(reader.transport, reader.credentials, reader.project)
+        return GoogleWriter(reader.transport, reader.credentials, reader.project, reader.refused)
 
 
 Sender = Callable[[Writers, list[Step]], list[Result]]

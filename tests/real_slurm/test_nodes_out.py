@@ -254,7 +254,8 @@ def test_busy_nodes_are_no_finding_while_epilogs_run_or_a_reboot_waits(slurm, ma
     site.set(stuck_after=6)
     (epilog := site.folder / "epilog").write_text("#!/bin/sh\nexec sleep 3\n")
     epilog.chmod(0o755)
-    slurm.start("c-n-[0-1]", each="CPUs=2", Epilog=epilog, SlurmdParameters="config_overrides")
+    shared = {"SelectTypeParameters": "CR_CPU", "SlurmdParameters": "config_overrides"}
+    slurm.start("c-n-[0-1]", each="CPUs=2", Epilog=epilog, **shared)
     up(site, slurm, 2)
     slurm.submit("c-n-[0-1]")
     slurm.run("scontrol", "reboot", "asap", "c-n-1")

@@ -60,7 +60,7 @@ def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monke
 
     compared = []
     monkeypatch.setattr(Reconciliation, "run", run)
-    assert simulate(6).violation == ""
+    assert simulate(6, stormy_passes=95).violation == ""
     assert all(same for same, _ in compared)
     assert len(compared) > 100 and sum(steps for _, steps in compared) > 300
 
@@ -85,6 +85,15 @@ def take_failed_reads_as_empty(monkeypatch):
 
 
 def look_only_once(monkeypatch):
+    """Except before a delete, whose harm would always come first."""
+
+    def confirm(look, steps, real=SecondLook.confirm):
+        return real(look, steps) if steps and steps[0].action is Action.DELETE else list(steps)
+
+    monkeypatch.setattr(SecondLook, "confirm", confirm)
+
+
+def delete_at_first_sight(monkeypatch):
     monkeypatch.setattr(SecondLook, "confirm", lambda look, steps: list(steps))
 
 
@@ -159,6 +168,7 @@ NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
     ("switch_off", "focus", "harm"),
     [
         (take_failed_reads_as_empty, "", "a live job's policy is deleted"),
+        (delete_at_first_sight, "", "something foreign"),
         (look_only_once, "", "healthy VM|live node|is overridden"),
         (give_orphans_no_grace, "", "an orphan is deleted within its grace"),
         (ignore_people, "", "a person's drain|a person drained"),

@@ -27,12 +27,12 @@ from tests.soak.run import simulate
 from tests.support.site import ROOT
 
 
-def first_violation(*focus):
+def first_violation(harm, *focus):
     """With a few kinds of event only, a short storm is enough."""
     for seed in range(2, 12):
-        if (record := simulate(seed, 25 if focus else 80, focus)).violation:
+        if re.search(harm, (record := simulate(seed, 25 if focus else 80, focus)).violation):
             return record
-    pytest.fail("the soak found no violation")
+    pytest.fail("the soak found no such violation")
 
 
 def test_a_slice_does_no_harm_and_converges():
@@ -67,7 +67,7 @@ def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monke
 
 def test_a_failure_shows_its_seed_and_what_led_to_it(monkeypatch):
     claim_everything(monkeypatch)
-    record = first_violation()
+    record = first_violation("something foreign")
     headline, *trace = record.failure(10).strip().splitlines()
     assert headline == f"seed {record.seed}: {record.violation}"
     assert len(trace) <= 11
@@ -190,5 +190,4 @@ NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
 )
 def test_without_a_safety_rule_there_is_a_violation(monkeypatch, switch_off, focus, harm):
     switch_off(monkeypatch)
-    record = first_violation(*(getattr(events, name) for name in focus.split()))
-    assert re.search(harm, record.violation)
+    assert first_violation(harm, *(getattr(events, name) for name in focus.split())).suspects

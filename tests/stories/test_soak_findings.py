@@ -136,3 +136,15 @@ def test_a_first_config_that_is_resumed_under_a_job_still_gets_its_restart(site)
     site.before_command("restart", kill)
     site.run()
     assert "restart slurmctld" in site.sync().steps()
+
+
+def test_a_drain_during_one_command_of_a_batch_is_seen_before_the_next(site):
+    def slowly():
+        site.slurm.update("c-n-1", "drain", "mine")
+        site.world.clock.sleep(2)
+
+    site.force("c-n-0", "DOWN+POWERED_DOWN")
+    site.force("c-n-1", "IDLE+POWERING_DOWN")
+    site.before_command("state=idle", slowly)
+    assert site.sync().steps() == {"resume c-n-0"}
+    assert site.slurm.nodes["c-n-1"].reason == "mine"

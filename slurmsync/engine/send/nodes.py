@@ -34,8 +34,10 @@ def _parts(steps: list[Step]) -> Iterator[list[Step]]:
 
 def _update(writers: Writers, steps: list[Step], first: bool = True) -> list[Result]:
     look, outcomes = writers.look, []
-    # Grouped again, since a person may have drained a node, and so changed its reason.
-    for (state, reason), alike in group(look.confirm(steps), _command).items():
+    # Before each command, since a person may have drained a node, and so changed its reason.
+    while confirmed := look.confirm(steps):
+        ((state, reason), alike), *others = group(confirmed, _command).items()
+        steps = [step for _, later in others for step in later]
         action, nodes = alike[0].action, {step.name: step.node for step in alike if step.node}
         try:
             names = [node.name for node in nodes.values()]

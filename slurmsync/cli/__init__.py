@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None, host: Host | None = None) -> int:
         return int(stop.code or 0)
     try:
         module = {"release": "hold", "unpause": "pause"}.get(arguments.command, arguments.command)
-        command = import_module(f"slurmsync.cli.{module}")
+        command = import_module(f"slurmsync.cli.{module.replace('-', '_')}")
         return int(command.run(arguments, host or Host()))
     except (UsageError, Failure, OSError) as error:
         if not isinstance(error, BrokenPipeError):

@@ -85,7 +85,11 @@ def _add_commands(parser: ArgumentParser, common: ArgumentParser) -> None:
     add("--timeout", **_length("10m", "when to give up"))
     command("watch", "stay running: a pass every minute, and one at once after a preemption")
     command("doctor", "check the installation, and say how to cure what is wrong")
-    command("demo", "repair a made-up cluster; needs no cloud account, Slurm or root")
+    add = command("trial", "compare the shadow with the original, and give a verdict").add_argument
+    add("--since", **_length("7d", "how far back"))
+    command("hand-back", "lift our drains, holds and reservations, before the original takes over")
+    add = command("demo", "repair a made-up cluster; needs no cloud, Slurm or root").add_argument
+    add("--trial", action="store_true", help="shadow a model of the original for a day instead")
 
 
 def _length(default: str | None, meaning: str) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from slurmsync.cli import proofs
 from slurmsync.cli.proofs import Finding
+from slurmsync.config.known_keys import unknown_in
+from slurmsync.config.release import find_release
+from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core import hostlists
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.situation import Situation
@@ -27,6 +30,7 @@ def check_all(session: Session) -> Iterator[Finding]:
     checks: list[tuple[str, Callable[[Session], Iterator[Finding]], str]] = [
         ("role", _role, "Set `role` in slurmsync.yaml."),
         ("credentials", _cloud, "See docs/iam.md."),
+        ("release", _release, ""),  # After the bucket has shown its layout.
         ("slurm", _slurm, "Start slurmctld, and check slurm_bin_dir and SLURM_CONF."),
         ("files", _files, "Run as root or as the owner of the config."),
         ("original", _original, ""),
@@ -44,6 +48,12 @@ def _config(session: Session) -> Iterator[Finding]:
     yield Finding(
         "config", "ok", f"cluster {cluster.name}, {count(len(cluster.nodesets), 'nodeset')}"
     )
+    if session.readers.config_damage:
+        cure = f"Mend it, or copy {session.readers.config_path} over it."
+        yield Finding("config", "problem", session.readers.config_damage, cure)
+    elif unknown := unknown_in(read_yaml(session.readers.config_path)):
+        cure = "If one should give a line of cloud.conf, see that the file has it; it is kept."
+        yield Finding("config", "warning", f"there is no rule for {', '.join(unknown):.300}", cure)
     for name in session.settings.nodesets.keys() - cluster.nodesets.keys():
         yield Finding("settings", "warning", f"there is no nodeset {name}", "Correct or remove it.")
     if pause := session.state.holds.read()[0].pause:
@@ -57,6 +67,11 @@ def _config(session: Session) -> Iterator[Finding]:
 
 def _role(session: Session) -> Iterator[Finding]:
     yield Finding("role", "ok", session.readers.metadata.role)
+
+
+def _release(session: Session) -> Iterator[Finding]:
+    release, clues = find_release(session.readers.cluster, session.installation)
+    yield Finding("release", "ok", f"{release}, since {' and '.join(clues)}")
 
 
 def _cloud(session: Session) -> Iterator[Finding]:

@@ -16,12 +16,15 @@ from slurmsync.log import to_console
 
 
 @contextmanager
-def open_session(arguments: Namespace, host: Host, *, read_only: bool = True) -> Iterator[Session]:
+def open_session(
+    arguments: Namespace, host: Host, *, read_only: bool = True, despite_shadow: bool = False
+) -> Iterator[Session]:
     """Takes no lock. The command says what went wrong itself, so the log is shown on request."""
     debug, traces = arguments.debug, arguments.trace_api
     details = to_console(actions=False, debug=debug, traces=traces, keep_stdout=True)
     with details if debug or traces else nullcontext():
-        session = Session(host, Options(arguments.config, arguments.settings, dry_run=read_only))
+        options = Options(arguments.config, arguments.settings, dry_run=read_only)
+        session = Session(host, options._replace(despite_shadow=despite_shadow))
         if session.dry_run and not read_only:
             raise UsageError(
                 "slurmsync is only a shadow here, and cannot hold or pause the original"

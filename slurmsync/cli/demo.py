@@ -11,6 +11,7 @@ from slurmsync.cli import main
 from slurmsync.cli.terminal import OUTCOME_STYLES, heading, say, styled, table
 from slurmsync.core import hostlists
 from slurmsync.emulator import showcase
+from slurmsync.emulator.original import run_original
 from slurmsync.emulator.server import Server
 from slurmsync.emulator.world import World, WorldHost
 from slurmsync.engine.run import run_pass
@@ -21,16 +22,19 @@ from slurmsync.log import to_console
 
 _MOST_PASSES = 20
 _QUIET_PASSES = 2
+_DAY, _TRIAL_STEP = 86400, 240  # A pass every minute would keep the reader waiting.
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    world = showcase.stage(host.clock.now())
+    world = showcase.stage(host.clock.now() - (_DAY if arguments.trial else 0))
     with Server() as server, tempfile.TemporaryDirectory() as folder:
         server.cloud = world.cloud
         os.environ.update(server.environ)  # Before google-auth is imported, which reads it once.
         config = Path(folder, "config.yaml")
-        config.write_text(json.dumps(showcase.CONFIG))
+        config.write_text(json.dumps(showcase.CONFIG | {"slurm_log_dir": folder}))
         controller = WorldHost(world, server.environ)
+        if arguments.trial:
+            return _trial(world, controller, config, arguments)
         before = _cluster(world)
         passes = _converge(world, controller, Options(str(config)), arguments)
         after = _cluster(world)
@@ -42,6 +46,21 @@ def run(arguments: Namespace, host: Host) -> int:
     if arguments.json:
         print(json.dumps({"before": before, "passes": passes, "after": after}))
     return 0
+
+
+def _trial(world: World, controller: Host, config: Path, arguments: Namespace) -> int:
+    if not arguments.json:
+        say("A made-up day, in which a model of the original is in charge and slurmsync watches.")
+        heading("$ slurmsync trial")
+    config.with_name("slurmsync.yaml").write_text(f"shadow: true\npass_interval: {_TRIAL_STEP}")
+    for turn in range(_DAY // _TRIAL_STEP):
+        if turn % 20 == 19:
+            showcase.stop_a_spot_vm(world, by_hand=turn == 99)
+        run_pass(Session(controller, Options(str(config))))
+        world.advance(20)
+        run_original(world, config.with_name("slurmsync.log"))
+        world.advance(_TRIAL_STEP - 20)
+    return main(["--config", str(config), "trial", *["--json"] * arguments.json], controller)
 
 
 def _show(before: dict[str, Any], passes: list[dict[str, Any]], after: dict[str, Any]) -> None:

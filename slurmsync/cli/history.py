@@ -53,6 +53,9 @@ def show(lines: Sequence[Line], with_names: bool = True) -> None:
         shown = styled(outcome, OUTCOME_STYLES.get(outcome, ""))
         rows.append([time, action, *names, shown, seen, why])
     table(["Time", "Action", *(["On"] if with_names else []), "Outcome", "Seen", "Why"], rows)
+    for line in lines:
+        for row in str(line.get("diff", "")).splitlines():
+            say(row, {"+": "green", "-": "red"}.get(row[:1], ""))
     for record, time in {
         line["record"]: line["time"] for line in lines if "record" in line
     }.items():

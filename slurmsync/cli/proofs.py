@@ -96,9 +96,9 @@ class _Reads:
             fetch_config(self._readers, bucket)
 
     def _catalog(self) -> None:
-        path, cluster = self._session.installation.config_path, self._readers.cluster
+        path, cluster = self._readers.config_path, self._readers.cluster
         config = Section(read_yaml(path), str(path))
-        render_files(self._readers, config, cluster.split, Path(cluster.output_dir), {})
+        render_files(self._readers, config, cluster.release, Path(cluster.output_dir), {})
 
     def _instances(self) -> None:
         """A filter that finds too little would make every VM look absent."""
@@ -174,7 +174,7 @@ def _writes(session: Session) -> Iterator[Finding]:
     google, cluster = session.readers.google, session.readers.cluster
     nodesets = cluster.nodesets.values()
     used = {
-        "compute.instances.reportHostAsFaulty": cluster.split and session.settings.host_repair,
+        "compute.instances.reportHostAsFaulty": session.settings.repairs_hosts(cluster),
         "GroupManagers": any(each.in_group for each in nodesets),
         "tpu.": any(each.kind is Kind.TPU for each in nodesets),
     }

@@ -49,6 +49,7 @@ def _gather(session: Session) -> dict[str, Any]:
     return {
         "cluster": session.readers.cluster.name,
         "healthy": succeeded is not None and now <= succeeded + session.settings.stale_after,
+        "running": beat is not None and now <= beat.attempted + session.settings.stale_after,
         "shadow": session.settings.shadow,
         "last_attempt": beat.attempted if beat else None,
         "last_success": succeeded,
@@ -68,10 +69,14 @@ def _show(status: dict[str, Any], now: float) -> None:
     if succeeded:
         line = f"the last successful pass was {relative(succeeded, now)}"
     else:
-        line = "no pass has succeeded" + (" (a shadow records none)" if status["shadow"] else "")
+        line = "no pass has succeeded"
     if attempted != succeeded:
         line += f"; the last pass, {relative(attempted, now)}, failed"
     say(f"Cluster {status['cluster']}: {line}.", "green" if status["healthy"] else "red")
+    if status["shadow"]:
+        alive = status["running"]
+        how = "only watches; the original is in charge" if alive else "is dead, and proves nothing"
+        say(f"slurmsync is a shadow here. It {how}.", "yellow" if alive else "red")
     if pause := status["paused"]:
         end = (
             f"ends {relative(pause['until'], now)}"

@@ -8,10 +8,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.words import printable
 from slurmsync.engine.session import Options, Session
-from slurmsync.errors import Failure
+from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 from slurmsync.locks import pid_lock
 from slurmsync.log import log, to_console, to_file
@@ -57,12 +58,7 @@ def one_pass(session: Session, arguments: Namespace) -> bool:
                 log.info("another pass holds %s, so this one does nothing", pid_file)
                 return False
         stack.enter_context(_watchdog(session))
-        if not session.installation.config_path.exists():
-            from slurmsync.duties.reconfigure.fetch_config import stand_in_for_missing_config
-
-            steps = stand_in_for_missing_config(session.readers)
-            session.act(session.memory, Decision(session.memory, steps))
-        cluster = session.readers.cluster
+        cluster = _cluster(session)
         if not arguments.dry_run:
             log_file = to_file(
                 session.installation.log_path(session.readers.cluster),
@@ -77,6 +73,22 @@ def one_pass(session: Session, arguments: Namespace) -> bool:
         run_pass(session)
         log.debug("the pass ended: %s", session.report.summary())
     return True
+
+
+def _cluster(session: Session) -> Cluster:
+    readers, path = session.readers, session.installation.config_path
+    try:
+        return readers.cluster
+    except UsageError:
+        if path.exists() and not readers.config_damage:
+            raise
+    from slurmsync.duties.reconfigure.fetch_config import stand_in_for_local_config
+
+    problem = readers.config_damage or f"{path}: there is no such file"
+    session.act(
+        session.memory, Decision(session.memory, stand_in_for_local_config(readers, problem))
+    )
+    return readers.cluster
 
 
 @contextmanager

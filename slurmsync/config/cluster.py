@@ -21,7 +21,7 @@ def read_cluster(path: Path) -> Cluster:
 
 
 def parse_cluster(config: Section) -> Cluster:
-    defaults = Cluster("", {})
+    defaults, parameters = Cluster("", {}), config.values.get("cloud_parameters")
     return Cluster(
         name=config.matching("slurm_cluster_name", _NAME, _NAME_WORDS),
         nodesets=_nodesets(config),
@@ -41,6 +41,7 @@ def parse_cluster(config: Section) -> Cluster:
         bucket_path=config.text("bucket_path"),
         debug=config.flag("enable_debug_logging"),
         trace_api=config.section("extra_logging_flags").flag("trace_api"),
+        parameters=frozenset(parameters if isinstance(parameters, dict) else ()),
     )
 
 

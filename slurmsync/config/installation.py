@@ -1,5 +1,6 @@
 """Where the config, our settings and our files are."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,16 @@ class Installation(NamedTuple):
     @property
     def hash_path(self) -> Path:
         return self.path(".config.hash")
+
+    @property
+    def last_good_path(self) -> Path:
+        return self.state_dir / f"last-good-{self.config_path.name}"
+
+    def has_had_a_config(self) -> bool:
+        """Whether what is at that path is the cluster's, rather than a slip of the keyboard."""
+        signs = [self.last_good_path]
+        signs += [self.hash_path] if self.config_path.name == "config.yaml" else []
+        return os.path.exists(self.config_path) and any(map(os.path.exists, signs))
 
     def log_path(self, cluster: Cluster) -> Path:
         return self.path(self.settings.log_file or f"{cluster.log_dir}/slurmsync.log")

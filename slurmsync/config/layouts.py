@@ -9,6 +9,7 @@ import yaml
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.release import Release
 from slurmsync.errors import UsageError
 
 MAIN = "config.yaml"
@@ -86,6 +87,21 @@ def fill_defaults(config: dict[str, Any], split: bool, control_dns: str) -> dict
         "mount_options": "defaults",
     }
     return dict(_point_mounts(config, config["slurm_control_host"]))
+
+
+def with_munge_mount(config: dict[str, Any], release: Release) -> dict[str, Any]:
+    """The setup of the first split releases fails without one. Terraform writes it as null."""
+    oldest_it_may_be = Release(release.oldest, release.oldest)
+    needs_one = (oldest_it_may_be if "munge_mount" in config else release).saves_munge_mount
+    if config.get("munge_mount") or not needs_one:
+        return config
+    mount = {
+        "server_ip": config.get("slurm_control_addr") or config["slurm_control_host"],
+        "remote_mount": "/etc/munge",
+        "fs_type": "nfs",
+        "mount_options": "defaults,hard,intr,_netdev",
+    }
+    return config | {"munge_mount": mount}
 
 
 def _point_mounts(value: Any, host: str) -> Any:

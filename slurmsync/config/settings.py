@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.model.settings import NodesetSettings, Seconds, Settings
+from slurmsync.core.model.release import FIRST_SPLIT
+from slurmsync.core.model.settings import Minor, NodesetSettings, Seconds, Settings
 
 _ABOVE_ZERO = (
     "pass_deadline",
@@ -65,6 +66,18 @@ def _field(section: Section, key: str, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         choices = [choice for choice in get_args(kind) if choice]
         return section.matching(key, "|".join(choices), "one of " + ", ".join(choices))
-    readers = {Seconds: section.seconds, int: section.number, bool: section.flag, str: section.text}
-    reader: Any = readers[kind]
+    if kind is Minor:
+        return _minor(section, key)
+    readers = {Seconds: section.seconds, int: section.number, str: section.text}
+    reader: Any = readers.get(kind, section.flag)
     return reader(key)
+
+
+def _minor(section: Section, key: str) -> int:
+    expected = f"a release of Cluster Toolkit from v1.{FIRST_SPLIT} on, such as v1.75"
+    digits = section.matching(key, r"v?1\.[0-9]{1,3}(\.[0-9]+)?", expected).split(".")[1]
+    # YAML reads 1.40 as the number 1.4.
+    minor = int(digits.ljust(2, "0") if isinstance(section.values[key], float) else digits)
+    if minor < FIRST_SPLIT:
+        raise section.wrong(key, expected)
+    return minor

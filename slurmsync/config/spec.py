@@ -7,6 +7,7 @@ from typing import Any
 from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.section import Section
 from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.release import Release
 from slurmsync.core.words import printable
 from slurmsync.render.spec import Conf, Controllers, Nodes, Partition, SlurmSpec, Template
 from slurmsync.render.templates import template
@@ -21,7 +22,7 @@ _HOOKS = ("prolog", "epilog", "task_prolog", "task_epilog")
 _MOST_NODES = 65_536  # In one range of a hostlist.
 
 
-def parse_spec(config: Section, split: bool) -> SlurmSpec:
+def parse_spec(config: Section, release: Release) -> SlurmSpec:
     cluster = parse_cluster(config)
     plain = {name: _plain(cluster, name, entry) for name, entry in _nodesets(config, "nodeset")}
     tpus = {name: _tpu(cluster, name, entry) for name, entry in _nodesets(config, "nodeset_tpu")}
@@ -34,7 +35,7 @@ def parse_spec(config: Section, split: bool) -> SlurmSpec:
     parameters = config.section("cloud_parameters")
     return SlurmSpec(
         source=config.source,
-        split=split,
+        release=release,
         name=cluster.name,
         project=cluster.project,
         plain=tuple(nodes for nodes in plain.values() if nodes.total),
@@ -44,7 +45,7 @@ def parse_spec(config: Section, split: bool) -> SlurmSpec:
         controllers=_controllers(config, cluster),
         # Later releases add parameters of other shapes, which are not ours to judge.
         parameters={
-            key: _value(parameters, key)
+            key: None if value is None else _value(parameters, key)
             for key, value in parameters.values.items()
             if not isinstance(value, dict)
         },
@@ -54,6 +55,8 @@ def parse_spec(config: Section, split: bool) -> SlurmSpec:
         slurm_auth=config.flag("enable_slurm_auth"),
         open_mpi="ompi_version" in config,
         cloud_sql="cloudsql_secret" in config,
+        open_metrics=_choice(config, "enable_openmetrics"),
+        async_reply=_choice(config.section("experimental"), "enable_async_reply"),
         slurm_conf=_template(config, "slurm_conf_tpl"),
         slurmdbd_conf=_template(config, "slurmdbd_conf_tpl"),
         cgroup_conf=_template(config, "cgroup_conf_tpl"),
@@ -64,6 +67,10 @@ def parse_plain_nodesets(config: Section) -> list[Nodes]:
     """For a previous config, of which the rest no longer matters."""
     cluster = parse_cluster(config)
     return [_plain(cluster, name, entry) for name, entry in _nodesets(config, "nodeset")]
+
+
+def _choice(section: Section, key: str) -> bool | None:
+    return section.flag(key) if key in section.values else None
 
 
 def _nodesets(config: Section, key: str) -> Iterator[tuple[str, Section]]:

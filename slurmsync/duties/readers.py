@@ -1,5 +1,6 @@
 """The clients that a duty reads with. Each is made on first use, so an unused one is free."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -7,10 +8,11 @@ from typing import TYPE_CHECKING
 from slurmsync.clock import Deadline
 from slurmsync.config.cluster import read_cluster
 from slurmsync.config.installation import Installation
+from slurmsync.config.release import find_release
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.decision import Finding
 from slurmsync.core.model.memory import Checksums, Memory, Past
-from slurmsync.errors import Failure
+from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 from slurmsync.slurm.commands import Slurm
 
@@ -33,6 +35,7 @@ class Readers:
     ) -> None:
         self._memory = memory
         self.host, self.installation, self.settings = host, installation, installation.settings
+        self.config_path, self.config_damage = installation.config_path, ""  # The one in use.
         self._report, self.errors = report, list[str]()
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
         self._epoch = host.clock.now() - host.clock.monotonic()
@@ -73,14 +76,34 @@ class Readers:
 
     @cached_property
     def cluster(self) -> Cluster:
-        return read_cluster(self.installation.config_path)
+        installation = self.installation
+        try:
+            return self.with_release(read_cluster(installation.config_path))
+        except UsageError as error:
+            if not installation.has_had_a_config():
+                raise
+            self.config_damage = str(error)
+            if not os.access(installation.last_good_path, os.R_OK):
+                raise
+        self.config_path = installation.last_good_path
+        self.error(f"{self.config_damage}; the last good one is used, from {self.config_path}")
+        return self.with_release(read_cluster(self.config_path))
+
+    def with_release(self, cluster: Cluster) -> Cluster:
+        return cluster._replace(release=find_release(cluster, self.installation)[0])
+
+    def reread_config(self) -> None:
+        self.config_path, self.config_damage = self.installation.config_path, ""
+        # The first split configs have no key that gives them away.
+        cluster = read_cluster(self.config_path)
+        self.adopt(cluster._replace(split=cluster.split or self.cluster.split))
 
     def adopt(self, cluster: Cluster) -> None:
         """Let the rest of the pass use a new config."""
         if (cluster.project, cluster.key_file) != (self.cluster.project, self.cluster.key_file):
             vars(self).pop("google", None)
         vars(self).pop("slurm", None)
-        self.cluster = cluster
+        self.cluster = self.with_release(cluster)
 
     @cached_property
     def slurm(self) -> Slurm:

@@ -24,6 +24,8 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | N
     conf, told = read_if_present(folder / "cloud.conf") or b"", told_hosts(folder)
     if not (folder / "cloud_topology.yaml").exists():  # It and moves at run time came with 25.05.
         has_tree = b"\nTopologyPlugin=topology/tree" in conf
+        if not (has_tree or seen.cluster.release.follows_slurm):
+            return None  # The site keeps its own file.
         return seen._replace(told_hosts=told, needs_every_node_placed=has_tree)
     # A block, unlike a switch, cannot be added while the controller runs.
     is_ours = (folder / "topology.yaml").resolve() == (folder / "cloud_topology.yaml").resolve()

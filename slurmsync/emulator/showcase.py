@@ -46,3 +46,10 @@ def stage(now: float) -> World:
         world.never_registers.add(f"demo-{name}")
         world.add_vm(f"demo-{name}", **options)
     return world
+
+
+def stop_a_spot_vm(world: World, by_hand: bool) -> None:
+    if (vm := world.compute.find("demo-spot-0")) and by_hand:
+        world.compute.halt(vm, "stop", user="admin@example.com")
+    elif vm:
+        world.compute.halt(vm)

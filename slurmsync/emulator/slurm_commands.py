@@ -74,6 +74,9 @@ class Commands:
                     j for j in self.controller.jobs.values() if j.state in (*ACTIVE, "PENDING")
                 )
                 return _output("".join(f"p||{','.join(job.nodes)}\n" for job in alive))
+            case ["squeue", *_, "%F|%P|%n"]:
+                waiting = (j for j in self.controller.jobs.values() if j.state == "PENDING")
+                return _output("".join(f"{job.id}|p|{','.join(job.nodes)}\n" for job in waiting))
             case ["squeue", *_, "%T|%e|%N"]:
                 hung = (n for n in self.controller.nodes.values() if "COMPLETING" in n.flags)
                 return _output("".join(f"COMPLETING|{int(n.changed)}|{n.name}\n" for n in hung))

@@ -36,6 +36,7 @@ def write_metrics(session: Session) -> None:
         "last_success_timestamp_seconds": beat.succeeded or 0,
         "brake_held_nodes": len(memory.braked),
         "paused": int(session.state.holds.read()[0].pause is not None),
+        "shadow": int(session.settings.shadow),
         "resting_nodesets": sum(rest.reopened is None for rest in memory.rests.values()),
         "needs_person": len(needs_person(memory)),
     }

@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from slurmsync.core.decide import decide_for
-from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.memory import Duty, Memory, unchecked
 from slurmsync.core.model.observation import Observation
-from slurmsync.core.model.step import Action, Outcome, Step
+from slurmsync.core.model.step import Action, Outcome, Step, Topic
+from slurmsync.core.plans.holds import left_in_slurm
 from slurmsync.core.safety.guards import GUARDS
 from slurmsync.duties import (
     checks,
@@ -71,6 +72,8 @@ class Reconciliation:
             raise Failure(f"nothing was changed, because {failure}") from None
         if seen is None:
             return
+        if duty is Duty.NODES and session.state.holds.never_saved():
+            seen = self._with_holds_left_in_slurm(seen)
         part = decide_for(duty, seen, self.decision)
         if duty is Duty.NODES:
             more = nodes.read_for_steps(session.readers, seen, part.steps)
@@ -87,6 +90,17 @@ class Reconciliation:
         done = (result.step for result in outcomes if result.outcome is Outcome.DONE)
         if lost := {s.node.name: s.why for s in done if s.action is Action.DOWN and s.node}:
             self.seen = self.seen._replace(lost=lost)
+
+    def _with_holds_left_in_slurm(self, seen: Observation) -> Observation:
+        """A controller that was made anew has lost its state, but Slurm has kept our drains."""
+        session, found = self._session, left_in_slurm(seen)
+        if found and not session.dry_run:
+            session.state.holds.change(lambda was: was._replace(holds=(*was.holds, *found)))
+            for hold in found:
+                why = f"{hold.owner}: {hold.why}"
+                warning = f"the holds were lost, so {hold.nodes} is held for a day more, for {why}"
+                session.tell([Note(Topic.HOLD, "hold", hold.names(), why, warning, hold.until)])
+        return seen._replace(holds=seen.holds._replace(holds=found)) if found else seen
 
     def _record(self) -> Record:
         errors = self._session.readers.errors[self._earlier_errors :]

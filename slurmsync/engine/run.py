@@ -1,7 +1,11 @@
 """One pass: the duties of this host's role, in order, and what it leaves behind."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from slurmsync.config.cluster import parse_cluster
+from slurmsync.config.section import Section
+from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.core.model.decision import Note
 from slurmsync.core.model.memory import Duty, Heartbeat, Memory, unchecked
 from slurmsync.core.model.orders import Change
@@ -11,7 +15,8 @@ from slurmsync.duties.reconfigure.detect import new_hash
 from slurmsync.duties.role import is_standing_by
 from slurmsync.engine.metrics import with_totals, write_metrics
 from slurmsync.engine.session import Session
-from slurmsync.errors import Failure
+from slurmsync.errors import Failure, UsageError
+from slurmsync.files import read_if_present
 from slurmsync.log import log
 from slurmsync.state import rows
 
@@ -28,7 +33,7 @@ def run_pass(session: Session) -> None:
         session.state.store.memory = unchecked(session.memory, session.settings)
     if session.options.record and not report.statuses:
         report.error("no nodes were read, so there is no record")
-    if not session.dry_run:
+    if not session.options.dry_run:
         _finish(session)
 
 
@@ -38,14 +43,14 @@ def _run_duties(session: Session, is_controller: bool) -> None:
     _undo_if_failed(session)
     with session.duty(Duty.SCRIPTS):  # First, since a new config may name them.
         session.act(session.memory, scripts.plan(readers, session.memory))
-    one_of_two = is_controller and readers.cluster.backup_controller
-    if one_of_two and is_standing_by(readers.slurm, readers.transport, readers.metadata):
-        log.debug("the other controller is in charge")
-        return
+    one_of_two = is_controller and bool(readers.cluster.backup_controller)
+    standby = one_of_two and is_standing_by(readers.slurm, readers.transport, readers.metadata)
     with session.duty(Duty.RECONFIGURE):
-        _reconfigure(session)
+        _reconfigure(session, standby)
     _undo_if_failed(session)
-    if is_controller:
+    if standby:
+        log.debug("the other controller is in charge")
+    elif is_controller:
         # Imported here, like the rest, because the thousands of other hosts have no use for it.
         from slurmsync.engine.reconcile import Reconciliation, all_duties
 
@@ -53,19 +58,25 @@ def _run_duties(session: Session, is_controller: bool) -> None:
         _undo_if_failed(session)
         if session.options.record and session.report.statuses:
             done.write_record(Path(session.options.record))
+        if session.settings.shadow and session.report.statuses and not session.options.dry_run:
+            from slurmsync.engine.shadow import take_notes
+
+            take_notes(session, done)
 
 
-def _reconfigure(session: Session) -> None:
+def _reconfigure(session: Session, standby: bool) -> None:
     readers, memory = session.readers, session.memory
     if not (digest := new_hash(readers)):
-        session.state.store.memory = memory._replace(config_failures={})
+        if readers.cluster.hybrid or readers.bucket or not readers.metadata.bucket_path:
+            session.state.store.memory = memory._replace(config_failures={}, leaving={})
     elif not session.state.change_path.exists():
         from slurmsync.core.plans.reconfigure import backs_off
         from slurmsync.duties.reconfigure.new_config import plan_new
 
         waiting = not session.dry_run and backs_off(digest, memory, readers.now())
         with readers.deadline.suspended():
-            decision = waiting or plan_new(readers, digest, memory, _lost_a_change(session))
+            in_doubt = _lost_a_change(session)
+            decision = waiting or plan_new(readers, digest, memory, in_doubt, standby)
         session.act(memory, decision)
 
 
@@ -117,11 +128,22 @@ def _finish(session: Session) -> None:
         return with_totals(memory, session) if session.settings.metrics_file else memory
 
     now = session.readers.now()
-    session.report.saves("the holds", _end_expired_holds, session)
-    session.report.saves("the ended job incidents", _file_ended_incidents, session)
+    if not session.settings.shadow:
+        session.report.saves("the holds", _end_expired_holds, session)
+        session.report.saves("the ended job incidents", _file_ended_incidents, session)
+        session.report.saves("a copy of the config", _keep_good_config, session)
     session.save(beat)
     if session.settings.metrics_file:
         write_metrics(session)
+
+
+def _keep_good_config(session: Session) -> None:
+    installation = session.installation
+    content = None if session.readers.config_damage else read_if_present(installation.config_path)
+    if content and content != read_if_present(installation.last_good_path):
+        with suppress(UsageError):  # It may have been spoilt since this pass read it.
+            parse_cluster(Section(parse_yaml(content, ""), ""))
+            session.state.files.write(installation.last_good_path, content)
 
 
 def _end_expired_holds(session: Session) -> None:

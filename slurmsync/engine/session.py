@@ -25,14 +25,21 @@ class Options(NamedTuple):
     dry_run: bool = False
     release_brake: bool = False
     record: str | None = None
+    despite_shadow: bool = False
 
 
 class Session:
-    """No duty is given this. A dry run ends here and in the executor: nothing is saved or sent."""
+    """No duty is given this. A dry run ends here and in the executor: nothing is saved or sent.
+
+    A shadow's passes are dry runs that save a state of their own.
+    """
 
     def __init__(self, host: Host, options: Options) -> None:
         self.options = options
         self.installation = find_installation(options.config, options.settings, host.environ)
+        if options.despite_shadow:
+            in_charge = self.installation.settings._replace(shadow=False)
+            self.installation = self.installation._replace(settings=in_charge)
         self.settings = self.installation.settings
         self.dry_run = options.dry_run or self.settings.shadow
         self.report = Report()
@@ -126,5 +133,5 @@ class Session:
         self.state.store.memory = memory._replace(notices=notices)
 
     def save(self, edit: Callable[[Memory], Memory] | None = None) -> None:
-        if not self.dry_run:
+        if not self.options.dry_run:
             self.report.saves("the state", self.state.store.save, edit)

@@ -183,13 +183,18 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
     return _with_details(machine, item) if has_details else machine
 
 
+def _object(outer: Json, key: str) -> Json:
+    """A detail of an unexpected shape must not cost the whole listing."""
+    return inner if isinstance(inner := outer.get(key), dict) else {}
+
+
 def _with_details(machine: Machine, item: Json) -> Machine:
-    status, pairs = item.get("resourceStatus", {}), item.get("metadata", {}).get("items", ())
+    status, pairs = _object(item, "resourceStatus"), _object(item, "metadata").get("items", ())
     metadata = {pair.get("key"): pair.get("value", "") for pair in pairs}
-    notice = status.get("upcomingMaintenance", {})
-    start = notice.get("windowStartTime") or notice.get("startTimeWindow", {}).get("earliest")
+    notice = _object(status, "upcomingMaintenance")
+    start = notice.get("windowStartTime") or _object(notice, "startTimeWindow").get("earliest")
     return machine._replace(
-        host=status.get("physicalHost", ""),
+        host=host if isinstance(host := status.get("physicalHost"), str) else "",
         maintenance=_LONG_AGO if notice.get("maintenanceStatus") == "ONGOING" else timestamp(start),
         group=group_in(metadata.get("created-by", "")),
         bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),

@@ -85,8 +85,8 @@ def _location(scope: Any) -> str:
     return match[1] if match else EVERYWHERE
 
 
-def timestamp(text: str | None) -> float | None:
-    if not text:
+def timestamp(text: object) -> float | None:
+    if not isinstance(text, str):
         return None
     try:
         return datetime.fromisoformat(text).timestamp()

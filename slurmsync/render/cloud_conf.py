@@ -1,14 +1,14 @@
 """cloud.conf: the nodes, the partitions, and how Slurm powers them up and down."""
 
 from slurmsync.render.facts import Facts
-from slurmsync.render.installed import stamp
+from slurmsync.render.installed import stamp, without_a_rule
 from slurmsync.render.parameters import parameters
 from slurmsync.render.sizes import Size
 from slurmsync.render.spec import Conf, Nodes, Partition, SlurmSpec
 from slurmsync.render.syntax import document, line, look_up, override
-from slurmsync.render.topology import BLOCK, TREE
+from slurmsync.render.topology import BLOCK, TREE, is_in_yaml
 
-# In the single-file layout, login nodes register themselves as nodes with this feature.
+# In early releases, login nodes register themselves as nodes with this feature.
 _LOGIN = "x-login"
 _LOGIN_LINES = (
     f"NodeSet={_LOGIN} Feature={_LOGIN}",
@@ -18,14 +18,16 @@ _LEAST_MEMORY_PER_CPU = 100
 
 
 def cloud_conf(spec: SlurmSpec, facts: Facts) -> str:
+    settings, exclusions = parameters(spec, facts), _never_suspended(spec)
     return document(
-        _one_per_line(parameters(spec, facts)),
-        () if spec.split else _LOGIN_LINES,
+        _one_per_line(settings),
+        without_a_rule(facts.installed, [*settings, *exclusions]),
+        _LOGIN_LINES if spec.release.logins_are_nodes else (),
         *(_plain(nodes, facts.sizes[nodes.name], spec.split) for nodes in spec.plain),
         [line({"NodeSet": name, "Feature": value}) for name, value in spec.features.items()],
         *(_nodeset(nodes, nodes.conf, spec.split) for nodes in spec.tpus),
         [_partition(partition, spec, facts) for partition in spec.partitions],
-        _one_per_line(_never_suspended(spec)),
+        _one_per_line(exclusions),
     )
 
 
@@ -62,7 +64,7 @@ def _partition(partition: Partition, spec: SlurmSpec, facts: Facts) -> str:
         "Oversubscribe": "Exclusive" if partition.job_exclusive or tpus else "",
         "PowerDownOnIdle": "YES" if partition.job_exclusive and not partition.dyn else "",
     }
-    if facts.since_25_05 and spec.plain:
+    if is_in_yaml(spec, facts.slurm) and spec.plain:
         conf["Topology"] = BLOCK if partition.in_blocks else TREE
     return line(override(conf, partition.conf))
 
@@ -76,7 +78,8 @@ def _never_suspended(spec: SlurmSpec) -> Conf:
     static = [n.first(n.static) for n in (*spec.plain, *spec.tpus) if n.static]
     # Somebody else makes the VMs of a dyn nodeset, so Slurm could not bring one back.
     partitions = [partition.name for partition in spec.partitions if partition.dyn]
+    logins = [_LOGIN] if spec.release.logins_are_nodes else []
     return {
         "SuspendExcNodes": ",".join(static),
-        "SuspendExcParts": ",".join(partitions if spec.split else [_LOGIN, *partitions]),
+        "SuspendExcParts": ",".join(logins + partitions),
     }

@@ -34,7 +34,8 @@ class Fabric(NamedTuple):
 
 
 class Facts(NamedTuple):
-    since_25_05: bool  # The split layout's files change form with that Slurm.
+    slurm: tuple[int, ...]  # Its version, where that matters.
+    installed: str  # The cloud.conf that is there.
     sizes: Mapping[str, Size]  # By nodeset.
     fabric: Fabric
     programs: Programs

@@ -7,9 +7,10 @@ from slurmsync.render.check import check
 from slurmsync.render.cloud_conf import cloud_conf
 from slurmsync.render.facts import Fabric, Facts
 from slurmsync.render.gres import gres_conf
+from slurmsync.render.parameters import tunable
 from slurmsync.render.spec import SlurmSpec
 from slurmsync.render.switches import place
-from slurmsync.render.topology import topology_conf, topology_yaml
+from slurmsync.render.topology import TREE, is_in_yaml, topology_conf, topology_yaml
 
 _PUBLIC, _PRIVATE = 0o644, 0o600
 
@@ -31,7 +32,7 @@ def slurm_files(spec: SlurmSpec, facts: Facts) -> list[SlurmFile]:
         SlurmFile("cloud.conf", cloud, _PUBLIC),
         SlurmFile("cloud_gres.conf", gres_conf(spec, facts), _PRIVATE, "gres.conf"),
     ]
-    if topology := topology_file(spec, facts.fabric, facts.since_25_05):
+    if topology := topology_file(spec, facts.fabric, facts.slurm):
         files.append(topology)
     if template := facts.programs.job_submit:
         script = templates.fill(template, {"scripts_dir": facts.programs.scripts_dir})
@@ -40,11 +41,18 @@ def slurm_files(spec: SlurmSpec, facts: Facts) -> list[SlurmFile]:
     return [file for file in files if file.content]
 
 
-def topology_file(spec: SlurmSpec, fabric: Fabric, since_25_05: bool) -> SlurmFile | None:
-    if spec.split and not spec.plain:
+def has_topology_file(spec: SlurmSpec) -> bool:
+    if spec.release.follows_slurm:
+        return bool(spec.plain)
+    # With another plugin, the site writes its own.
+    return not spec.split or tunable(spec)["TopologyPlugin"] == TREE
+
+
+def topology_file(spec: SlurmSpec, fabric: Fabric, slurm: tuple[int, ...]) -> SlurmFile | None:
+    if not has_topology_file(spec):
         return None
     leaves = place(spec, fabric)
-    if not since_25_05:
+    if not is_in_yaml(spec, slurm):
         return SlurmFile("cloud_topology.conf", topology_conf(leaves), _PRIVATE, "topology.conf")
     text = topology_yaml(leaves, any(partition.in_blocks for partition in spec.partitions))
     return SlurmFile("cloud_topology.yaml", text, _PUBLIC, "topology.yaml")

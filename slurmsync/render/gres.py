@@ -10,9 +10,10 @@ from slurmsync.render.syntax import document, line
 
 def gres_conf(spec: SlurmSpec, facts: Facts) -> str:
     hostlists: defaultdict[Gpus, list[str]] = defaultdict(list)
+    typed = spec.release.types_gpus(facts.slurm >= (25, 5))
     for nodes in spec.plain:
         size = facts.sizes[nodes.name]
-        gpus = (size if facts.since_25_05 else size._replace(gpu_model="")).gpus
+        gpus = (size if typed else size._replace(gpu_model="")).gpus
         if gpus.number:
             hostlists[gpus].append(nodes.hostlist)
     return document(_line(gpus, lists) for gpus, lists in hostlists.items())

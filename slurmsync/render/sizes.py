@@ -18,7 +18,8 @@ _NO_SMT = {"t2a", "t2d", "h3"}
 _SPLIT_NO_SMT = _NO_SMT | {"c4a", "h4d"}
 # For each family, the vCPU counts above which the number of sockets doubles.
 _SOCKETS = {"h3": [0], "a3": [0], "c2d": [56]}
-_SPLIT_SOCKETS = _SOCKETS | {
+_SOCKETS_55 = _SOCKETS | {"c3": [88]}
+_SOCKETS_92 = _SOCKETS | {
     "h4d": [0],
     "c2": [30],
     "c3": [44, 88],
@@ -62,16 +63,18 @@ class Size(NamedTuple):
         return Gpus(int(match[2]), match[1] or self.gpu_model) if match else Gpus()
 
 
-def size_of(hardware: Hardware, split: bool) -> Size:
+def size_of(hardware: Hardware, minor: int) -> Size:
+    """By the rules of that release of Cluster Toolkit, which is 0 for the single-file layout."""
+    split = minor > 0
     vcpus, family = hardware.vcpus, hardware.machine_type.partition("-")[0]
     has_smt = vcpus > 1 and family not in (_SPLIT_NO_SMT if split else _NO_SMT)
     threads = (hardware.threads_per_core or 2) if has_smt else 1
     cpus = vcpus // 2 if has_smt and threads == 1 else vcpus
-    if not split:
-        threads = 1  # This layout shows Slurm each hyperthread as a core.
-    elif hardware.visible_cores:
+    if split and hardware.visible_cores:
         cpus = hardware.visible_cores * threads
-    sockets = _sockets(hardware, split)
+    if minor < 92:
+        threads = 1  # These show Slurm each hyperthread as a core.
+    sockets = _sockets(hardware, minor)
     gpus = hardware.gpus if not split or "nvidia" in hardware.gpus.model else Gpus()
     numbers = {
         # Less what the kernel takes: slurmd drains a node that has less than is promised.
@@ -86,7 +89,8 @@ def size_of(hardware: Hardware, split: bool) -> Size:
     return Size(conf | {"Gres": f"gpu:{gpus.number}" if gpus.number else ""}, gpus.model)
 
 
-def _sockets(hardware: Hardware, split: bool) -> int:
-    table, words = _SPLIT_SOCKETS if split else _SOCKETS, hardware.machine_type.split("-")
+def _sockets(hardware: Hardware, minor: int) -> int:
+    table = _SOCKETS_92 if minor >= 92 else _SOCKETS_55 if minor >= 55 else _SOCKETS
+    words = hardware.machine_type.split("-")
     steps = table.get("-".join(words[:2])) or table.get(words[0], [])
     return 1 << sum(hardware.vcpus > step for step in steps)

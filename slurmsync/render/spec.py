@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.release import Release
 
 # Slurm's keys and their values. An empty value drops its key.
 Conf = Mapping[str, str]
@@ -62,7 +63,7 @@ class Template(NamedTuple):
 
 class SlurmSpec(NamedTuple):
     source: str
-    split: bool  # The layout: split, or else single-file.
+    release: Release
     name: str
     project: str
     plain: tuple[Nodes, ...]  # VMs and GKE.
@@ -70,16 +71,22 @@ class SlurmSpec(NamedTuple):
     features: Mapping[str, str]  # Of each dyn nodeset.
     partitions: tuple[Partition, ...]
     controllers: Controllers
-    parameters: Conf  # cloud_parameters.
+    parameters: Mapping[str, str | None]  # cloud_parameters.
     no_comma_params: bool
     hooks: frozenset[str]  # Those of prolog, epilog, task_prolog and task_epilog that have scripts.
     install_dir: str
     slurm_auth: bool
     open_mpi: bool
     cloud_sql: bool
+    open_metrics: bool | None  # Like the next, None if the config has no such key.
+    async_reply: bool | None
     slurm_conf: Template
     slurmdbd_conf: Template
     cgroup_conf: Template
+
+    @property
+    def split(self) -> bool:
+        return self.release.split
 
     @property
     def uses_tpus(self) -> bool:

@@ -33,8 +33,13 @@ def document(*blocks: Iterable[str]) -> str:
     return "\n\n".join([_HEADER, *filter(None, texts)]) + "\n"
 
 
+def rows(text: str) -> list[str]:
+    """As Slurm sees them: without comments, and with continued ones joined."""
+    return _COMMENT.sub("", text).replace("\\\n", "").split("\n")
+
+
 def parse(text: str) -> Iterator[dict[str, str]]:
     """Each line that has pairs, with its keys in lower case."""
-    for row in _COMMENT.sub("", text).replace("\\\n", "").split("\n"):
+    for row in rows(text):
         if pairs := _PAIR.findall(row):
             yield {key.lower(): quoted or bare for key, quoted, bare in pairs}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import yaml
 
 from slurmsync.core.hostlists import compress
+from slurmsync.render.spec import SlurmSpec
 from slurmsync.render.switches import ROOT, Leaves, Switch, name_of, switches
 from slurmsync.render.syntax import document, line
 
@@ -14,6 +15,10 @@ _NODES_PER_BLOCK = 18  # One NVLink domain of 72 GPUs.
 _BLOCKS_PER_GROUP = 32
 _PAGE = 4096
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+def is_in_yaml(spec: SlurmSpec, slurm: tuple[int, ...]) -> bool:
+    return spec.release.follows_slurm and slurm >= (25, 5)
 
 
 def topology_conf(leaves: Leaves) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from slurmsync.clock import Deadline
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.job import Defined, Job, OwnJob, Reservation
+from slurmsync.core.model.job import Defined, Job, OwnJob, PendingJob, Reservation
 from slurmsync.errors import Failure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
@@ -95,6 +95,9 @@ class Slurm:
     def in_use(self) -> Defined:
         """What live jobs run on, or wait for. A node's state does not show all of them."""
         return parse.parse_in_use(self._run("squeue", "-a", "-h", "-o", "%P|%N|%n"))
+
+    def pending_jobs(self) -> list[PendingJob]:
+        return parse.parse_pending(self._run("squeue", "-a", "-h", "-t", "PD", "-o", "%F|%P|%n"))
 
     def reservations(self) -> dict[str, Reservation]:
         return parse.parse_reservations(self._run("scontrol", "-o", "show", "reservation"))

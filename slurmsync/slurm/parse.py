@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from slurmsync.core import hostlists
-from slurmsync.core.model.job import Defined, Job, OwnJob, Reservation
+from slurmsync.core.model.job import Defined, Job, OwnJob, PendingJob, Reservation
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.reason import Reason, parse_reason
 from slurmsync.errors import Failure
@@ -147,6 +147,18 @@ def parse_in_use(output: bytes) -> Defined:
     except ValueError as error:
         raise Failure(f"cannot understand the output of squeue: {error}") from None
     return Defined(nodes, {name for job in jobs for name in job[0].split(",")})
+
+
+def parse_pending(output: bytes) -> list[PendingJob]:
+    """Read `squeue -o %F|%P|%n`, in which an array has one id."""
+    lines = {job.groups() for job in _job_lines(output, re.compile(r"([0-9]+)\|([^|]*)\|(\S*)"))}
+    try:
+        return [
+            PendingJob(job, Defined(set(hostlists.expand(nodes)), set(partitions.split(","))))
+            for job, partitions, nodes in sorted(lines, key=lambda line: int(line[0]))
+        ]
+    except ValueError as error:
+        raise Failure(f"cannot understand the output of squeue: {error}") from None
 
 
 def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:

@@ -16,7 +16,10 @@ class StateFolder:
     def __init__(self, installation: Installation, files: Files) -> None:
         folder = self.path = installation.state_dir
         self.files, self.most_bytes = files, installation.settings.journal_megabytes * 2**20
-        self.store, self.holds = Store(folder, files), HoldsFile(folder, files)
+        self.shadow_store = Store(folder / "shadow", files)
+        self.store = self.shadow_store if installation.settings.shadow else Store(folder, files)
+        self.holds = HoldsFile(folder, files)
+        self.trial = Journal(folder / "shadow/trial.jsonl", files, self.most_bytes)
         self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
         self.change_path = folder / "reconfigure.json"
         self.failed_change: Change | None = None  # In this run, whether or not it could be saved.
@@ -31,6 +34,11 @@ class StateFolder:
         """Raises ValueError."""
         content = read_if_present(self.change_path)
         return None if content is None else rows.decode(json.loads(content), Change)
+
+    def set_change_aside(self) -> None:
+        """Its hash is blank, so the original makes the whole change again."""
+        if self.change_path.exists():
+            self.change_path.replace(self.change_path.with_suffix(".abandoned"))
 
     def save_change(self, change: Change) -> None:
         self.files.write(self.change_path, json.dumps(rows.encode(change)).encode())

@@ -41,6 +41,9 @@ class HoldsFile:
         unknown = Hold(ALL, "", "the holds file is unreadable", 0, NEVER)
         return Holds((unknown,)), f"{problem}; {_CURE}"
 
+    def never_saved(self) -> bool:
+        return not (self.path.exists() or self._spare.exists())
+
     def change(self, edit: Callable[[Holds], Holds]) -> Holds:
         """Return the holds as they were before."""
         with short_lock(self.path.with_name("lock"), self._files):

@@ -6,16 +6,21 @@ from typing import Any
 from slurmsync.core import hostlists
 from slurmsync.core.hostlists import is_safe_name
 from slurmsync.core.model.decision import Note
+from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Outcome, Result, Step, Topic, group, results
 from slurmsync.core.safety.guards import GUARDS
 
 Line = dict[str, Any]
+_LONGEST_DIFF = 20_000
 
 
 def of_results(outcomes: Iterable[Result], now: float, **more: Any) -> list[Line]:
     lines = []
     for step, outcome, detail, error, _ in outcomes:
         told = {"detail": detail, "code": error and error.code, "evidence": _evidence(step), **more}
+        if outcome is Outcome.DONE and isinstance(step.order, Change) and not step.order.failure:
+            diffs = (swap.diff for swap in step.order.swaps if swap.path.endswith(f"/{step.name}"))
+            told["diff"] = next(diffs, "")[:_LONGEST_DIFF]
         lines.append(
             _line(now, step.name, step.topic, step.action.value, step.why, outcome, **told)
         )

@@ -14,6 +14,7 @@ METRICS = {
     "last_success_timestamp_seconds": ("gauge", "When a pass last ended with nothing failed."),
     "brake_held_nodes": ("gauge", "Nodes whose step the brake holds."),
     "paused": ("gauge", "1 while `slurmsync pause` is in force."),
+    "shadow": ("gauge", "1 if the passes only watch, and the original is in charge."),
     "resting_nodesets": ("gauge", "Nodesets that rest after failed boots."),
     "needs_person": ("gauge", "Findings that `slurmsync status` lists for a person."),
     "node_recovery_seconds": ("summary", "From noticing a stopped VM to its node's return."),

@@ -1,5 +1,7 @@
 """The playbook from a checkout, on a host where cron runs and systemd does not."""
 
+import shutil
+
 import pytest
 
 from slurmsync.clock import Clock
@@ -21,7 +23,9 @@ def host(offline_pip, checkout):
 @pytest.fixture
 def orphan(host, slurm, server):
     """The cloud of a cluster with a real controller, in which the VM c-n-0 is an orphan."""
-    slurm.start("c-n-[0-1]")
+    for path in (slurm.folder, slurm.folder / "state"):
+        shutil.chown(path, "slurm")
+    slurm.start("c-n-[0-1]", SlurmUser="slurm")
     host.write("/etc/slurm/slurm.conf", slurm.conf.read_text())
     host.configure(cluster_config(2, slurm_bin_dir=str(slurm.bin)))
     server.cloud = Cloud(Clock(), "p")
@@ -37,7 +41,7 @@ def hide_python(host):
     host.write("/usr/bin/python3", f'#!/bin/sh\nexec /hidden/python3 -c "{old}$2"\n', mode="755")
 
 
-def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server):
+def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm):
     environment = server.environ | host.guard
     before = host.changes()
 
@@ -66,7 +70,21 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server):
     assert orphan.compute.find("c-n-0") is None
     assert host.run("stat", "-c", "%U", "/tmp/slurmsync.pid") == "slurm\n"
 
-    host.play(state="absent")
+    host.run(
+        "runuser",
+        "-u",
+        "slurm",
+        "--",
+        "slurmsync",
+        "hold",
+        "c-n-1",
+        "--why",
+        "a test",
+        env=host.env | server.environ,
+    )
+    assert "DRAIN" in slurm.states()["c-n-1"]
+    assert "on c-n-1: a test" in host.play(state="absent", environment=environment).out
+    assert "DRAIN" not in slurm.states()["c-n-1"]
     left = {path for path in host.changed_since(before) if not path.startswith(STATE)}
     assert left == {LOG, "/var/log/cluster"}
     assert host.exists(f"{STATE}/state.json")

@@ -3,13 +3,19 @@
 The tests share one host, since an install is slow.
 """
 
+import json
+import platform
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from slurmsync.clock import Clock
+from slurmsync.emulator.cloud import Cloud
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
+from tests.support.site import ROOT
 
 JOURNAL = "/run/systemd/journal.txt"
 SETTINGS = "/slurm/scripts/slurmsync.yaml"
@@ -49,8 +55,33 @@ def verify(host, *units):
     assert host.run("systemd-analyze", "verify", "--man=no", *units) == ""
 
 
-def test_the_timer_takes_over_for_good_and_shadow_hands_back(host, wheel):
-    host.play(source=wheel, scheduler="timer", environment={"https_proxy": "http://a%20b@proxy"})
+def start_up(host, server):
+    """As on a new controller, which reaches only the metadata server and Cloud Storage."""
+    env = {key: host.env[key] for key in host.env if not key.startswith("PIP_")} | server.environ
+    env["SLURMSYNC_BUNDLE"] = "gs://bucket/tools/slurmsync.tar.gz"
+    return host.run("bash", host.checkout / "ansible/startup.sh", env=env)
+
+
+def bundle(folder, offline_pip, variables):
+    (folder / "variables.yml").write_text(json.dumps(variables))
+    python = subprocess.check_output(["/usr/bin/python3", "-V"], text=True)
+    version = re.search(r"3\.\d+", python)[0]
+    argv = [ROOT / "scripts/bundle", version, "bundle.tar.gz", "variables.yml"]
+    this_machine = {"GLIBC": platform.libc_ver()[1], "ARCH": platform.machine()}
+    subprocess.run(argv, cwd=folder, env=offline_pip | this_machine, check=True)
+    return (folder / "bundle.tar.gz").read_bytes()
+
+
+def test_a_new_controller_takes_over_by_itself_for_good_and_shadow_hands_back(
+    host, wheel, server, offline_pip, tmp_path
+):
+    server.cloud = Cloud(Clock(), "p")
+    assert "NOT installed" in start_up(host, server)
+    assert active(host) == {"slurmcmd.timer"}
+    host.run("systemctl", "stop", "slurmcmd.timer")  # The cluster's setup has yet to start it.
+    variables = {"slurmsync_environment": server.environ | {"https_proxy": "http://a%20b@proxy"}}
+    server.cloud.storage.put("tools/slurmsync.tar.gz", bundle(tmp_path, offline_pip, variables))
+    assert "NOT installed" not in (said := start_up(host, server)), said
 
     assert active(host) == {"slurmsync.timer"}
     assert host.run("systemctl", "is-enabled", "slurmsync.timer") == "enabled\n"
@@ -65,8 +96,9 @@ def test_the_timer_takes_over_for_good_and_shadow_hands_back(host, wheel):
     host.run("systemctl", "start", "slurmcmd.timer")  # As the cluster's setup does at boot.
     assert active(host) == {"slurmsync.timer"}
 
-    host.play(source=wheel, shadow=True)
-
+    # No Slurm runs here, which must not keep the original from taking over.
+    play = host.play(source=wheel, shadow=True, environment=server.environ)
+    assert "run `slurmsync hand-back` again" in play.out
     assert active(host) == {"slurmcmd.timer"}
     assert host.attempt("systemctl", "is-active", "cron.service").returncode == 0
     assert host.run("find", UNITS, "-name", "slurmsync*") == ""
@@ -86,7 +118,7 @@ def test_a_failed_install_leaves_the_working_one_and_the_original(host, wheel, s
     assert host.run("runuser", "-u", "slurm", "--", "slurmsync", "--version")
 
 
-def test_watch_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowed):
+def test_watch_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowed, server):
     host.run("systemctl", "stop", "slurmcmd.timer")
     repository = shutil.copytree(host.checkout, host.shared / "repository")
     (repository / "slurmsync/__init__.py").write_text('__version__ = "0.1+git"\n')
@@ -110,9 +142,9 @@ def test_watch_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowe
     } <= set(host.read(f"{UNITS}/{WATCH}").splitlines())
 
     host.write(JOURNAL, "")
-    assert host.play(**watch, settings={"brake_percent": 10}).changed == 2
+    assert host.play(**watch, settings={"role": "login"}).changed == 2
     assert host.read(JOURNAL) == f"restart {WATCH}\n"
 
-    host.play(state="absent")
+    host.play(state="absent", environment=server.environ)
 
     assert (active(host), host.run("find", UNITS, "-name", "slurmsync*")) == (set(), "")

@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from slurmsync.core.model.node import NodeStatus
 
 
@@ -12,3 +14,11 @@ def test_the_demo_stages_every_status_and_ends_with_its_jobs_running():
     assert story["passes"][-1]["steps"] == []
     jobs = {node["name"]: node["job"] for node in story["after"]["nodes"] if node["job"]}
     assert jobs == {"demo-cpu-0": 1, "demo-spot-0": 2, "demo-spot-1": 2}
+
+
+@pytest.mark.slow
+def test_the_demo_shows_a_trial_that_ends_in_a_verdict():
+    argv = [sys.executable, "-m", "slurmsync", "demo", "--trial"]
+    shown = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    for part in ("watched 100%", "Both agreed", "Only the original did", "ready to switch"):
+        assert part in shown

@@ -11,7 +11,7 @@ _FOLDERS = {
     "nodeset_tpu": "nodeset_tpu_configs",
     "nodeset_dyn": "nodeset_dyn_configs",
 }
-PROGRAMS = ("resume.py", "suspend.py")
+PROGRAMS = ("resume.py", "suspend.py", "resume_wrapper.sh", "suspend_wrapper.sh", "repair.py")
 
 
 def publish(site, config, split=False):

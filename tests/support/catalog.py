@@ -64,6 +64,7 @@ class Renderer:
         self.add("custom/task_prolog.d/task-prolog")
         for name in ("resume.py", "suspend.py", "resume_wrapper.sh", "suspend_wrapper.sh"):
             self.add(name)
+        self.add("repair.py")
         stock_catalog(self.site.cloud, self.config)
 
     def add(self, name, text="#!/bin/sh\n"):
@@ -83,8 +84,8 @@ class Renderer:
         return Session(self.site.host, Options(str(self.site.config_path))).readers
 
     def render(self, hosts=None, readers=None):
-        config = Section(self.config, "new.yaml")
-        return render_files(readers or self.readers(), config, self.split, self.etc, hosts or {})
+        config, release = Section(self.config, "new.yaml"), self.readers().cluster.release
+        return render_files(readers or self.readers(), config, release, self.etc, hosts or {})
 
     def files(self, hosts=None):
         return {file.name: file.content for file in self.render(hosts).files}

@@ -18,7 +18,17 @@ from tests.support.site import ROOT, cluster_config
 
 SUPPORT = ROOT / "tests" / "support"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-NEEDS = ("cron", "git", "ip", "logrotate", "pgrep", "slurmctld", "systemd-analyze", "unshare")
+NEEDS = (
+    "cron",
+    "curl",
+    "git",
+    "ip",
+    "logrotate",
+    "pgrep",
+    "slurmctld",
+    "systemd-analyze",
+    "unshare",
+)
 CRON_FILE = "/etc/cron.d/slurmsync"
 LOG = "/var/log/cluster/slurmsync.log"
 ORIGINAL = {

@@ -49,16 +49,16 @@ def shape(size):
 )
 def test_cpus_sockets_cores_and_threads(machine_type, threads, visible, single_file, split):
     hardware = Hardware(machine_type, int(machine_type.split("-")[-1]), 131072, threads, visible)
-    assert shape(size_of(hardware, split=False)) == single_file
-    assert shape(size_of(hardware, split=True)) == split
-    assert size_of(hardware, split=True).conf["RealMemory"] == "126832"
-    assert tuple(size_of(hardware, split=True).conf) == KEYS
+    assert shape(size_of(hardware, 0)) == single_file
+    assert shape(size_of(hardware, 95)) == split
+    assert size_of(hardware, 95).conf["RealMemory"] == "126832"
+    assert tuple(size_of(hardware, 95).conf) == KEYS
 
 
 def test_only_the_split_layout_ignores_accelerators_that_are_not_nvidias():
     hardware = Hardware("ct5lp-hightpu-4t", 112, 196608, gpus=Gpus(4, "ct5lp"))
-    assert size_of(hardware, split=False).conf["Gres"] == "gpu:4"
-    assert size_of(hardware, split=True).conf["Gres"] == ""
+    assert size_of(hardware, 0).conf["Gres"] == "gpu:4"
+    assert size_of(hardware, 95).conf["Gres"] == ""
 
 
 @pytest.fixture

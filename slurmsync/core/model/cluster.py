@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from slurmsync.core.model.release import Release
+
 
 class Kind(Enum):
     VM = "VM"
@@ -59,6 +61,8 @@ class Cluster(NamedTuple):
     bucket_path: str = ""  # Metadata's counts, where there is any.
     debug: bool = False
     trace_api: bool = False
+    parameters: frozenset[str] = frozenset()  # The keys of cloud_parameters, set or not.
+    release: Release = Release()
 
     @property
     def follows_maintenance(self) -> bool:

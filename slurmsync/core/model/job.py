@@ -37,6 +37,11 @@ class Defined(NamedTuple):
         return Defined(self.nodes - other.nodes, self.partitions - other.partitions)
 
 
+class PendingJob(NamedTuple):
+    id: str
+    wants: Defined
+
+
 class Reservation(NamedTuple):
     start: float
     nodes: str

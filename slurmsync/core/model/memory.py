@@ -185,6 +185,36 @@ class Maintenance(NamedTuple):
     submitted: bool = False
 
 
+class Leaving(NamedTuple):
+    """What a new config takes away once no job needs it."""
+
+    since: Past
+    nodes: str  # A hostlist.
+    partitions: tuple[str, ...] = ()
+
+
+class Seen(str, Enum):
+    WATCH = "watch"  # Passes that followed each other without a gap.
+    WANTED = "wanted"  # A step of ours.
+    DECLINED = "declined"  # One that the original's table has, and ours has not.
+    THEIRS = "theirs"  # One that the original has left its trace of.
+    FINDING = "finding"
+
+
+class Case(NamedTuple):
+    """What a shadow has met in every pass from `since` to `last`. This is trial.jsonl's format."""
+
+    seen: Seen
+    since: float
+    last: float
+    names: str = ""
+    action: Action | None = None
+    why: str = ""
+    difference: str = ""
+    ready: float | None = None  # When it would have been sent.
+    came_about: bool = False
+
+
 class Heartbeat(NamedTuple):
     attempted: float
     succeeded: float | None
@@ -207,7 +237,8 @@ class Memory(NamedTuple):
     retries: Mapping[str, Retry] = {}
     policy_operations: Mapping[str, Operation] = {}  # By policy, like the next.
     policy_retries: Mapping[str, Retry] = {}
-    config_failures: Mapping[str, Retry] = {}  # By the config's hash.
+    config_failures: Mapping[str, Retry] = {}  # By the config's hash, like the next.
+    leaving: Mapping[str, Leaving] = {}
     spent: Mapping[str, Spent] = {}
     notices: Mapping[str, Notice] = {}  # By their text.
     braked: Mapping[str, Sighting] = {}  # By node, like the next eight.
@@ -235,6 +266,7 @@ class Memory(NamedTuple):
     topology: Mapping[str, Past] = {}  # One row, "tried".
     clocks: Mapping[str, Clocks] = {}  # One row, "last", like the next.
     heartbeat: Mapping[str, Heartbeat] = {}
+    cases: Mapping[str, Case] = {}  # A shadow's, while they are open.
     totals: Mapping[str, float] = {}  # The metrics' counters.
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 CONTROLLER = "slurmctld"
+IN_PART = "-in-part"  # After a config's hash: all of it that ends no job.
 CHECKS, MAINTENANCE = "_check", "_maintenance"  # After a node's name, they name our reservations.
 
 
@@ -52,6 +53,7 @@ class Swap(NamedTuple):
     old: str | None = None
     old_mode: int = 0o600
     link: str = ""  # A link to it that does not exist yet.
+    diff: str = ""  # Without secrets.
 
 
 class Change(NamedTuple):
@@ -64,3 +66,4 @@ class Change(NamedTuple):
     tries: int = 0
     failure: str = ""  # Set once the change is to be undone.
     answered: bool = False  # The controller has run on the new files, so jobs may need them.
+    standby: bool = False  # The other controller is in charge, and is not told to reload.

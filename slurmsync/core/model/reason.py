@@ -15,6 +15,7 @@ class Why(str, Enum):
     RETIRED = "slurmsync: host repair failed"
     FAILED_CHECK = "slurmsync: check "
     BLOCKED = "slurmsync: its name is taken"
+    LEAVING = "slurmsync: leaving the config"
     LOST = "slurmsync: "
     REFUSED = "GCP Error"  # The resume program's. The next four are Slurm's own.
     SILENT = "Not responding"
@@ -26,7 +27,8 @@ class Why(str, Enum):
 
 OURS = Why.LOST.value
 _OUR_WHYS = frozenset(why for why in Why if why.startswith(OURS))
-OUR_DRAINS = (Why.HELD, Why.RESTING, Why.UNRESERVED, Why.BLOCKED)  # Those that we also end.
+# Those that we also end.
+OUR_DRAINS = (Why.HELD, Why.RESTING, Why.UNRESERVED, Why.BLOCKED, Why.LEAVING)
 # From 23.02, Slurm adds these to whatever reason is there as it sets a node DOWN.
 _ADDED = {
     "Not responding": Why.SILENT,

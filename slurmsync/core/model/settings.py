@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, NewType
 
-Seconds = NewType("Seconds", float)
+from slurmsync.core.model.cluster import Cluster
 
+Seconds = NewType("Seconds", float)
+Minor = NewType("Minor", int)  # Of a version of Cluster Toolkit.
 
 Recovery = Literal["restart", "recreate", "leave"]
 
@@ -17,6 +19,7 @@ class NodesetSettings(NamedTuple):
 class Settings(NamedTuple):
     role: Literal["", "controller", "login", "compute"] = ""
     shadow: bool = False
+    toolkit_release: Minor = Minor(0)
     custom_scripts_dir: str = "/slurm/custom_scripts"
     reconfigure_deadline: Seconds = Seconds(120)
     pid_file: str = "/tmp/slurmsync.pid"
@@ -44,7 +47,7 @@ class Settings(NamedTuple):
     check_log_dir: str = ""
     topology: bool = True
     topology_interval: Seconds = Seconds(300)
-    host_repair: bool = True
+    host_repair: bool | None = None
     remove_dead_dyn_nodes: bool = False
     delete_queue_dir: str = "/var/spool/slurm/pubsub/watch_delete_vm_op"
     repairs_file: str = "../repair_operations.json"
@@ -75,6 +78,10 @@ class Settings(NamedTuple):
 
     def of(self, nodeset: str) -> NodesetSettings:
         return self.nodesets.get(nodeset) or NodesetSettings(self.recovery)
+
+    def repairs_hosts(self, cluster: Cluster) -> bool:
+        by_default = cluster.split and cluster.release.has_host_repair
+        return by_default if self.host_repair is None else self.host_repair
 
     @property
     def has_checks(self) -> bool:

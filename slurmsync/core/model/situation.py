@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from itertools import islice
 from typing import Any
 
-from slurmsync.core.hostlists import is_safe_name
+from slurmsync.core.hostlists import expand, is_safe_name
 from slurmsync.core.model.cluster import Kind, Nodeset
 from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.machine import EVERYWHERE, Machine, Phase, region_of
@@ -52,7 +52,7 @@ class Situation:
         other.nodes = {name: self.nodes[name] for name in names if name in self.nodes}
         other.machines = {name: self.machines[name] for name in names if name in self.machines}
         other.unclear = {name: self.unclear[name] for name in names if name in self.unclear}
-        other.static = self.static
+        other.static, other.leaving = self.static, self.leaving
         return other
 
     def pair(self, name: str) -> tuple[Node | None, Machine | None]:
@@ -88,6 +88,10 @@ class Situation:
     def static(self) -> set[str]:
         nodesets, names = self.cluster.nodesets.values(), self.cluster.node_names
         return {name for each in nodesets for name in islice(names(each), each.static)}
+
+    @cached_property
+    def leaving(self) -> set[str]:
+        return {name for each in self.memory.leaving.values() for name in expand(each.nodes)}
 
     def hold_on(self, name: str) -> Hold | None:
         return self.holds.get(name) or self.holds.get(ALL)
@@ -156,7 +160,7 @@ class Situation:
 
     def asks_for_repair(self, node: Node) -> bool:
         asks = bool(node.reason.repair_kind) and node.has(Flag.DRAIN)
-        return asks and self.cluster.split and self.settings.host_repair
+        return asks and self.settings.repairs_hosts(self.cluster)
 
     def asking_for_repair(self) -> list[str]:
         drained = self.where(lambda node, _: node.is_drained)

@@ -74,6 +74,7 @@ class Topic(str, Enum):
     SCRIPTS = "scripts"
     BRAKE = "brake"
     PAUSE = "pause"
+    HAND_BACK = "hand_back"
 
 
 # A node that these bring back again and again is left alone.

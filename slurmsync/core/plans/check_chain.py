@@ -69,6 +69,10 @@ def failure_reason(name: str, script: str, situation: Situation, how: str = "fai
     return Why.FAILED_CHECK.value + what
 
 
+def is_link(job: OwnJob) -> bool:
+    return _JOB_NAME.fullmatch(job.name) is not None
+
+
 def maintenance_jobs(jobs: Sequence[OwnJob]) -> dict[str, OwnJob]:
     """The newest of each node."""
     return {

@@ -10,8 +10,11 @@ from slurmsync.core.model.decision import Decision, Finding
 from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.orders import Exclude
+from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Step, Topic
+from slurmsync.core.model.step import Action, Step, Topic, group
+
+_TAKEN_UP = 86400
 
 
 def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
@@ -19,6 +22,17 @@ def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
     if ALL in names:
         return {name for each in cluster.nodesets.values() for name in cluster.node_names(each)}
     return {name for name in names if cluster.locate(name).defined}
+
+
+def left_in_slurm(seen: Observation) -> tuple[Hold, ...]:
+    """The holds that our drains tell of. How long they were to last is lost."""
+    nodes, holds = seen.snapshot.nodes, []
+    drained = (n for n in nodes if nodes[n].reason.why is Why.HELD and nodes[n].is_drained_by_us)
+    for reason, names in group(drained, lambda name: nodes[name].reason.head).items():
+        owner, _, why = reason.removeprefix(f"{Why.HELD.value} by ").partition(": ")
+        hold = hostlists.compress(names), owner or "somebody", why, seen.now, seen.now + _TAKEN_UP
+        holds.append(Hold(*hold, seen.skew or 0))
+    return tuple(holds)
 
 
 def why_unspared(seen: Observation) -> str:

@@ -1,12 +1,14 @@
 """Whether a change of config goes forward, goes back, or waits. No way may end a job."""
 
-from slurmsync.core.hostlists import abridge
+from collections.abc import Iterable, Iterator
+
+from slurmsync.core.hostlists import abridge, compress, expand
 from slurmsync.core.model.cluster import Cluster, Kind
 from slurmsync.core.model.decision import Decision, Finding
 from slurmsync.core.model.faults import Error
-from slurmsync.core.model.job import Defined
-from slurmsync.core.model.memory import Memory, Past
-from slurmsync.core.model.orders import CONTROLLER, Change
+from slurmsync.core.model.job import Defined, PendingJob
+from slurmsync.core.model.memory import Leaving, Memory, Past
+from slurmsync.core.model.orders import CONTROLLER, IN_PART, Change
 from slurmsync.core.model.step import Action, Step, Topic
 from slurmsync.core.recovery import retries
 
@@ -26,6 +28,27 @@ def jobs_ended(in_use: Defined, before: Defined, after: Defined, cluster: Cluste
         return f"on {abridge(busy, 200)}"
     partitions &= before.partitions | cluster.partitions
     return f"in partition {min(partitions)}" if partitions else ""
+
+
+def waiting_for(digest: str, going: Defined, memory: Memory, now: Past) -> Memory:
+    """The rules drain these nodes, so that the wait ends."""
+    since = earlier.since if (earlier := memory.leaving.get(digest)) else now
+    leaving = Leaving(since, compress(going.nodes), tuple(sorted(going.partitions)))
+    return memory._replace(leaving={digest: leaving})
+
+
+def pending_on(leaving: Leaving, jobs: Iterable[PendingJob]) -> Iterator[Finding]:
+    """Drained nodes start no job, so only a person can end the wait for these."""
+    nodes, stuck = set(expand(leaving.nodes)), dict[str, list[str]]()
+    for job in jobs:
+        if not job.wants.partitions.isdisjoint(leaving.partitions):
+            stuck.setdefault("partition=OTHER", []).append(job.id)
+        if not job.wants.nodes.isdisjoint(nodes):
+            stuck.setdefault("reqnodelist=", []).append(job.id)
+    for change, ids in stuck.items():
+        move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
+        what = "pending jobs hold up the new config, since they wait for what it drops"
+        yield Finding(f"{what}; move them with `{move}`, or end them with `scancel {end}`")
 
 
 def without_an_answer(change: Change, old: Defined, new: Defined) -> Change:
@@ -51,16 +74,17 @@ def carried_on(change: Change, ends_forward: str, ends_back: str) -> Change:
 
 def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
     """The first failure is retried at once, and later ones after a growing pause."""
-    retry = memory.config_failures.get(digest)
+    retry = memory.config_failures.get(digest.removesuffix(IN_PART))
     if retry and retry.failures > 1 and retry.at <= now < retries.retry_at(retry):
         return Decision(memory, findings=[Finding(f"the new config is not applied: {retry.error}")])
     return None
 
 
 def after_failure(digest: str, error: str, memory: Memory, now: Past) -> Memory:
-    earlier = memory.config_failures.get(digest)
+    earlier = memory.config_failures.get(digest := digest.removesuffix(IN_PART))
     retry = retries.after_failure(earlier, Action.WRITE, digest, Error(error), now)
-    return memory._replace(config_failures={digest: retry})
+    leaving = {key: row for key, row in memory.leaving.items() if key == digest}
+    return memory._replace(config_failures={digest: retry}, leaving=leaving)
 
 
 def only_reloads(change: Change) -> bool:
@@ -71,6 +95,7 @@ def only_reloads(change: Change) -> bool:
 def steps_of(change: Change) -> list[Step]:
     topic = Topic.RECONFIGURE if change.hash else Topic.TOPOLOGY
     why = "the config in the bucket changed" if change.hash else "the topology changed"
+    why += ", and this much of it ends no job" if change.hash.endswith(IN_PART) else ""
     why = f"it is rolled back, since {change.failure}" if change.failure else why
     files = [swap.path.rpartition("/")[2] for swap in change.swaps]
     if change.hash:  # Its hash goes with every change, and is worth naming only by itself.

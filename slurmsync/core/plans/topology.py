@@ -2,7 +2,7 @@
 
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision, Finding
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait
 
@@ -31,14 +31,9 @@ def summary(hosts: dict[str, str], situation: Situation) -> dict[str, object]:
     }
 
 
-def pinned(situation: Situation) -> list[str]:
-    """Nodes that were moved as the controller ran, where that is no longer done.
-
-    Such a place outlasts any reload, and keeps the node out of every other topology.
-    """
-    nodes = {} if situation.seen.moves_live else situation.nodes
-    placed = (name for name in nodes if nodes[name].topology.startswith("topology/tree:slurm-root"))
-    return [name for name in placed if situation.place(name).defined]
+def is_pinned(node: Node) -> bool:
+    """Whether we moved it as the controller ran. Such a place outlasts any reload."""
+    return node.topology.startswith("topology/tree:slurm-root")
 
 
 def plan(situation: Situation) -> Decision:
@@ -49,16 +44,18 @@ def plan(situation: Situation) -> Decision:
         if not situation.nodes[name].is_off
         if situation.is_dyn(name) or situation.place(name).defined
     ]
+    # Where nodes are no longer moved like that, a pin keeps its node out of every other topology.
+    nodes = {} if seen.moves_live else situation.nodes
+    pinned = [name for name in nodes if is_pinned(nodes[name]) and situation.place(name).defined]
+    unpin = "its place must come from the file now"
+    steps += (Step(Action.PLACE, name, Topic.TOPOLOGY, unpin, nodes[name]) for name in pinned)
     # A VM that is gone is no reason to disturb Slurm; its place is dropped with the next move.
     steps += (
         Step(Action.PLACE, name, Topic.TOPOLOGY, why)
         for name, machine in ({} if seen.moves_live else situation.machines).items()
         if machine.host and machine.ours and machine.host != (told := seen.told_hosts.get(name, ""))
         if _switch(machine.host) != _switch(told) and situation.place(name).defined
-    )
-    moved, why = {step.name for step in steps}, "its place must come from the file now"
-    steps += (
-        Step(Action.PLACE, n, Topic.TOPOLOGY, why) for n in pinned(situation) if n not in moved
+        if not (name in nodes and is_pinned(nodes[name]))
     )
     last = situation.memory.topology.get("tried")
     if last and situation.now < (until := last + situation.settings.topology_interval):

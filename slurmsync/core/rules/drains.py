@@ -1,4 +1,4 @@
-"""Our own drains, which keep jobs off a node: while it is held, rests, or could not boot.
+"""Our own drains, which keep jobs off a node: while it is held, leaves, rests or cannot boot.
 
 A drain is used rather than DOWN because it leaves the jobs that run on the node alone.
 """
@@ -21,6 +21,7 @@ _REOPENS = (NodeStatus.restore, NodeStatus.resume)
 def candidates(situation: Situation) -> Iterator[str]:
     if holds := situation.holds:
         yield from situation.names() if ALL in holds else holds.keys() & situation.names()
+    yield from situation.leaving & situation.nodes.keys()
     closed = {name for name, rest in situation.memory.rests.items() if rest.reopened is None}
     closed |= {name for name, each in situation.cluster.nodesets.items() if each.future_reservation}
     for name in situation.nodes if closed else ():
@@ -45,6 +46,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     idle = verdict.status is NodeStatus.unchanged and not verdict.action
     if node is None or not (idle or verdict.status in _REOPENS):
         return verdict
+    if name in situation.leaving:
+        return _drain(node, Topic.RECONFIGURE, "the new config drops it", Why.LEAVING.value)
     if nodeset and nodeset.future_reservation:
         if (window := situation.seen.windows.get(nodeset.name)) is None:
             return leave("its future reservation could not be read")

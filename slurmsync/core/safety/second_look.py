@@ -84,9 +84,10 @@ def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:
     kept, skipped, findings = [], [], []
     for step in steps:
         again = [each for each in plans.get(step.name, ()) if _identity(each) == _identity(step)]
-        if not step.judged:  # A duty's own drain: if another was quicker, its reason stays.
-            node = fresh.nodes.get(step.name)
-            again = [step] if node and not node.is_drained else []
+        if not step.judged:  # A duty's own drain or undrain. Another's drain stays as it is.
+            node, lifts = fresh.nodes.get(step.name), step.action is Action.UNDRAIN
+            free = node and (node.is_drained_by_us if lifts else not node.is_drained)
+            again = [step._replace(node=node)] if free else []
         sharing = nodes_sharing(step.name, step.machine) if step.action in MACHINE_ACTIONS else ()
         if again and not_down_yet.isdisjoint(sharing):
             kept += again

@@ -19,10 +19,10 @@ from slurmsync.gcp.metadata import read_metadata, read_path
 
 
 class Fetched(NamedTuple):
+    values: dict[str, Any]  # As PyYAML reads them.
     content: bytes
     config: Section
     cluster: Cluster
-    split: bool
     hash: str
 
 
@@ -35,19 +35,27 @@ def fetch_config(readers: Readers, bucket: Bucket) -> Fetched:
         if config.get("controller_network_attachment"):
             config["slurm_control_addr"] = _attached_address(readers, bucket)
     config = layouts.fill_defaults(config, split, readers.metadata.control_dns)
-    content = yaml.safe_dump(config, encoding="utf-8", allow_unicode=True, sort_keys=False)
-    # Read back, so that what is checked is what will be saved.
-    section = Section(parse_yaml(content, bucket.path), bucket.path)
-    layouts.check_whole(section, readers.metadata.login_group if split else "")
     digest = layouts.config_hash(
         bucket.blobs, bucket.checksum, split, readers.metadata.role == "controller"
     )
-    return Fetched(content, section, parse_cluster(section), split, digest)
+    fetched = as_saved(readers, config, bucket.path, split, digest)
+    layouts.check_whole(fetched.config, readers.metadata.login_group if split else "")
+    whole = layouts.with_munge_mount(config, fetched.cluster.release)
+    return fetched if whole is config else as_saved(readers, whole, bucket.path, split, digest)
 
 
-def stand_in_for_missing_config(readers: Readers) -> list[Step]:
+def as_saved(
+    readers: Readers, values: dict[str, Any], source: str, split: bool, digest: str
+) -> Fetched:
+    content = yaml.safe_dump(values, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    # Read back, so that what is checked is what will be saved.
+    section = Section(parse_yaml(content, source), source)
+    cluster = readers.with_release(parse_cluster(section)._replace(split=split))
+    return Fetched(values, content, section, cluster, digest)
+
+
+def stand_in_for_local_config(readers: Readers, problem: str) -> list[Step]:
     """Use the bucket's config for now. Reconfiguring saves it, once it has been rendered."""
-    missing = f"{readers.installation.config_path}: there is no such file"
     readers.cluster = Cluster("", {})
     try:
         read_metadata(readers.transport, timeout=1)  # Off Google, say so without retrying.
@@ -55,11 +63,14 @@ def stand_in_for_missing_config(readers: Readers) -> list[Step]:
             raise Failure("no bucket could be listed")
         fetched = fetch_config(readers, bucket)
     except Failure as failure:
-        raise UsageError(f"{missing}, and it cannot be fetched: {failure}") from None
+        raise UsageError(f"{problem}, and it cannot be fetched: {failure}") from None
     readers.adopt(fetched.cluster)
+    if readers.config_damage:
+        readers.error(f"{problem}; the bucket's is used")
     path, file = str(readers.installation.config_path), File(fetched.content, 0o600)
     step = Step(Action.WRITE, path, Topic.RECONFIGURE, "there is no local config", order=file)
-    return [step] if fetched.cluster.hybrid else []  # Those never reconfigure.
+    # Those never reconfigure, and their file is the site's to mend.
+    return [step] if fetched.cluster.hybrid and not readers.config_damage else []
 
 
 def _read(bucket: Bucket, name: str) -> bytes:

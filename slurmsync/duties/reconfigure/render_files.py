@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +10,14 @@ from typing import NamedTuple
 from slurmsync.config.section import Section
 from slurmsync.config.spec import parse_plain_nodesets, parse_spec
 from slurmsync.config.yamlfile import read_yaml
+from slurmsync.core.model.release import Release
 from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp import catalog
 from slurmsync.log import log
 from slurmsync.render.facts import Database, Fabric, Facts, Programs
-from slurmsync.render.files import SlurmFile, slurm_files, topology_file
-from slurmsync.render.installed import keep_sizes
+from slurmsync.render.files import SlurmFile, has_topology_file, slurm_files, topology_file
+from slurmsync.render.installed import as_installed, keep_sizes
 from slurmsync.render.sizes import Size, size_of
 from slurmsync.render.spec import Nodes, SlurmSpec, Template
 from slurmsync.render.templates import template
@@ -30,17 +31,23 @@ class Rendered(NamedTuple):
 
 
 def render_files(
-    readers: Readers, config: Section, split: bool, folder: Path, physical_hosts: Mapping[str, str]
+    readers: Readers,
+    config: Section,
+    release: Release,
+    folder: Path,
+    physical_hosts: Mapping[str, str],
+    going: Collection[str] = (),
 ) -> Rendered:
-    """`config` is the new one; the previous one is still at the installation's path."""
-    spec = parse_spec(config, split)
-    since_25_05 = split and readers.slurm.version() >= (25, 5)
+    """`config` is the new one. The templates of the nodesets that are `going` may be gone."""
+    spec, installed = parse_spec(config, release), _read(folder / "cloud.conf")
+    slurm = readers.slurm.version() if spec.split else ()
     controllers = spec.controllers
-    names = filter(None, [controllers.host, controllers.backup] if split else [])
+    names = filter(None, [controllers.host, controllers.backup] if spec.split else [])
     facts = Facts(
-        since_25_05,
-        programs=_programs(readers, spec, folder, since_25_05),
-        sizes=_sizes(readers, spec, folder),
+        slurm,
+        installed,
+        programs=_programs(readers, spec, folder, slurm),
+        sizes=_sizes(readers, spec, installed, _read(folder / "cloud_gres.conf"), going),
         fabric=_fabric(readers, spec, physical_hosts),
         database=_database(readers, spec),
         full_name="" if controllers.address else readers.host.full_name(),
@@ -54,30 +61,41 @@ def render_topology(
     readers: Readers, config: Section, physical_hosts: Mapping[str, str]
 ) -> SlurmFile | None:
     """The split layout's topology file alone."""
-    spec = parse_spec(config, split=True)
-    if not spec.plain:
+    spec = parse_spec(config, readers.cluster.release)
+    if not has_topology_file(spec):
         return None
     fabric = _fabric(readers, spec, physical_hosts)
-    return topology_file(spec, fabric, readers.slurm.version() >= (25, 5))
+    return topology_file(spec, fabric, readers.slurm.version())
 
 
 def _project(readers: Readers, spec: SlurmSpec) -> str:
     return spec.project or readers.google.project
 
 
-def _sizes(readers: Readers, spec: SlurmSpec, folder: Path) -> dict[str, Size]:
-    if not spec.plain:
-        return {}
-    links = [nodes.instance_template for nodes in spec.plain]
+def _sizes(
+    readers: Readers, spec: SlurmSpec, cloud_conf: str, gres_conf: str, going: Collection[str]
+) -> dict[str, Size]:
+    def by_rules_of(minor: int) -> dict[str, Size]:
+        return {nodes.name: size_of(hardware[nodes.instance_template], minor) for nodes in plain}
+
+    def agreement(sizes: dict[str, Size]) -> int:
+        return sum(
+            sizes[name].conf == size.conf for name, size in installed.items() if name in sizes
+        )
+
+    installed = as_installed(spec.plain, cloud_conf, gres_conf)
+    plain = [nodes for nodes in spec.plain if not (nodes.name in going and nodes.name in installed)]
+    if not plain:
+        return installed
+    links = [nodes.instance_template for nodes in plain]
     hardware = catalog.read_hardware(readers.google, _project(readers, spec), links)
-    sizes = {
-        nodes.name: size_of(hardware[nodes.instance_template], spec.split) for nodes in spec.plain
-    }
-    return keep_sizes(sizes, spec.plain, _previous(readers), _read(folder / "cloud.conf"))
+    # The rules may have changed within the releases that it can be.
+    sizes = max(map(by_rules_of, (spec.release.newest, spec.release.oldest)), key=agreement)
+    return installed | keep_sizes(sizes, plain, _previous(readers), cloud_conf)
 
 
 def _previous(readers: Readers) -> list[Nodes]:
-    path = readers.installation.config_path
+    path = readers.config_path
     try:
         return parse_plain_nodesets(Section(read_yaml(path), str(path)))
     except UsageError:
@@ -109,9 +127,10 @@ def _secrets(database: Database, files: list[SlurmFile], folder: Path) -> tuple[
     return tuple(sorted(passwords, key=lambda password: (-len(password), password)))
 
 
-def _programs(readers: Readers, spec: SlurmSpec, folder: Path, since_25_05: bool) -> Programs:
+def _programs(readers: Readers, spec: SlurmSpec, folder: Path, slurm: tuple[int, ...]) -> Programs:
     scripts = Path(spec.install_dir or readers.installation.config_path.parent)
-    job_submit = _job_submit(scripts) if since_25_05 and spec.uses_tpus else None
+    writes_lua = slurm >= (25, 5) if spec.release.follows_slurm else spec.split
+    job_submit = _job_submit(scripts) if writes_lua and spec.uses_tpus else None
     lua = folder / "job_submit.lua"
     return Programs(
         scripts_dir=str(scripts),

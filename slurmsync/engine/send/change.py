@@ -9,7 +9,6 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from slurmsync.config.cluster import read_cluster
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.model.orders import CONTROLLER, Change
@@ -44,7 +43,8 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
         and config_path.exists()
         and str(config_path.resolve()) in [s.path for s in order.swaps]
     ):
-        writers.readers.adopt(read_cluster(config_path))
+        with suppress(UsageError):  # A roll-back may have put a damaged one back.
+            writers.readers.reread_config()
     worked = group(steps, lambda step: not error or (written and step.action is Action.WRITE))
     done = results(worked.get(True, ()), Outcome.DONE)
     return done + results(worked.get(False, ()), Outcome.FAILED, error)
@@ -60,7 +60,7 @@ def place(writers: Writers, steps: list[Step]) -> list[Result]:
     # Rendering is a dozen modules, which no other step needs.
     from slurmsync.duties.reconfigure.render_files import render_topology
 
-    readers, path = writers.readers, writers.installation.config_path
+    readers, path = writers.readers, writers.readers.config_path
     folder, hosts = Path(readers.cluster.output_dir), topology.physical_hosts(writers.situation)
     try:
         file = render_topology(readers, Section(read_yaml(path), str(path)), hosts)
@@ -73,7 +73,7 @@ def place(writers: Writers, steps: list[Step]) -> list[Result]:
         swaps = tuple(filter(None, [swap, swap_for(folder / SUMMARY, summary, 0o600)]))
     except (Failure, UsageError, OSError) as failure:
         return results(steps, Outcome.FAILED, str(failure))
-    pinned = [writers.situation.nodes[name].name for name in topology.pinned(writers.situation)]
+    pinned = [step.node.name for step in steps if step.node]
     change = Change("", swaps, CONTROLLER if swap or pinned else "", reloads)
     try:
         if (steps := writers.look.confirm(steps)) and pinned:
@@ -99,6 +99,9 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
     is_new = change.hash and change.swaps and not change.tries
     if is_new and (blank := swap_for(hash_path, "", 0o644)):
         change = change._replace(swaps=(blank, *change.swaps))
+    if writers.readers.config_damage and change.hash:  # Somebody may have been editing it.
+        damaged = writers.installation.config_path.read_bytes()
+        writers.files.write(state.path / "config.damaged", damaged)
     state.save_change(change := change._replace(tries=change.tries + 1))
     patience = writers.readers.settings.reconfigure_deadline
     try:
@@ -116,7 +119,8 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
         if change.daemon == CONTROLLER:
             with suppress(OSError):
                 state.save_change(change := change._replace(answered=True))
-            writers.slurm.reload(patience)
+            if not change.standby:
+                writers.slurm.reload(patience)
     except (Failure, OSError) as failure:
         # If no daemon has read the new files, none needs a restart on the old ones.
         daemon = change.daemon if written or change.tries > 1 else ""
@@ -152,7 +156,7 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     try:
         if change.daemon == CONTROLLER and not reconfigure.only_reloads(change):
             writers.slurm.restart(change.daemon, writers.readers.settings.reconfigure_deadline)
-        if change.daemon == CONTROLLER:
+        if change.daemon == CONTROLLER and not change.standby:
             writers.slurm.reload(writers.readers.settings.reconfigure_deadline)
     except Failure as failure:
         error = f"slurmctld may be down: {failure}"

@@ -1,4 +1,30 @@
 ---
+# The drop-ins show that slurmsync was in charge.
+- name: Lift what the original would never lift
+  when: slurmsync_drop_ins | intersect(slurmsync_host.ours) != [] and not ansible_check_mode
+  block:
+    - name: Lift our drains, exclusions, reservations and topology pins
+      ansible.builtin.command:
+        argv: [runuser, "--user={{ slurmsync_user }}", --, "{{ slurmsync_program }}", hand-back]
+        chdir: /
+      environment: "{{ slurmsync_all_environment }}"
+      register: slurmsync_handed_back
+      changed_when: true
+      failed_when: false
+
+    - name: Say which holds that has ended
+      ansible.builtin.debug:
+        msg: "{{ slurmsync_handed_back.stdout_lines + slurmsync_handed_back.stderr_lines }}"
+
+    # A shadow can still be told to hand back, so there the original is started regardless.
+    - name: Stop before the only program that can lift them is removed
+      ansible.builtin.assert:
+        that: slurmsync_handed_back.rc == 0 or slurmsync_state == 'present'
+        fail_msg: >-
+          Slurm may still have drains of ours, and nothing runs now. Mend the cause and run this
+          again, or set slurmsync_shadow to start the original at once.
+        quiet: true
+
 - name: Let the original's units start again
   ansible.builtin.file:
     path: "{{ item }}"

@@ -1,0 +1,1 @@
+"""What a shadow notes, and how that compares with what the original did."""

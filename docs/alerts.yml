@@ -1,4 +1,5 @@
 # Prometheus alert rules for the textfile that the setting metrics_file writes.
+# Only the critical ones should page. Preemptions, stockouts and rests raise none of those.
 groups:
   - name: slurmsync
     rules:
@@ -7,16 +8,22 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No slurmsync pass has run for 10 minutes. Run `slurmsync doctor`.
-      - alert: SlurmsyncFailing
-        expr: slurmsync_last_attempt_timestamp_seconds - slurmsync_last_success_timestamp_seconds > 900
+      - alert: SlurmsyncCritical
+        expr: slurmsync_findings{severity="critical"} > 0 unless on(instance) slurmsync_shadow > 0
+        for: 10m
         labels: {severity: critical}
         annotations:
-          summary: slurmsync runs, but no pass has succeeded for 15 minutes. Run `slurmsync status`.
+          summary: A static node is lost, or slurmsync cannot do its work. Run `slurmsync status`.
       - alert: SlurmsyncBrakeHolding
-        expr: slurmsync_brake_held_nodes > 0
+        expr: slurmsync_brake_held_nodes > 0 unless on(instance) slurmsync_shadow > 0
         labels: {severity: critical}
         annotations:
           summary: The brake holds steps, which may go ahead in minutes. Run `slurmsync --dry-run`.
+      - alert: SlurmsyncFailing
+        expr: slurmsync_last_attempt_timestamp_seconds - slurmsync_last_success_timestamp_seconds > 900
+        labels: {severity: warning}
+        annotations:
+          summary: slurmsync runs, but no pass has succeeded for 15 minutes. Run `slurmsync status`.
       - alert: SlurmsyncNeedsPerson
         expr: slurmsync_needs_person > 0
         for: 30m

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
+from slurmsync.core.model.finding import About
 from slurmsync.errors import Failure
 
 OVERTIME = 4  # Seconds past the deadline in which a change that was confirmed may still be made.
@@ -22,7 +23,7 @@ class Clock:
 
 
 class OutOfTime(Failure):
-    code = "DEADLINE"
+    code, about = "DEADLINE", About.DEADLINE
 
 
 class Deadline:

@@ -1,6 +1,7 @@
 """The two ways in which a command goes wrong, one for each failing exit status."""
 
 from slurmsync.core.model.faults import Error, Fault
+from slurmsync.core.model.finding import About
 
 
 class Failure(Exception):
@@ -8,10 +9,21 @@ class Failure(Exception):
 
     code = ""
     fault = Fault.PASSING
+    about = About.DUTY
+
+    def within(self, words: str) -> "Failure":
+        """The same trouble, with what it prevented in front."""
+        outer = Failure(f"{words} {self}")
+        outer.about = self.about
+        return outer
 
     @property
     def error(self) -> Error:
         return Error(str(self), self.code, self.fault)
+
+
+class SlurmFailure(Failure):
+    about = About.SLURM
 
 
 class UsageError(Exception):

@@ -82,6 +82,17 @@ class Host:
                         os.killpg(process.pid, signal.SIGKILL)
         return Finished(process.returncode, stdout.result(), stderr.result())
 
+    def feed(self, argv: Sequence[str], content: bytes, timeout: float) -> int:
+        """Run a program with this as its input, and return its status. Raises OSError."""
+        silent = subprocess.DEVNULL
+        try:
+            done = subprocess.run(
+                argv, input=content, stdout=silent, stderr=silent, timeout=timeout
+            )
+        except subprocess.TimeoutExpired:
+            raise TimeoutError from None
+        return done.returncode
+
 
 def _in_a_thread(work: Callable[[], T], threaded: bool = True) -> "Future[T]":
     """Not in a pool, whose threads would keep the process alive if one of them hung."""

@@ -11,6 +11,7 @@ from slurmsync.core.words import printable
 from slurmsync.files import Files
 
 log = logging.getLogger("slurmsync")
+untold = logging.getLogger("slurmsync.untold")  # For the file alone. A finding tells of it.
 trace = logging.getLogger("slurmsync.api")
 log.setLevel(logging.DEBUG)
 log.propagate = False
@@ -53,7 +54,9 @@ def to_console(*, actions: bool, debug: bool, traces: bool, keep_stdout: bool) -
         stream.flush()
 
     level = logging.DEBUG if debug else logging.INFO if actions else logging.WARNING
-    with _attached(_Lines(write, "%(levelname)s: %(message)s", level, traces)):
+    handler = _Lines(write, "%(levelname)s: %(message)s", level, traces)
+    handler.addFilter(lambda record: record.name != untold.name)
+    with _attached(handler):
         yield
 
 

@@ -1,25 +1,72 @@
 """The commands and their flags."""
 
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime
 from typing import Any
 
 from slurmsync import __version__
 from slurmsync.core.words import parse_duration
 
 _TEN_YEARS = 3650 * 86400
-_EPILOG = """Exit status: 0 done, or another pass holds the lock; 1 something failed, could not be
-read, or met the brake; 2 wrong usage or configuration."""
+_EPILOG = """exit status: 0 done, or another pass holds the lock; 1 something failed,
+could not be read, or met the brake; 2 wrong usage or configuration"""
+COMMANDS = {
+    "see": {
+        "status": "the nodesets, the last good pass, and what needs a person",
+        "explain": "one node: both states, the rule, what happens next",
+        "jobs": "the jobs that lost a node, and what became of them",
+        "history": "every action and finding, with its evidence and outcome",
+        "wait": "wait until nodes are up, or their machines are gone",
+        "replay": "decide again from a record, on any machine",
+    },
+    "act": {
+        "retry": "end back-offs and rests, so that the next pass goes at once",
+        "hold": "drain these nodes, and otherwise leave them alone",
+        "release": "end a hold",
+        "pause": "the emergency stop: passes report, but change nothing",
+        "unpause": "end the pause",
+    },
+    "set up": {
+        "demo": "repair a made-up cluster; needs no cloud, Slurm or root",
+        "doctor": "check the installation, and say how to cure what is wrong",
+        "trial": "compare the shadow with the original, and give a verdict",
+        "watch": "stay running: a pass every minute, and after a preemption",
+        "hand-back": "lift our drains and reservations, for the original",
+        "completion": "print a script that completes commands in a shell",
+    },
+}
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
-    common = _common()
+    defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
+    # Describing the commands would be a hundredth of a pass, so it waits until a word is left over.
+    arguments, others = _of_a_pass().parse_known_args(
+        argv, Namespace(command=None, **vars(defaults))
+    )
+    if others:
+        arguments = (parser := whole_parser()).parse_args(argv, defaults)
+        for flag in ("dry_run", "force", "release_brake", "record"):
+            if arguments.command and getattr(arguments, flag):
+                parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
+    arguments.command = arguments.command or "sync"
+    return arguments
+
+
+def _of_a_pass() -> ArgumentParser:
     parser = ArgumentParser(
         prog="slurmsync",
-        description="Keep Slurm's cloud nodes and their Google Cloud machines in step. "
-        "With no command, run one pass.",
+        usage="slurmsync [OPTIONS] [COMMAND ...]",
+        formatter_class=RawDescriptionHelpFormatter,
         epilog=_EPILOG,
-        parents=[common],
+        parents=[_common()],
         add_help=False,
     )
     parser.add_argument("--version", action="version", version=f"slurmsync {__version__}")
@@ -28,68 +75,73 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     one_pass("-f", "--force", action="store_true", help="skip the lock; no safety rule is skipped")
     one_pass("--release-brake", action="store_true", help="take the steps that the brake holds")
     one_pass("--record", metavar="FILE", help="save what the pass saw, for `replay`")
-    defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
-    # Describing the commands would be a hundredth of a pass, so it waits until a word is left over.
-    arguments, others = parser.parse_known_args(argv, Namespace(command=None, **vars(defaults)))
-    if others:
-        parser.add_argument("-h", "--help", action="help", help="show this and exit")
-        _add_commands(parser, common)
-        arguments = parser.parse_args(argv, defaults)
-    for flag in ("dry_run", "force", "release_brake", "record"):
-        if arguments.command and getattr(arguments, flag):
-            parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
-    arguments.command = arguments.command or "sync"
-    return arguments
+    return parser
 
 
-def _add_commands(parser: ArgumentParser, common: ArgumentParser) -> None:
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
+def whole_parser(listed: bool = False) -> ArgumentParser:
+    """argparse lists, and shtab completes, only the commands that are `listed`."""
 
-    def command(name: str, summary: str) -> ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, parents=[common])
+    def more(summary: str) -> dict[str, Any]:
+        return {"help": summary} if listed else {}
 
-    nodes: dict[str, Any] = {
-        "metavar": "NODES",
-        "help": "a hostlist such as c-gpu-[0-3], or a nodeset",
-    }
-    command("status", "the nodesets, the last successful pass, and what needs a person")
-    add = command("explain", "one node: both states, the rule, what happens next").add_argument
-    add("node", metavar="NODE")
-    add = command("jobs", "the jobs that lost a node, and what became of them").add_argument
-    add("--since", **_length("7d", "how far back"))
-    add = command("history", "every action, with its evidence and outcome").add_argument
-    add("nodes", nargs="*", **nodes)
-    add("--since", **_length("1d", "how far back"))
-    for name, summary in (
-        ("hold", "drain these nodes, and otherwise leave them alone"),
-        ("release", "end a hold"),
-    ):
-        add = command(name, summary).add_argument
-        add("nodes", nargs="*", **nodes)
-        add("--all", action="store_true", help="every node")
-        if name == "hold":
-            add("--for", dest="length", **_length("1h", "how long"))
-            add("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
-    add = command(
-        "pause", "the emergency stop: passes read and report, but change nothing"
-    ).add_argument
-    add("--for", dest="length", **_length(None, "how long"))
-    add("--why", default="", metavar="TEXT", help="shown by status")
-    command("unpause", "end the pause")
-    add = command("replay", "decide again from a record, on any machine").add_argument
-    add("file", metavar="FILE", help="from --record, or named by history")
-    add("node", nargs="?", metavar="NODE", help="explain only this node")
-    add = command("wait", "wait until nodes are up, or their machines are gone").add_argument
-    add("nodes", nargs="+", **nodes)
-    add("--until", choices=("up", "gone"), default="up", help="what to wait for (default: up)")
-    add("--timeout", **_length("10m", "when to give up"))
-    command("watch", "stay running: a pass every minute, and one at once after a preemption")
-    command("doctor", "check the installation, and say how to cure what is wrong")
-    add = command("trial", "compare the shadow with the original, and give a verdict").add_argument
-    add("--since", **_length("7d", "how far back"))
-    command("hand-back", "lift our drains, holds and reservations, before the original takes over")
-    add = command("demo", "repair a made-up cluster; needs no cloud, Slurm or root").add_argument
-    add("--trial", action="store_true", help="shadow a model of the original for a day instead")
+    parser, common = _of_a_pass(), _common()
+    parser.add_argument("-h", "--help", action="help", help="show this and exit")
+    lines = ["Keep Slurm's cloud nodes and their Google Cloud machines in step."]
+    lines.append("With no command, run one pass.")
+    for purpose, commands in COMMANDS.items():
+        lines += ["", f"commands to {purpose}:", *(f"  {c:<12}{commands[c]}" for c in commands)]
+    parser.description = "\n".join(lines)
+    add_command = parser.add_subparsers(
+        dest="command", prog="slurmsync", metavar="COMMAND", help="one of those above"
+    ).add_parser
+    _add_arguments(
+        {
+            name: add_command(
+                name, description=summary, parents=[common], **more(summary)
+            ).add_argument
+            for commands in COMMANDS.values()
+            for name, summary in commands.items()
+        }
+    )
+    return parser
+
+
+def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
+    nodes = {"metavar": "NODES", "help": "a hostlist such as c-gpu-[0-3], or a nodeset"}
+    switch = {"action": "store_true"}
+    add["explain"]("node", metavar="NODE")
+    add["jobs"]("job", nargs="?", metavar="JOBID", help="tell this job's story")
+    add["jobs"]("--user", metavar="NAME", help="only this user's")
+    for name in ("jobs", "trial"):
+        add[name]("--since", **_length("7d", "how far back"))
+    add["history"]("nodes", nargs="*", **nodes)
+    when = {"type": _moment, "metavar": "WHEN"}
+    add["history"]("--since", default="1d", help="such as 2h or 2026-03-01 (default: 1d)", **when)
+    add["history"]("--until", help="likewise; a date alone means its end", **when)
+    add["history"]("--action", action="append", help="only these, such as delete,down")
+    add["wait"]("nodes", nargs="+", **nodes)
+    add["wait"]("--until", choices=("up", "gone"), default="up", help="what for (default: up)")
+    add["wait"]("--timeout", **_length("10m", "when to give up"))
+    add["replay"]("file", metavar="FILE", help="from --record, or named by history")
+    add["replay"]("node", nargs="?", metavar="NODE", help="explain only this node")
+    for name in ("retry", "hold", "release"):
+        add[name]("nodes", nargs="*", **nodes)
+        add[name]("--all", help="every node", **switch)
+    add["hold"]("--for", dest="length", **_length("1h", "how long"))
+    add["hold"]("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
+    add["pause"]("--for", dest="length", **_length(None, "how long"))
+    add["pause"]("--why", default="", metavar="TEXT", help="shown by status")
+    add["demo"]("--trial", help="shadow a model of the original for a day instead", **switch)
+    add["doctor"]("--notify", help="also send a test message", **switch)
+    add["completion"]("shell", choices=("bash", "zsh"))
+
+
+def _moment(text: str) -> float | date:
+    """Seconds ago, a day, or a time."""
+    for parse in (parse_duration, date.fromisoformat, datetime.fromisoformat):
+        with suppress(ValueError):
+            return parse(text)
+    raise ArgumentTypeError(f"expected 2h, 2026-03-01 or '2026-03-01 14:30', found {text!r}")
 
 
 def _length(default: str | None, meaning: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from slurmsync.config.settings import did_you_mean
 from slurmsync.core import hostlists
 from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.hold import ALL
 from slurmsync.core.model.situation import Situation
 from slurmsync.duties.nodes import read_both_sides
 from slurmsync.engine.session import Options, Session
@@ -27,7 +28,7 @@ def open_session(
         session = Session(host, options._replace(despite_shadow=despite_shadow))
         if session.dry_run and not read_only:
             raise UsageError(
-                "slurmsync is only a shadow here, and cannot hold or pause the original"
+                f"slurmsync is only a shadow here, so {arguments.command} would do nothing"
             )
         yield session
 
@@ -55,6 +56,18 @@ def names_in(session: Session, words: Sequence[str]) -> list[str]:
             hint = did_you_mean(name, cluster.nodesets)
             raise UsageError(f"{name!r} is not a node or nodeset of cluster {cluster.name}{hint}")
     return list(dict.fromkeys(names))
+
+
+def chosen_names(session: Session, arguments: Namespace) -> list[str]:
+    if arguments.all == bool(arguments.nodes):
+        raise UsageError(f"{arguments.command} takes either nodes or --all")
+    return [ALL] if arguments.all else names_in(session, arguments.nodes)
+
+
+def require_known_to_config(session: Session, names: Sequence[str]) -> None:
+    """Both sides are read only if the config does not define them all."""
+    if not all(name == ALL or session.readers.cluster.locate(name).defined for name in names):
+        require_known(names, look(session))
 
 
 def look(session: Session) -> Situation:

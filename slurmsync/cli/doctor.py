@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from slurmsync.cli.checkup import check_all
 from slurmsync.cli.common import open_session
-from slurmsync.cli.proofs import Finding
+from slurmsync.cli.proofs import Check
 from slurmsync.cli.terminal import print_json, styled, table
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
@@ -16,10 +16,10 @@ def run(arguments: Namespace, host: Host) -> int:
     status = 0
     try:
         with open_session(arguments, host) as session:
-            findings = list(check_all(session))
+            findings = list(check_all(session, arguments.notify))
     except UsageError as error:
         cure = "Correct it, or name another file with --config or --settings."
-        findings, status = [Finding("config", "problem", str(error), cure)], 2
+        findings, status = [Check("config", "problem", str(error), cure)], 2
     if arguments.json:
         print_json({"findings": [finding._asdict() for finding in findings]})
     else:

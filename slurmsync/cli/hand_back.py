@@ -7,6 +7,7 @@ from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, user
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.core.model.decision import Decision, Note
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Topic
@@ -37,7 +38,7 @@ def run(arguments: Namespace, host: Host) -> int:
                 with session.readers.deadline.suspended():
                     _lift(session)
             except Failure as failure:
-                session.report.error(f"{failure}; run `slurmsync hand-back` again")
+                session.report.error(About.SLURM, f"{failure}; run `slurmsync hand-back` again")
             session.save()
     report = session.report
     if arguments.json:

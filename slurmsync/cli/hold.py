@@ -2,7 +2,11 @@
 
 from argparse import Namespace
 
-from slurmsync.cli.common import look, names_in, open_session, require_known
+from slurmsync.cli.common import (
+    chosen_names,
+    open_session,
+    require_known_to_config,
+)
 from slurmsync.cli.hands_off import as_json, in_force, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.core import hostlists
@@ -10,6 +14,7 @@ from slurmsync.core.hostlists import abridge
 from slurmsync.core.model import hold as holds
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision, Note
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.hold import ALL, Hold, Holds
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
@@ -25,10 +30,8 @@ from slurmsync.host import Host
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    if arguments.all == bool(arguments.nodes):
-        raise UsageError(f"{arguments.command} takes either nodes or --all")
     with open_session(arguments, host, read_only=False) as session:
-        names = [ALL] if arguments.all else names_in(session, arguments.nodes)
+        names = chosen_names(session, arguments)
         change = _hold if arguments.command == "hold" else _release
         changed = change(session, names, arguments)
         caveat = _tell_slurm(session, set(names), holding=change is _hold)
@@ -55,8 +58,7 @@ def _hold(session: Session, names: list[str], arguments: Namespace) -> list[Hold
     places = [session.readers.cluster.locate(name) for name in names if name != ALL]
     if any(place.nodeset and place.nodeset.kind is Kind.GKE for place in places):
         raise UsageError("slurmsync never touches GKE nodes, so it cannot hold them")
-    if not all(place.defined for place in places):
-        require_known(names, look(session))
+    require_known_to_config(session, names)
     hold = new_hold(session, hostlists.compress(names), arguments)
 
     def add(was: Holds) -> Holds:
@@ -96,7 +98,9 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
         if more := exclusions.read(readers, seen, memory):
             session.act(memory, plan(Situation(seen := more, memory)), seen)
     except Failure as failure:
-        session.report.error(f"The change is saved, and a later pass will tell Slurm: {failure}")
+        session.report.error(
+            About.SLURM, f"The change is saved, and a later pass will tell Slurm: {failure}"
+        )
         return ""
     nodes = situation.nodes
     if not holding:

@@ -5,8 +5,11 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from slurmsync.cli import for_users, job_stories
 from slurmsync.cli.common import open_session
-from slurmsync.cli.terminal import clock_time, print_json, say, styled, table
+from slurmsync.cli.terminal import print_json, say, short_time, styled, table
+from slurmsync.core.hostlists import abridge, expand
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Incident
 from slurmsync.core.recovery import incidents
 from slurmsync.core.words import count, duration
@@ -19,12 +22,21 @@ _STYLES = {"recovering": "yellow", "recovered": "green", "finished": "green", "f
 
 
 def run(arguments: Namespace, host: Host) -> int:
+    if for_users.is_ordinary(arguments, host):
+        return for_users.jobs(arguments, host)
     with open_session(arguments, host) as session:
-        now = session.readers.now()
+        now, asked, stories = session.readers.now(), arguments.job, []
+        try:
+            if asked or arguments.user:
+                stories = job_stories.gather(session.readers.slurm, asked, arguments.user)
+        except Failure as failure:
+            session.report.error(About.SLURM, f"Slurm's side is missing, because {failure}")
+        ids = {asked, *(story["id"] for story in stories)}
         found = [
             each
             for each in _incidents(session)
-            if each.lost >= now - arguments.since or not each.ended
+            if arguments.user in (None, each.user)
+            if (each.job in ids if asked else each.lost >= now - arguments.since or not each.ended)
         ]
     jobs = [rows.encode(i) | {"never_ran_again": incidents.never_ran_again(i, now)} for i in found]
     recoveries = sum(each.recoveries for each in found)
@@ -38,12 +50,17 @@ def run(arguments: Namespace, host: Host) -> int:
         "never_ran_again": sum(job["never_ran_again"] for job in jobs),
     }
     if arguments.json:
-        print_json({"jobs": jobs, "totals": totals, "errors": [*session.report.errors]})
+        errors = [*session.report.errors]
+        print_json({"jobs": jobs, "totals": totals, "stories": stories, "errors": errors})
     else:
-        _show(jobs, totals, arguments.since)
+        job_stories.show(stories)
+        if jobs or not (asked or stories):
+            _show(jobs, totals, arguments.since)
+        elif not stories:
+            say(job_stories.nothing(asked, arguments.user))
         for error in session.report.errors:
             say(error, "red")
-    return 0 if session.report.ok else 1
+    return 0 if session.report.ok and (not asked or jobs or stories) else 1
 
 
 def _incidents(session: Session) -> list[Incident]:
@@ -53,7 +70,7 @@ def _incidents(session: Session) -> list[Incident]:
             jobs = session.readers.slurm.jobs()
             live = [i if i.ended else incidents.follow(i, jobs.get(i.job), now) for i in live]
     except Failure as failure:
-        session.report.error(f"these are as of the last pass, because {failure}")
+        session.report.error(About.SLURM, f"these are as of the last pass, because {failure}")
     ended = []
     for record in session.state.ended_incidents.read():
         with suppress(ValueError):
@@ -66,17 +83,7 @@ def _show(jobs: list[dict[str, Any]], totals: dict[str, Any], since: float) -> N
     if not jobs:
         say(f"No job has lost a node in the last {duration(since)}.")
         return
-    headings = [
-        "Job",
-        "User",
-        "Lost",
-        "State",
-        "Nodes",
-        "Recoveries",
-        "Waited",
-        "Node-hours",
-        "Cause",
-    ]
+    headings = ["Job", "User", "Lost", "State", "Reruns", "Waited", "Node-hours", "Cause"]
     table(headings, map(_row, jobs))
     states = ", ".join(f"{number:,} {state}" for state, number in totals["states"].items())
     mean = totals["mean_seconds_to_run_again"]
@@ -93,11 +100,10 @@ def _row(job: dict[str, Any]) -> list[Any]:
     return [
         job["job"],
         job["user"],
-        clock_time(job["lost"]),
+        short_time(job["lost"]),
         styled(job["state"], _STYLES.get(job["state"], "")),
-        job["nodes"],
         str(job["recoveries"]),
         duration(job["seconds_to_run_again"]) if job["recoveries"] else "-",
         f"{job['node_hours_lost']:,.1f}",
-        f"{job['lost_nodes']}: {job['cause']}",
+        f"{abridge(expand(job['lost_nodes']), 60)}: {job['cause']}",
     ]

@@ -32,14 +32,14 @@ _NOTHING = "slurmsync-doctor"  # Google checks the permission first, so "not fou
 _ASK = "cloudresourcemanager.projects.testIamPermissions"
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     check: str
     result: str  # ok, warning or problem.
     text: str
     cure: str = ""
 
 
-def prove_all(session: Session) -> Iterator[Finding]:
+def prove_all(session: Session) -> Iterator[Check]:
     readers, worked = session.readers, []
     is_controller = readers.metadata.role == "controller"
     reads = _Reads(session)
@@ -50,11 +50,11 @@ def prove_all(session: Session) -> Iterator[Finding]:
         except (Failure, UsageError) as failure:
             role = re.search(r"roles/[\w.]+", str(failure))
             cure = f"Grant {role[0]}." if role else "See docs/requests.md, and check the network."
-            yield Finding("api", "problem", f"cannot read {what}: {failure}", cure)
+            yield Check("api", "problem", f"cannot read {what}: {failure}", cure)
     if worked:
-        yield Finding("api", "ok", f"can read {', '.join(worked)}")
+        yield Check("api", "ok", f"can read {', '.join(worked)}")
     for form in sorted(readers.refused):
-        yield Finding("api", "ok", f"Google does not take {Form(form).value}, so it is not used")
+        yield Check("api", "ok", f"Google does not take {Form(form).value}, so it is not used")
     if is_controller:
         yield from _writes(session)
 
@@ -170,7 +170,7 @@ def _no_failure(answers: Mapping[Any, object], *expected: Fault) -> None:
             raise answer
 
 
-def _writes(session: Session) -> Iterator[Finding]:
+def _writes(session: Session) -> Iterator[Check]:
     google, cluster = session.readers.google, session.readers.cluster
     nodesets = cluster.nodesets.values()
     used = {
@@ -187,11 +187,11 @@ def _writes(session: Session) -> Iterator[Finding]:
         reply = google.call(_ASK, resource=google.project, body={"permissions": sorted(needed)})
     except Failure as failure:
         cure = "Enable the Cloud Resource Manager API. Only `doctor` needs it."
-        yield Finding("iam", "warning", f"cannot ask which changes are allowed: {failure}", cure)
+        yield Check("iam", "warning", f"cannot ask which changes are allowed: {failure}", cure)
         return
     missing = sorted(needed.difference(reply.get("permissions", ())))
     for role, permissions in group(missing, routes.role_with).items():
         text = f"the project does not grant {', '.join(permissions)}"
-        yield Finding("iam", "problem", text, f"Grant {role}.")
+        yield Check("iam", "problem", text, f"Grant {role}.")
     if not missing:
-        yield Finding("iam", "ok", f"may make all {len(needed)} kinds of change; none was tried")
+        yield Check("iam", "ok", f"may make all {len(needed)} kinds of change; none was tried")

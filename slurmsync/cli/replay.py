@@ -8,6 +8,7 @@ from slurmsync.cli.explain import show
 from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.config.settings import read_settings
 from slurmsync.core.decide import decide
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Wait
 from slurmsync.core.safety import guards
@@ -30,7 +31,7 @@ def run(arguments: Namespace, host: Host) -> int:
     situation, report = Situation(seen, memory), Report()
     report.count(decision.verdicts, len(situation.names()))
     for error in errors:
-        report.error(error)
+        report.error(About.DUTY, error)
     report.plan(decision.steps)
     for finding in (*decision.findings, *guards.kept_waiting(decision.steps)):
         report.find(finding)

@@ -3,27 +3,29 @@
 from argparse import Namespace
 from typing import Any
 
+from slurmsync.cli import for_users
 from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, in_force
-from slurmsync.cli.terminal import heading, print_json, say, styled, table
-from slurmsync.core import hostlists
-from slurmsync.core.hostlists import abridge
+from slurmsync.cli.tables import show_findings, show_last_pass, show_nodesets
+from slurmsync.cli.terminal import heading, hosts, print_json, say, table
+from slurmsync.core import findings, hostlists
+from slurmsync.core.model.finding import Severity
+from slurmsync.core.model.hold import ALL
 from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.views.counts import CONDITIONS, count_nodes, static_nodes_out
-from slurmsync.core.views.needs_person import needs_person
+from slurmsync.core.views.counts import count_nodes, static_nodes_out
 from slurmsync.core.words import duration, relative
 from slurmsync.duties import nodes
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.session import Session
+from slurmsync.engine.telling import follow
 from slurmsync.errors import Failure
 from slurmsync.host import Host
-from slurmsync.state import rows
-
-_STYLES = {"up": "green", "recovering": "yellow", "resting": "yellow", "stuck": "red"}
 
 
 def run(arguments: Namespace, host: Host) -> int:
+    if for_users.is_ordinary(arguments, host):
+        return for_users.status(arguments, host)
     with open_session(arguments, host) as session:
         status = _gather(session)
     if arguments.json:
@@ -44,6 +46,9 @@ def _gather(session: Session) -> dict[str, Any]:
     except Failure as failure:
         unread = str(failure)
     holds = in_force(session)
+    # A look at the nodes cannot show that what the passes meet as they act is over.
+    seen_now = findings.standing(follow(session, {None, *Duty} - {Duty.NODES})[0])
+    told = [findings.as_json(key, row) for key, row in seen_now.items()]
     beat, now = session.memory.heartbeat.get("last"), session.readers.now()
     succeeded = beat.succeeded if beat else None
     return {
@@ -60,19 +65,13 @@ def _gather(session: Session) -> dict[str, Any]:
         "out": out,
         "holds": [as_json(hold) for hold in holds.holds if hold.owner],
         "paused": holds.pause and as_json(holds.pause),
-        "needs_person": [rows.encode(finding) for finding in needs_person(session.memory)],
+        "needs_person": [each for each in told if each["severity"] != Severity.INFO],
+        "findings": told,
     }
 
 
 def _show(status: dict[str, Any], now: float) -> None:
-    succeeded, attempted = status["last_success"], status["last_attempt"]
-    if succeeded:
-        line = f"the last successful pass was {relative(succeeded, now)}"
-    else:
-        line = "no pass has succeeded"
-    if attempted != succeeded:
-        line += f"; the last pass, {relative(attempted, now)}, failed"
-    say(f"Cluster {status['cluster']}: {line}.", "green" if status["healthy"] else "red")
+    show_last_pass(status, now)
     if status["shadow"]:
         alive = status["running"]
         how = "only watches; the original is in charge" if alive else "is dead, and proves nothing"
@@ -88,13 +87,11 @@ def _show(status: dict[str, Any], now: float) -> None:
             f"Paused {since} by {pause['owner']}: {pause['why']}. Nothing is changed; {end}.",
             "yellow",
         )
+    told = " ".join(each["text"] for each in status["findings"])
     for error in dict.fromkeys([*status["last_errors"], *status["errors"], status["unread"]]):
-        if error:
-            say(f"  {error}", "red")
-    if status["nodesets"]:
-        say()
-        titles = [word.capitalize() for word in ("nodeset", "wanted", *CONDITIONS)]
-        table(titles, ([name, *_cells(counts)] for name, counts in status["nodesets"].items()))
+        if error not in told:
+            say(error, "red", indent=2)
+    show_nodesets(status["nodesets"])
     if status["out"]:
         heading("Static nodes that are out")
         ages = (
@@ -102,18 +99,18 @@ def _show(status: dict[str, Any], now: float) -> None:
         )
         table(
             ["Nodes", "For", "Reason"],
-            ([abridge(r["names"], 60), age, r["reason"]] for r, age in ages),
+            ([hosts(r["names"]), age, r["reason"]] for r, age in ages),
         )
     if holds := status["holds"]:
         heading("Holds")
-        lines = ([h["nodes"], h["owner"], relative(h["until"], now), h["why"]] for h in holds)
+        lines = (
+            [_held(h["nodes"]), h["owner"], relative(h["until"], now), h["why"]] for h in holds
+        )
         table(["Nodes", "Owner", "Ends", "Why"], lines)
-    if status["needs_person"] or not (status["last_errors"] or status["unread"]):
-        heading("Needs a person" if status["needs_person"] else "Nothing needs a person.")
-    for finding in status["needs_person"]:
-        names = hostlists.abridge(finding["names"], 200)
-        say(f"  {names}{': ' if names else ''}{finding['text']}", "yellow")
+    show_findings(status["findings"], now)
+    if not (status["needs_person"] or status["last_errors"] or status["unread"]):
+        heading("Nothing needs a person.")
 
 
-def _cells(counts: dict[str, int]) -> list[Any]:
-    return [styled(f"{n:,}", _STYLES.get(key, "")) if n else "-" for key, n in counts.items()]
+def _held(nodes: str) -> str:
+    return nodes if nodes == ALL else hosts(hostlists.expand(nodes))

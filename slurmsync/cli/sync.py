@@ -27,6 +27,7 @@ def run(arguments: Namespace, host: Host) -> int:
         arguments.dry_run,
         arguments.release_brake,
         arguments.record,
+        tells_all=sys.stdout.isatty() or arguments.force or arguments.debug or arguments.dry_run,
     )
     with to_console(
         actions=sys.stdout.isatty() and not (arguments.json or arguments.dry_run),
@@ -40,7 +41,16 @@ def run(arguments: Namespace, host: Host) -> int:
         print(json.dumps({"ran": ran, "dry_run": session.dry_run, **session.report.as_json()}))
     elif arguments.dry_run or (session.dry_run and sys.stdout.isatty()):
         _print_plan(session)
+    if ran:
+        notify(session)
     return 0 if session.report.ok else 1
+
+
+def notify(session: Session) -> None:
+    if session.settings.channels and not session.dry_run:
+        from slurmsync.engine.notify import deliver
+
+        deliver(session)
 
 
 def one_pass(session: Session, arguments: Namespace) -> bool:

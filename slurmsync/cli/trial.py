@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from slurmsync.cli.common import open_session
-from slurmsync.cli.terminal import heading, print_json, say, styled, table
-from slurmsync.core.hostlists import abridge
+from slurmsync.cli.terminal import heading, hosts, print_json, say, styled, table
 from slurmsync.core.model.memory import Case, Seen
 from slurmsync.core.model.step import group
 from slurmsync.core.trial.compare import Side, compare, objections, watch_of
@@ -88,12 +87,15 @@ def _show(trial: dict[str, Any]) -> None:
         if found := trial[side.value]:
             heading(title)
             parts = side in (Side.THEIRS, Side.OURS)
-            more = ["slurmsync's view", "Documented as"] if parts else []
+            more = ["slurmsync's view"] if parts else []
             table(["Action", "Times", "On", *more], (_cells(row, parts) for row in found))
     if trial["findings"]:
         heading("slurmsync would have reported")
-        lines = ([f"{f['times']:,}", f["nodes"] or "-", f["text"]] for f in trial["findings"])
-        table(["Times", "On", "Finding"], lines)
+        lines = (
+            [f"{f['times']:,}", f"{f['text']}: {f['nodes']}".rstrip(": ")]
+            for f in trial["findings"]
+        )
+        table(["Times", "Finding"], lines)
     heading("What a shadow cannot see")
     say(trial["cannot_see"])
     say()
@@ -104,5 +106,7 @@ def _show(trial: dict[str, Any]) -> None:
 
 
 def _cells(row: dict[str, Any], parts: bool) -> list[Any]:
-    cells = [row["action"], f"{row['times']:,}", abridge(row["names"], 60)]
-    return [*cells, row["why"], row["difference"] or styled("NO: look", "red")] if parts else cells
+    cells = [row["action"], f"{row['times']:,}", hosts(row["names"])]
+    known = f'documented as "{row["difference"]}"' if row["difference"] else "NOT DOCUMENTED"
+    view = styled(f"{row['why']}; {known}", "" if row["difference"] else "red")
+    return [*cells, view] if parts else cells

@@ -6,7 +6,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 
-from slurmsync.cli.sync import one_pass
+from slurmsync.cli.sync import notify, one_pass
 from slurmsync.cli.terminal import print_json
 from slurmsync.clock import Deadline
 from slurmsync.core.model.observation import Event
@@ -73,6 +73,7 @@ class Watch:
             print_json({"ran": ran, "dry_run": session.dry_run, **session.report.as_json()})
         sys.stdout.flush()
         if ran:
+            self._host.start(lambda: notify(session))
             self._session, self._checks = session, bool(session.report.statuses)
             losses = session.memory.losses
             for event in self._passes:

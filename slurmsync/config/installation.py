@@ -47,10 +47,19 @@ class Installation(NamedTuple):
         return self.path(self.settings.log_file or f"{cluster.log_dir}/slurmsync.log")
 
 
+def config_path(config: str | None, environ: Mapping[str, str]) -> Path:
+    return Path(config or environ.get("SLURM_CONFIG_YAML") or DEFAULT_CONFIG).absolute()
+
+
+def public_status_path(environ: Mapping[str, str]) -> Path:
+    """No setting, since its readers cannot read the settings."""
+    return Path(environ.get("SLURMSYNC_PUBLIC_DIR") or "/var/lib/slurmsync", "status.json")
+
+
 def find_installation(
     config: str | None, settings: str | None, environ: Mapping[str, str]
 ) -> Installation:
-    path = Path(config or environ.get("SLURM_CONFIG_YAML") or DEFAULT_CONFIG).absolute()
+    path = config_path(config, environ)
     try:
         path.parent.stat()
     except OSError as error:

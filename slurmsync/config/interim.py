@@ -21,6 +21,12 @@ def interim(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
             now = Section(entry, "the new config")
             if (size := _size(was)) > _size(now):
                 entry[_DYNAMIC] = size - now.number(_STATIC)
+                # slurmctld dies of a range, such as of ports, that has fewer values than nodes.
+                conf = was.section("node_conf").values
+                ranges = {key: conf[key] for key in conf if "[" in str(conf[key])}
+                entry.update(
+                    {"node_conf": now.section("node_conf").values | ranges} if ranges else {}
+                )
     for name, was in before.sections("nodeset_dyn"):
         config["nodeset_dyn"].setdefault(name, was.values)
     for name, was in before.sections("partitions"):

@@ -1,5 +1,6 @@
 """Our own slurmsync.yaml. Every key has a default, and an unknown key is an error."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -7,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.model.release import FIRST_SPLIT
-from slurmsync.core.model.settings import Minor, NodesetSettings, Seconds, Settings
+from slurmsync.core.model.settings import Minor, NodesetSettings, Seconds, Settings, Url
 
 _ABOVE_ZERO = (
     "pass_deadline",
@@ -66,6 +67,10 @@ def _field(section: Section, key: str, kind: Any) -> Any:
     if get_origin(kind) is Literal:
         choices = [choice for choice in get_args(kind) if choice]
         return section.matching(key, "|".join(choices), "one of " + ", ".join(choices))
+    if kind is Url:
+        if not re.fullmatch(r"https?://[!-~]+", url := str(section.values[key]).strip()):
+            raise section.error(key, "expected a URL that starts with https:// or http://")
+        return url
     if kind is Minor:
         return _minor(section, key)
     readers = {Seconds: section.seconds, int: section.number, str: section.text}

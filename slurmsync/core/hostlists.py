@@ -79,5 +79,10 @@ def split(names: Sequence[str]) -> Iterator[Sequence[str]]:
 
 
 def abridge(names: Iterable[str], width: int) -> str:
-    text = compress(names)
-    return text if len(text) <= width else text[: width - 3] + "..."
+    """A hostlist of about that width. If it is cut short, that is at a comma, and it is counted."""
+    if len(text := compress(names := set(names))) <= width or len(names) == 1:
+        return text
+    tail = f" ({len(names):,})"
+    head = text[: max(0, width - len(tail) - 4)]
+    kept = text[: max(head.rfind(","), head.rfind("[")) + 1] or re.split(r"[0-9]*[,\[]", text)[0]
+    return f"{kept}...{']' * (kept.count('[') - kept.count(']'))}{tail}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.machine import Cause
 from slurmsync.core.model.observation import Event, Observation, Unread
 from slurmsync.core.model.situation import Situation
@@ -47,7 +48,7 @@ def with_stops(readers: Readers, situation: Situation) -> Observation:
                 refused.add(machine.name)
     unread = {name: Unread(since[name], name in refused) for name in since if name not in stops}
     if problem and unread:
-        readers.error(f"cannot learn why VMs stopped: {problem}")
+        readers.error(About.GOOGLE, f"cannot learn why VMs stopped: {problem}")
     return situation.seen._replace(stops=stops, unread_stops=unread)
 
 

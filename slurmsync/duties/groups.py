@@ -1,5 +1,6 @@
 """Reads the managed groups that we have deleted members of."""
 
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.observation import Observation
 from slurmsync.duties.readers import Readers
@@ -13,7 +14,7 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | N
     sizes = {}
     for group, size in read_sizes(readers.google, memory.groups).items():
         if isinstance(size, Failure):
-            readers.error(f"cannot read the group {group}: {size}")
+            readers.error(About.GOOGLE, f"cannot read the group {group}: {size}")
         else:
             sizes[group] = size
     return seen._replace(group_sizes=sizes)

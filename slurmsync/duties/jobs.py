@@ -1,5 +1,6 @@
 """Reads the jobs that have lost a node."""
 
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.observation import Observation
 from slurmsync.duties.readers import Readers
@@ -7,11 +8,17 @@ from slurmsync.errors import Failure
 
 
 def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    if not memory.incidents:
-        return seen if seen.jobs_at_risk else None
+    if not (memory.incidents or seen.jobs_at_risk):
+        return None
+    untold = {job.id for job in seen.jobs_at_risk if seen.lost}
+    untold.update(job for job, i in memory.incidents.items() if memory.commented.get(job) != i.lost)
     try:
-        jobs = readers.slurm.jobs()
+        if memory.incidents:
+            jobs = readers.slurm.jobs()
+            seen = seen._replace(jobs={job: jobs[job] for job in memory.incidents if job in jobs})
+        if untold and not seen.slurm_is_slow:
+            details = readers.slurm.job_details()
+            seen = seen._replace(uncommented={job.id: job for job in details if job.id in untold})
     except Failure as failure:  # This pass's losses are still to be recorded.
-        readers.error(f"jobs: {failure}")
-        return seen
-    return seen._replace(jobs={job: jobs[job] for job in memory.incidents if job in jobs})
+        readers.error(About.SLURM, f"jobs: {failure}")
+    return seen

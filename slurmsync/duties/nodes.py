@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from slurmsync.core.hostlists import abridge, expand
 from slurmsync.core.model.cluster import Kind
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.job import Reservation
 from slurmsync.core.model.machine import EVERYWHERE
 from slurmsync.core.model.memory import Memory
@@ -33,7 +34,7 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation:
         try:
             return slurm.reservations() if seen.settings.has_checks else None
         except Failure as failure:
-            readers.error(f"cannot keep users off nodes that owe checks: {failure}")
+            readers.error(About.SLURM, f"cannot keep users off nodes that owe checks: {failure}")
             return None
 
     slurm = readers.slurm
@@ -57,20 +58,23 @@ def read_for_steps(readers: Readers, seen: Observation, steps: Sequence[Step]) -
     unread = any(step.waiting is Wait.EXCLUSIONS_UNREAD for step in steps)
     if seen.slurm_is_slow and downs:
         if busy:
-            readers.error("cannot record the jobs on lost nodes: Slurm is too slow")
+            readers.error(About.SLURM, "cannot record the jobs on lost nodes: Slurm is too slow")
         return seen
     try:
         if unread:
             seen = seen._replace(unsuspendable=parse.unsuspendable_states(readers.slurm.config()))
     except Failure as failure:
-        readers.error(f"cannot read SuspendExcStates: {failure}")
+        readers.error(About.SLURM, f"cannot read SuspendExcStates: {failure}")
     try:
         if busy:  # Now, since a requeued job no longer says where it ran.
             with readers.deadline.share(0.2):
                 jobs = incidents.at_risk(readers.slurm.jobs().values(), busy)
-            seen = seen._replace(jobs_at_risk=jobs)
+                seen = seen._replace(jobs_at_risk=jobs)
+                ids = {job.id for job in jobs}
+                details = (job for job in readers.slurm.job_details() if job.id in ids)
+                seen = seen._replace(ending_jobs={j.id: j for j in details if not j.requeues})
     except Failure as failure:
-        readers.error(f"cannot record the jobs on lost nodes: {failure}")
+        readers.error(About.SLURM, f"cannot record the jobs on lost nodes: {failure}")
     return seen
 
 
@@ -88,15 +92,16 @@ def read_both_sides(readers: Readers, seen: Observation, memory: Memory) -> Obse
         )
         inventory.merge(tpus := reading_tpus.result())
         if tpus.listing.gaps:
-            readers.error(f"cannot list every TPU: {tpus.listing.problem()}")
+            readers.error(About.GOOGLE, f"cannot list every TPU: {tpus.listing.problem()}")
         if (listing := inventory.listing).gaps:
             readers.error(
-                f"cannot list every VM, so none there counts as absent: {listing.problem()}"
+                About.GOOGLE,
+                f"cannot list every VM, so none there counts as absent: {listing.problem()}",
             )
         windows = reading_windows.result()
         nodes, unclear = reading_slurm.result()
     if unclear:
-        readers.error(f"cannot read {abridge(unclear, 500)}: {unclear[min(unclear)]}")
+        readers.error(About.SLURM, f"cannot read {abridge(unclear, 500)}: {unclear[min(unclear)]}")
     gaps = frozenset(listing.gaps), frozenset(tpus.listing.gaps), inventory.unclear | unclear
     snapshot = Snapshot(nodes, inventory.machines, frozenset(listing.locations), *gaps)
     seen = seen._replace(bucket=(readers.metadata.bucket_path or cluster.bucket_path).rstrip("/"))
@@ -132,7 +137,7 @@ def _windows(readers: Readers) -> dict[str, tuple[float, float]]:
             if nodeset.future_reservation:
                 windows[name] = read_window(readers.google, nodeset.future_reservation)
         except Failure as failure:
-            readers.error(f"cannot read the future reservation of {name}: {failure}")
+            readers.error(About.GOOGLE, f"cannot read the future reservation of {name}: {failure}")
     return windows
 
 
@@ -140,7 +145,7 @@ def _turning_over(readers: Readers, names: list[str], now: float) -> frozenset[s
     try:
         ends = readers.slurm.ends_of_jobs()
     except Failure as failure:
-        readers.error(f"cannot learn which jobs are completing: {failure}")
+        readers.error(About.SLURM, f"cannot learn which jobs are completing: {failure}")
         return frozenset()
     start, lately, hung = now - readers.settings.stuck_after, set[str](), set[str]()
     for is_completing, ended, nodes in ends:
@@ -154,7 +159,7 @@ def _their_repairs(readers: Readers) -> dict[str, TheirRepair]:
     try:
         entries = dict(json.loads(read_if_present(path) or b"{}"))
     except (OSError, ValueError, TypeError) as error:
-        readers.notice(f"cannot take over the repairs in {path}: {error}")
+        readers.notice(About.SETUP, f"cannot take over the repairs in {path}: {error}")
         return {}
     return {
         name: TheirRepair(
@@ -179,6 +184,6 @@ def recent_requests(
     zones = {zone for name in absent for zone in causes.zones_of(name, situation)}
     requests, listing = list_creations(readers.google, dict.fromkeys(zones, min(starts.values())))
     if listing.gaps:
-        readers.error(f"cannot list the requests for VMs: {listing.problem()}")
+        readers.error(About.GOOGLE, f"cannot list the requests for VMs: {listing.problem()}")
         return None
     return {name: code for at, name, code in requests if name in starts and at >= starts[name]}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.job import ENDED
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.observation import Observation, Policy
@@ -35,7 +36,7 @@ def _read(
     # Policies before jobs: the other way round, a new job's policy would seem to have no job.
     policies, listing = reading.result()
     if listing.gaps:
-        readers.error(f"cannot list every placement policy: {listing.problem()}")
+        readers.error(About.GOOGLE, f"cannot list every placement policy: {listing.problem()}")
     seen = with_progress(readers, seen, memory.policy_operations.values())
     jobs = made_for_jobs(policies, seen.cluster)
     # Slurm forgets a job a few minutes after its end.

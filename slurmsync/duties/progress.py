@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Operation
 from slurmsync.core.model.observation import Observation
 from slurmsync.duties.readers import Readers
@@ -18,7 +19,7 @@ def with_progress(
             readers.google, operations, seen.skew or 0
         ).items():
             if isinstance(answer, Failure):
-                readers.error(f"cannot check on earlier requests: {answer}")
+                readers.error(About.GOOGLE, f"cannot check on earlier requests: {answer}")
             else:
                 progress.setdefault(operation, answer)
     return seen._replace(progress=progress)

@@ -10,7 +10,7 @@ from slurmsync.config.cluster import read_cluster
 from slurmsync.config.installation import Installation
 from slurmsync.config.release import find_release
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.memory import Checksums, Memory, Past
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
@@ -40,13 +40,13 @@ class Readers:
         self.deadline = Deadline(host.clock, self.settings.pass_deadline)
         self._epoch = host.clock.now() - host.clock.monotonic()
 
-    def error(self, text: str) -> None:
+    def error(self, about: About, text: str) -> None:
         """For a gap that does not stop the duty."""
         self.errors.append(text)
-        self._report(Finding(text, is_error=True))
+        self._report(Finding(about, text, is_error=True))
 
-    def notice(self, text: str) -> None:
-        self._report(Finding(text))
+    def notice(self, about: About, text: str) -> None:
+        self._report(Finding(about, text))
 
     def now(self) -> Past:
         """This host's time, but without any jump since the pass began."""
@@ -86,7 +86,10 @@ class Readers:
             if not os.access(installation.last_good_path, os.R_OK):
                 raise
         self.config_path = installation.last_good_path
-        self.error(f"{self.config_damage}; the last good one is used, from {self.config_path}")
+        self.error(
+            About.CONFIG,
+            f"{self.config_damage}; the last good one is used, from {self.config_path}",
+        )
         return self.with_release(read_cluster(self.config_path))
 
     def with_release(self, cluster: Cluster) -> Cluster:
@@ -140,5 +143,5 @@ class Readers:
             with self.deadline.share(0.2):
                 return Bucket(self.google, self.metadata.bucket_path, self._checksums)
         except Failure as failure:
-            self.error(f"cannot list {self.metadata.bucket_path}: {failure}")
+            self.error(About.GOOGLE, f"cannot list {self.metadata.bucket_path}: {failure}")
             return None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.finding import About
 from slurmsync.errors import Failure
 from slurmsync.gcp.metadata import Metadata, read_metadata, read_path
 from slurmsync.gcp.transport import Transport
@@ -14,7 +15,7 @@ GLANCE = 0.3  # The metadata server is on the VM's own host, and answers in mill
 
 
 def learn_role(
-    transport: Transport, cluster: Cluster, role: str, error: Callable[[str], None]
+    transport: Transport, cluster: Cluster, role: str, error: Callable[[About, str], None]
 ) -> Metadata:
     if cluster.hybrid and (role or transport.host.name == _short(cluster.control_host)):
         metadata = Metadata()
@@ -25,8 +26,8 @@ def learn_role(
         metadata = transport.retrying(lambda: read_metadata(transport))
     except Failure as failure:
         if not role:
-            raise Failure(f"cannot learn this host's role from metadata: {failure}") from None
-        error(f"cannot read metadata, so the bucket is unknown: {failure}")
+            raise failure.within("cannot learn this host's role from metadata:") from None
+        error(About.GOOGLE, f"cannot read metadata, so the bucket is unknown: {failure}")
         metadata = Metadata()
     if not role and metadata.role not in _ROLES:
         found = repr(metadata.role) if metadata.role else "not set"

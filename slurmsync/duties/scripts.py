@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.orders import File
 from slurmsync.core.model.step import Action, Step, Topic
@@ -26,7 +27,7 @@ def plan(readers: Readers, memory: Memory) -> Decision:
                     path = _path(readers.installation.scripts_dir, token, name.removeprefix(prefix))
                     steps += _install(bucket, name, path)
             except (Failure, OSError) as error:
-                readers.error(f"cannot install {bucket.path}/{name}: {error}")
+                readers.error(About.DUTY, f"cannot install {bucket.path}/{name}: {error}")
     return Decision(memory, steps)
 
 

@@ -40,6 +40,7 @@ def environ(address: str) -> dict[str, str]:
         override + "CLOUDRESOURCEMANAGER": f"http://{address}/",
         "CLOUDSDK_CONFIG": "/nonexistent",
         "GOOGLE_APPLICATION_CREDENTIALS": "",
+        "SLURMSYNC_PUBLIC_DIR": "/nonexistent",  # Nor may its passes be taken for the host's.
         "no_proxy": "127.0.0.1",
     }
 

@@ -52,6 +52,7 @@ class Job:
     restarts: int = 0
     requeue: bool = True
     not_before: float = 0
+    comment: str = ""
     options: dict[str, str] = field(default_factory=dict)  # Of sbatch, like the next.
     command: list[str] = field(default_factory=list)
 

@@ -67,6 +67,17 @@ class Commands:
                 edit = set.update if key.endswith("+") else set.difference_update
                 edit(self.controller.never_suspended, hostlist.expand_hostlist(names))
                 return Finished(0)
+            case ["scontrol", "update", which, comment] if which.startswith("jobid="):
+                job = self.controller.jobs.get(int(which.partition("=")[2]))
+                if job is None or job.state not in (*ACTIVE, "PENDING"):
+                    return _error("Job has already finished")
+                job.comment = comment.partition("=")[2]
+                return Finished(0)
+            case ["squeue", *_, "-O", _]:
+                return _output("".join(map(_job_details, self.controller.jobs.values())))
+            case ["sinfo", *_]:
+                nodes = self.controller.nodes.values()
+                return _output("".join(f"p|{n.name}|{n.reason or 'none'}\n" for n in nodes))
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
             case ["squeue", "-a", "-h", "-o", "%P|%N|%n"]:  # The model has one partition.
@@ -187,6 +198,12 @@ def _job_line(job: Job) -> str:
     started = int(job.started) if job.started else "N/A"
     nodes = hostlist.collect_hostlist(job.nodes) if job.started else ""
     return f"{job.id}|{job.state}|{started}|user|{nodes}\n"
+
+
+def _job_details(job: Job) -> str:
+    reason = "ReqNodeNotAvail" if job.state == "PENDING" else "None"
+    fields = [job.id, job.id, job.state, "user", "p", ",".join(job.nodes), int(job.requeue), 1]
+    return "\x1f".join(map(str, [*fields, reason, job.comment or "(null)"])) + "\x1e\n"
 
 
 def _output(text: str) -> Finished:

@@ -1,6 +1,7 @@
 """Saves the end of a VM's serial console, the only clue that a clean-up would destroy."""
 
 from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.step import Outcome, Result, Step, Topic, results
 from slurmsync.duties.readers import Readers
@@ -43,6 +44,6 @@ def save_consoles(
     for path in sorted(folder.glob("*.log"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
         path.unlink()
     if unsaved:
-        readers.error(f"cannot save a serial console: {next(iter(unsaved.values()))}")
+        readers.error(About.DUTY, f"cannot save a serial console: {next(iter(unsaved.values()))}")
     skipped = results(unsaved, Outcome.SKIPPED, "its serial console could not be saved first")
     return [step for step in steps if step not in unsaved], skipped

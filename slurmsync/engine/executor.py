@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.orders import CONTROLLER, Change
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Outcome, Result, Step, group, results
+from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
 from slurmsync.core.safety import account, guards
 from slurmsync.core.safety.guards import GUARDS
 from slurmsync.duties.readers import Readers
@@ -58,7 +58,8 @@ class Executor:
             self._journal(lines.of_results(filter(_happened, told), self._readers.now()))
             if batch:
                 # So that a batch which hangs, or is sent one by one, starves no other.
-                told += self._send(batch, share=0.6 if len(batches) > 1 else 1)
+                share = 0.6 if len(batches) > 1 else 1
+                told += self._send(batch, 0.1 if batch[0].action is Action.COMMENT else share)
             self._report.add(told)
             for result in (each for each in told if each.outcome not in _TAKEN):
                 stopped[result.step.name] = Outcome.SKIPPED if _happened(result) else result.outcome

@@ -1,10 +1,15 @@
 """What a pass adds to the metrics."""
 
-from slurmsync.core.model.memory import Memory
+from collections import Counter
+from collections.abc import Mapping
+
+from slurmsync.core import findings
+from slurmsync.core.model.finding import About, Severity
+from slurmsync.core.model.memory import Memory, Standing, sample
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.step import Outcome
-from slurmsync.core.views.needs_person import needs_person
 from slurmsync.engine.session import Session
+from slurmsync.engine.telling import follow
 from slurmsync.state import metrics
 
 _SUMMARIES = [f"{what}_recovery_seconds_{n}" for what in ("node", "job") for n in ("sum", "count")]
@@ -27,7 +32,7 @@ def with_totals(memory: Memory, session: Session) -> Memory:
 
 def write_metrics(session: Session) -> None:
     statuses, memory, now = session.report.statuses, session.memory, session.readers.now()
-    beat = memory.heartbeat["last"]
+    beat, standing = memory.heartbeat["last"], findings.standing(follow(session)[0])
     gauges = {
         # Left out when nothing was read, since zeros would say that all is well.
         **{f'nodes{{status="{s.value}"}}': statuses[s] for s in NodeStatus if statuses},
@@ -38,7 +43,15 @@ def write_metrics(session: Session) -> None:
         "paused": int(session.state.holds.read()[0].pause is not None),
         "shadow": int(session.settings.shadow),
         "resting_nodesets": sum(rest.reopened is None for rest in memory.rests.values()),
-        "needs_person": len(needs_person(memory)),
+        "needs_person": sum(row.severity is not Severity.INFO for row in standing.values()),
+        **_by_severity(standing, session),
+        **{
+            sample("nodeset_wanted_nodes", nodeset=name)
+            if column == "wanted"
+            else sample("nodeset_nodes", nodeset=name, state=column): number
+            for name, columns in session.report.nodesets.items()
+            for column, number in columns.items()
+        },
     }
     path = session.installation.path(session.settings.metrics_file)
     try:
@@ -46,4 +59,18 @@ def write_metrics(session: Session) -> None:
             path, metrics.textfile({**memory.totals, **gauges}).encode(), 0o644
         )
     except OSError as error:
-        session.report.error(f"cannot write the metrics: {error}")
+        session.report.error(About.FILES, f"cannot write the metrics: {error}")
+
+
+def _by_severity(standing: Mapping[str, Standing], session: Session) -> dict[str, int]:
+    """A finding counts in each nodeset that it touches, or else under an empty name."""
+    cluster, counts = session.readers.cluster, Counter[tuple[str, Severity]]()
+    for key, row in standing.items():
+        names = {each.name for name in row.names if (each := cluster.locate(name).nodeset)}
+        names |= cluster.nodesets.keys() & [key.partition(": ")[2]]
+        counts.update((name, row.severity) for name in names or [""])
+    return {
+        sample("findings", nodeset=name, severity=severity.value): counts[name, severity]
+        for name in ("", *cluster.nodesets)
+        for severity in Severity
+    }

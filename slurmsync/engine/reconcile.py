@@ -5,11 +5,14 @@ from pathlib import Path
 
 from slurmsync.core.decide import decide_for
 from slurmsync.core.model.decision import Decision, Note
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Duty, Memory, unchecked
 from slurmsync.core.model.observation import Observation
+from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Step, Topic
 from slurmsync.core.plans.holds import left_in_slurm
 from slurmsync.core.safety.guards import GUARDS
+from slurmsync.core.views.counts import count_nodes
 from slurmsync.duties import (
     checks,
     deletes,
@@ -69,7 +72,7 @@ class Reconciliation:
                 raise
             self.unread = str(failure)
             session.state.store.apply(before, unchecked(before, session.settings))
-            raise Failure(f"nothing was changed, because {failure}") from None
+            raise failure.within("nothing was changed, because") from None
         if seen is None:
             return
         if duty is Duty.NODES and session.state.holds.never_saved():
@@ -77,7 +80,7 @@ class Reconciliation:
         part = decide_for(duty, seen, self.decision)
         if duty is Duty.NODES:
             more = nodes.read_for_steps(session.readers, seen, part.steps)
-            if more.unsuspendable is not None:
+            if more.unsuspendable is not None or more.ending_jobs:
                 part = decide_for(duty, more, self.decision)
             seen, snapshot = more, seen.snapshot
             names = {*snapshot.nodes, *snapshot.machines, *snapshot.unclear}
@@ -90,6 +93,9 @@ class Reconciliation:
         done = (result.step for result in outcomes if result.outcome is Outcome.DONE)
         if lost := {s.node.name: s.why for s in done if s.action is Action.DOWN and s.node}:
             self.seen = self.seen._replace(lost=lost)
+
+    def count(self) -> dict[str, dict[str, int]]:
+        return count_nodes(Situation(self.seen, self.decision.memory), self.decision.verdicts)
 
     def _with_holds_left_in_slurm(self, seen: Observation) -> Observation:
         """A controller that was made anew has lost its state, but Slurm has kept our drains."""
@@ -110,7 +116,9 @@ class Reconciliation:
         try:
             path.write_bytes(encode_record(self._record(), path))
         except OSError as error:
-            self._session.report.error(f"cannot write the record {path}: {error.strerror}")
+            self._session.report.error(
+                About.FILES, f"cannot write the record {path}: {error.strerror}"
+            )
 
     def _keep_record(self, steps: Sequence[Step]) -> str:
         state, ready = self._session.state, [GUARDS[s.action] for s in steps if not s.waiting]
@@ -120,5 +128,5 @@ class Reconciliation:
         try:
             return str(keep_record(self._record(), "removal" if removes else "down", state))
         except OSError as error:
-            self._session.report.error(f"cannot save this pass's record: {error}")
+            self._session.report.error(About.FILES, f"cannot save this pass's record: {error}")
             return ""

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 from slurmsync.core import hostlists
 from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.finding import TERMS, About, Finding
+from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.node import NodeStatus
-from slurmsync.core.model.step import Outcome, Result, Step, group, results
+from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
 from slurmsync.core.model.verdict import Verdict
+from slurmsync.core.recovery.retries import REFUSALS
+from slurmsync.core.views.sentences import sentence
 from slurmsync.core.words import count
 from slurmsync.errors import Failure
-from slurmsync.log import log
-
-_LEVELS = {Outcome.FAILED: logging.ERROR, Outcome.WAITING: logging.DEBUG}
+from slurmsync.log import log, untold
 
 
 class Entry(NamedTuple):
@@ -25,15 +27,21 @@ class Entry(NamedTuple):
     outcome: Outcome
     detail: str = ""
     code: str = ""
+    fault: Fault | None = None
+
+    @property
+    def fails(self) -> bool:
+        """A start that Google turns away is recovery's to handle."""
+        routine = self.steps[0].action is Action.START and self.fault in REFUSALS
+        return self.outcome is Outcome.FAILED and not routine
 
     @property
     def names(self) -> list[str]:
         return [step.name for step in self.steps]
 
     def __str__(self) -> str:
-        step, detail = self.steps[0], f" ({self.detail})" if self.detail else ""
-        head = f"{len(self.steps):,} {step.topic.value}: {step.action.value}"
-        return f"{head} {abridge(self.names, 2000)}: {self.outcome.value}{detail}; {step.why}"
+        step, names = self.steps[0], abridge(self.names, 2000)
+        return sentence(step.action, self.outcome, names, step.why, self.detail)
 
     def as_json(self) -> dict[str, Any]:
         step = self.steps[0]
@@ -55,7 +63,13 @@ class Report:
         self.statuses: Counter[NodeStatus] = Counter()
         self.entries: list[Entry] = []
         self.errors: dict[str, None] = {}  # In order, and each once.
-        self.notices: dict[str, list[str]] = {}  # What needs a person, with the nodes concerned.
+        self.notices: dict[str, list[str]] = {}  # The other findings, with the nodes concerned.
+        self.met: list[tuple[Duty | None, Finding]] = []  # Both, and the duty that met each.
+        self.duty: Duty | None = None
+        self.blind: set[Duty | None] = set()
+        self.nodesets: dict[
+            str, dict[str, int]
+        ] = {}  # The columns of `status`, if they are wanted.
         self.diffs: dict[str, list[str]] = {}  # Of the files that a dry run would write.
 
     @property
@@ -63,7 +77,7 @@ class Report:
         return not self.problems()
 
     def problems(self) -> list[str]:
-        return [*self.errors, *(str(e) for e in self.entries if e.outcome is Outcome.FAILED)]
+        return [*self.errors, *(str(e) for e in self.entries if e.fails)]
 
     def add(self, outcomes: Iterable[Result]) -> None:
         def cause(result: Result) -> tuple[object, ...]:
@@ -73,11 +87,13 @@ class Report:
 
         for alike in group(outcomes, cause).values():
             _, outcome, detail, error, _ = alike[0]
-            entry = Entry(
-                [each.step for each in alike], outcome, detail, error.code if error else ""
-            )
+            code, fault = (error.code, error.fault) if error else ("", None)
+            entry = Entry([each.step for each in alike], outcome, detail, code, fault)
             self.entries.append(entry)
-            log.log(_LEVELS.get(outcome, logging.INFO), "%s", entry)
+            if entry.fails:
+                untold.error("%s", entry)
+            else:
+                log.log(logging.DEBUG if outcome is Outcome.WAITING else logging.INFO, "%s", entry)
 
     def plan(self, steps: Sequence[Step]) -> None:
         """As a dry run tells them."""
@@ -89,21 +105,26 @@ class Report:
         self.statuses.update(verdict.status for verdict in verdicts.values())
 
     def find(self, finding: Finding) -> None:
+        if finding.is_error and not finding.subject:  # Its words may vary from pass to pass.
+            finding = finding._replace(subject=self.duty.value if self.duty else "pass")
+        self.met.append((self.duty, finding))
+        if TERMS[finding.about].blinds and self.duty:
+            self.blind.add(self.duty)
         if not finding.is_error:
             self.notices.setdefault(finding.text, []).extend(finding.names)
         elif finding.text not in self.errors:
             self.errors[finding.text] = None
-            log.error("%s", finding.text)
+            untold.error("%s", finding.text)
 
-    def error(self, text: str) -> None:
-        self.find(Finding(text, is_error=True))
+    def error(self, about: About, text: str) -> None:
+        self.find(Finding(about, text, is_error=True))
 
     def saves(self, what: str, write: Callable[..., object], *arguments: object) -> bool:
         """Whether one of our own files could be written. If not, the pass fails but goes on."""
         try:
             write(*arguments)
         except (Failure, OSError) as failure:
-            self.error(f"cannot save {what}: {failure}")
+            self.error(About.FILES, f"cannot save {what}: {failure}")
             return False
         return True
 

@@ -7,14 +7,17 @@ from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.core.model.decision import Note
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Duty, Heartbeat, Memory, unchecked
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Topic
 from slurmsync.duties import scripts
 from slurmsync.duties.reconfigure.detect import new_hash
 from slurmsync.duties.role import is_standing_by
+from slurmsync.engine import public
 from slurmsync.engine.metrics import with_totals, write_metrics
 from slurmsync.engine.session import Session
+from slurmsync.engine.telling import tell
 from slurmsync.errors import Failure, UsageError
 from slurmsync.files import read_if_present
 from slurmsync.log import log
@@ -29,12 +32,14 @@ def run_pass(session: Session) -> None:
         if report.role == "controller" or not readers.metadata.bucket_is_mounted:
             _run_duties(session, report.role == "controller")
     except Failure as failure:
-        report.error(str(failure))
+        report.error(failure.about, str(failure))
+        report.blind.update(Duty)
         session.state.store.memory = unchecked(session.memory, session.settings)
     if session.options.record and not report.statuses:
-        report.error("no nodes were read, so there is no record")
+        report.error(About.DUTY, "no nodes were read, so there is no record")
     if not session.options.dry_run:
         _finish(session)
+    tell(session)
 
 
 def _run_duties(session: Session, is_controller: bool) -> None:
@@ -56,6 +61,8 @@ def _run_duties(session: Session, is_controller: bool) -> None:
 
         done = Reconciliation(session).run(all_duties(readers, session.memory))
         _undo_if_failed(session)
+        if session.report.statuses and (session.settings.metrics_file or public.is_wanted(session)):
+            session.report.nodesets = done.count()
         if session.options.record and session.report.statuses:
             done.write_record(Path(session.options.record))
         if session.settings.shadow and session.report.statuses and not session.options.dry_run:
@@ -108,7 +115,7 @@ def _carry_on(session: Session, failed: Change | None = None) -> None:
                 session.act(session.memory, decision)
             if path.exists() and not session.state.failed_change:
                 session.readers.notice(
-                    "a reconfigure is unfinished; `--dry-run` shows what is left"
+                    About.NEW_CONFIG, "a reconfigure is unfinished; `--dry-run` shows what is left"
                 )
 
 
@@ -135,6 +142,8 @@ def _finish(session: Session) -> None:
     session.save(beat)
     if session.settings.metrics_file:
         write_metrics(session)
+    if session.report.role == "controller" and public.is_wanted(session):
+        session.report.saves("the status for users", public.publish, session)
 
 
 def _keep_good_config(session: Session) -> None:
@@ -150,7 +159,7 @@ def _end_expired_holds(session: Session) -> None:
     holds_file, now, skew = session.state.holds, session.readers.now(), session.readers.skew
     stored, problem = holds_file.read()
     if problem:
-        session.report.error(problem)
+        session.report.error(About.FILES, problem)
     mendable = problem and all(hold.owner for hold in stored.holds)
     if not mendable and stored.in_force(now, skew) == stored:
         return

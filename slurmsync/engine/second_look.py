@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from slurmsync.clock import OutOfTime
-from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import nodes_sharing
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.situation import Situation
@@ -53,11 +53,11 @@ class SecondLook:
                 self._read_slurm()
         except OutOfTime as failure:
             if self._readers.deadline.overdue() >= 0:
-                self._readers.error(str(failure))
+                self._readers.error(About.DEADLINE, str(failure))
             self._dropped += results(steps, Outcome.WAITING, "it is left to the next pass")
             return []
         except Failure as failure:
-            self._readers.error(f"cannot look twice at Slurm: {failure}")
+            self._readers.error(About.SLURM, f"cannot look twice at Slurm: {failure}")
             self._dropped += results(steps, Outcome.SKIPPED, "there was no second look")
             return []
         fresh = self._situation()
@@ -155,7 +155,9 @@ class SecondLook:
             store.memory = store.memory._replace(strangers={**store.memory.strangers, **others})
         for listing in (found.listing, tpus.listing):
             if listing.gaps:
-                readers.error(f"cannot look twice at some machines: {listing.problem()}")
+                readers.error(
+                    About.GOOGLE, f"cannot look twice at some machines: {listing.problem()}"
+                )
         self.forget()  # Slurm is read last, since it changes faster.
 
     def _list_again(self, absent: Mapping[str, list[str]], found: Inventory) -> None:

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from slurmsync.config.installation import find_installation
-from slurmsync.core.hostlists import abridge
 from slurmsync.core.model.decision import Decision, Note
-from slurmsync.core.model.memory import Duty, Memory, Notice
+from slurmsync.core.model.finding import About
+from slurmsync.core.model.memory import Duty, Memory
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.step import Result
 from slurmsync.duties.readers import Readers
@@ -26,6 +26,7 @@ class Options(NamedTuple):
     release_brake: bool = False
     record: str | None = None
     despite_shadow: bool = False
+    tells_all: bool = False  # Somebody is looking, so findings that stand are shown too.
 
 
 class Session:
@@ -53,14 +54,14 @@ class Session:
     def memory(self) -> Memory:
         memory = self.state.store.memory
         if self.state.store.problem:
-            self.report.error(self.state.store.problem)
+            self.report.error(About.FILES, self.state.store.problem)
         return memory
 
     def observe(self) -> Observation:
         """What every duty's reading starts from."""
         readers, (holds, problem) = self.readers, self.state.holds.read()
         if problem:
-            self.report.error(problem)
+            self.report.error(About.FILES, problem)
         now, release = readers.now(), self.options.release_brake
         return Observation(readers.cluster, self.settings, now, readers.skew, holds, release)
 
@@ -103,35 +104,21 @@ class Session:
     def duty(self, duty: Duty) -> Iterator[None]:
         """One that fails stops no other."""
         report = self.report
-        earlier, errors, entries = set(report.notices), len(report.errors), len(report.entries)
+        report.duty, entries = duty, len(report.entries)
         try:
             yield
         except UsageError:
             raise
         except (Failure, OSError) as failure:
-            report.error(f"{duty.value}: {failure}")
+            about = failure.about if isinstance(failure, Failure) else About.DUTY
+            report.error(about, f"{duty.value}: {failure}")
         except Exception as error:
             log.debug("%s raised:", duty.value, exc_info=True)
-            report.error(f"{duty.value}: a bug in slurmsync, {error!r}; --debug shows where")
-        raised = {text: names for text, names in report.notices.items() if text not in earlier}
-        self._tell_once(duty, raised, complete=len(report.errors) == errors)
+            text = f"{duty.value}: a bug in slurmsync, {error!r}; --debug shows where"
+            report.error(About.BUG, text)
+        report.duty = None
         if len(report.entries) > entries:  # So that a kill in a later duty forgets nothing done.
             self.save()
 
-    def _tell_once(self, duty: Duty, raised: dict[str, list[str]], complete: bool) -> None:
-        """Cron mails every warning, so one that still stands is not repeated each minute."""
-        memory = self.memory
-        notices = {t: n for t, n in memory.notices.items() if n.duty is not duty or not complete}
-        for text, names in raised.items():
-            before = memory.notices.get(text)
-            is_new = before is None or not set(names) <= set(before.names)
-            # A dry run remembers nothing, and a shadow under cron would mail every minute.
-            tell = log.info if self.dry_run else log.warning if is_new else log.debug
-            tell("%s%s", text, f": {abridge(names, 2000)}" if names else "")
-            since = before.since if before else self.readers.now()
-            notices[text] = Notice(duty, tuple(sorted(names)), since)
-        self.state.store.memory = memory._replace(notices=notices)
-
-    def save(self, edit: Callable[[Memory], Memory] | None = None) -> None:
-        if not self.options.dry_run:
-            self.report.saves("the state", self.state.store.save, edit)
+    def save(self, edit: Callable[[Memory], Memory] | None = None) -> bool:
+        return self.options.dry_run or self.report.saves("the state", self.state.store.save, edit)

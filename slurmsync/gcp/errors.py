@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from slurmsync.core.model.faults import sort_fault
+from slurmsync.core.model.finding import About
 from slurmsync.errors import Failure
 
 # The TPU API's operations fail with gRPC's codes.
@@ -18,6 +19,8 @@ _GRPC = {
 
 
 class ApiError(Failure):
+    about = About.GOOGLE
+
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(f"{code}: {message[:400]}")
         self.status, self.code, self.message = status, code, message

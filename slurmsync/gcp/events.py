@@ -71,7 +71,7 @@ def list_creations(
 
 def _events(items: Iterable[Json]) -> list[Event]:
     return [
-        Event(_name(item), item.get("targetId", ""), cause, at, item.get("user", ""))
+        Event(_name(item), item.get("targetId", ""), cause, at, item.get("user", ""), _zone(item))
         for item in items
         if (cause := _CAUSES.get(item.get("operationType", "")))
         if "error" not in item  # A stop that failed has stopped nothing.
@@ -81,3 +81,7 @@ def _events(items: Iterable[Json]) -> list[Event]:
 
 def _name(item: Json) -> str:
     return str(item.get("targetLink", "")).rpartition("/instances/")[2]
+
+
+def _zone(item: Json) -> str:
+    return str(item.get("targetLink", "")).partition("/zones/")[2].partition("/")[0]

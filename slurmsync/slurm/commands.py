@@ -10,8 +10,8 @@ from pathlib import Path
 
 from slurmsync.clock import Deadline
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.job import Defined, Job, OwnJob, PendingJob, Reservation
-from slurmsync.errors import Failure
+from slurmsync.core.model.job import Defined, Job, JobDetails, OwnJob, PendingJob, Reservation
+from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
 from slurmsync.slurm import parse
@@ -37,16 +37,18 @@ class Slurm:
         try:
             return self._host.run([path, *arguments], self._env | env, timeout)
         except TimeoutError as error:
-            raise Failure(f"{_title(program, arguments)} timed out: {error}") from None
+            raise SlurmFailure(f"{_title(program, arguments)} timed out: {error}") from None
         except OSError as error:
-            raise Failure(f"cannot run {path} (see slurm_bin_dir): {error.strerror}") from None
+            raise SlurmFailure(f"cannot run {path} (see slurm_bin_dir): {error.strerror}") from None
 
     def _run(self, program: str, *arguments: str, **env: str) -> bytes:
         began = self._host.clock.monotonic()
         status, stdout, stderr = self._attempt(program, *arguments, **env)
         if status != 0:
             said = " ".join(parse.decode(stderr.strip() or stdout[:300]).split())[-300:]
-            raise Failure(f"{_title(program, arguments)} failed: {said or f'exit status {status}'}")
+            raise SlurmFailure(
+                f"{_title(program, arguments)} failed: {said or f'exit status {status}'}"
+            )
         self.slowest = max(self.slowest, self._host.clock.monotonic() - began)
         return stdout
 
@@ -69,6 +71,17 @@ class Slurm:
         return parse.parse_jobs(
             self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N")
         )
+
+    def job_details(self) -> list[JobDetails]:
+        """No field of these is a user's text, but some may hold a bar or a line break."""
+        fields = "JobID JobArrayID State UserName Partition ReqNodes Requeue BatchFlag Reason"
+        layout = "".join(f"{field}:\x1f," for field in fields.split()) + "admin_comment:\x1e"
+        return parse.parse_job_details(self._run("squeue", "-a", "-h", "-t", "all", "-O", layout))
+
+    def reasons(self) -> list[list[str]]:
+        """Each a partition, a hostlist, and the reason of those nodes."""
+        lines = parse.decode(self._run("sinfo", "-a", "-h", "-o", "%R|%N|%E")).splitlines()
+        return [line.split("|", 2) for line in lines if line.count("|") >= 2]
 
     def ends_of_jobs(self) -> list[tuple[bool, int, str]]:
         """Of those that Slurm still knows: whether each is completing, its end, and its nodes."""
@@ -124,9 +137,13 @@ class Slurm:
                 raise Failure(f"Slurm rejects the rendered files: {problem}") from None
 
 
+def own_user() -> str:
+    return pwd.getpwuid(os.geteuid()).pw_name
+
+
 def our_users() -> str:
     """Cron's passes and an operator's must see and use what the other made."""
-    users = {"root", pwd.getpwuid(os.geteuid()).pw_name}
+    users = {"root", own_user()}
     with suppress(KeyError):
         users.add(pwd.getpwnam("slurm").pw_name)
     return ",".join(sorted(users))

@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from slurmsync.core import hostlists
-from slurmsync.core.model.job import Defined, Job, OwnJob, PendingJob, Reservation
+from slurmsync.core.model.job import Defined, Job, JobDetails, OwnJob, PendingJob, Reservation
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.reason import Reason, parse_reason
-from slurmsync.errors import Failure
+from slurmsync.errors import Failure, SlurmFailure
 
 _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")
@@ -40,7 +40,7 @@ def decode(raw: bytes) -> str:
 
 
 def unreadable(command: str, output: bytes) -> Failure:
-    return Failure(f"cannot understand the output of {command}: {decode(output[:80])!r}")
+    return SlurmFailure(f"cannot understand the output of {command}: {decode(output[:80])!r}")
 
 
 def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> NodeListing:
@@ -51,7 +51,7 @@ def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> 
     if not output.startswith(b"NodeName="):
         raise unreadable("scontrol show nodes", output)
     if not output.endswith(b"\n\n"):
-        raise Failure("the output of scontrol show nodes was cut short")
+        raise SlurmFailure("the output of scontrol show nodes was cut short")
 
     start, placed = len(b"NodeName="), b"\n   Topology=" in output
     while start < len(output):
@@ -123,10 +123,22 @@ def parse_jobs(output: bytes) -> dict[str, Job]:
     }
 
 
+def parse_job_details(output: bytes) -> list[JobDetails]:
+    *records, unfinished = decode(output).split("\x1e\n")
+    rows = [record.split("\x1f", 9) for record in records]
+    if unfinished or any(len(row) != 10 for row in rows):
+        raise unreadable("squeue", output)
+    return [
+        JobDetails(job, address, state, user, parts, nodes, requeue + batch == "11", why, comment)
+        for job, address, state, user, parts, nodes, requeue, batch, why, text in rows
+        for comment in ["" if text == "(null)" else text]
+    ]
+
+
 def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]:
     *lines, unfinished = decode(output).split("\n")
     if unfinished:
-        raise Failure("the output of squeue was cut short")
+        raise SlurmFailure("the output of squeue was cut short")
     for line in lines:
         if (job := shape.fullmatch(line)) is None:
             raise unreadable("squeue", line.encode(errors="replace"))
@@ -145,7 +157,7 @@ def parse_in_use(output: bytes) -> Defined:
     try:
         nodes = {name for job in jobs for names in job[1:] for name in hostlists.expand(names)}
     except ValueError as error:
-        raise Failure(f"cannot understand the output of squeue: {error}") from None
+        raise SlurmFailure(f"cannot understand the output of squeue: {error}") from None
     return Defined(nodes, {name for job in jobs for name in job[0].split(",")})
 
 
@@ -158,7 +170,7 @@ def parse_pending(output: bytes) -> list[PendingJob]:
             for job, partitions, nodes in sorted(lines, key=lambda line: int(line[0]))
         ]
     except ValueError as error:
-        raise Failure(f"cannot understand the output of squeue: {error}") from None
+        raise SlurmFailure(f"cannot understand the output of squeue: {error}") from None
 
 
 def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:

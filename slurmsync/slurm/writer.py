@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from slurmsync.clock import OVERTIME
 from slurmsync.core import hostlists
-from slurmsync.core.model.orders import CONTROLLER, Cancel, Reserve
+from slurmsync.core.model.orders import CONTROLLER, Cancel, Comment, Reserve
 from slurmsync.core.words import duration
 from slurmsync.errors import Failure
 from slurmsync.log import log
@@ -58,6 +58,13 @@ class SlurmWriter(Slurm):
         if not (job := re.match(rb"[0-9]+", output)):
             raise Failure(f"sbatch printed no job id: {output[:80]!r}")
         return job[0].decode()
+
+    def comment(self, order: Comment) -> None:
+        try:
+            self._change("scontrol", "update", f"jobid={order.job}", f"admincomment={order.text}")
+        except Failure as failure:
+            if not re.search("already finished|Invalid job id", str(failure)):
+                raise
 
     def cancel(self, order: Cancel) -> None:
         for job in order.jobs:  # One by one, to keep their order.

@@ -1,6 +1,8 @@
 """The files in the state folder."""
 
 import json
+import os
+from contextlib import suppress
 from functools import cached_property
 
 from slurmsync.config.installation import Installation
@@ -9,6 +11,7 @@ from slurmsync.files import Files, read_if_present
 from slurmsync.state import rows
 from slurmsync.state.holds import HoldsFile
 from slurmsync.state.journal import Journal
+from slurmsync.state.outbox import Outbox
 from slurmsync.state.store import Store
 
 
@@ -21,6 +24,7 @@ class StateFolder:
         self.holds = HoldsFile(folder, files)
         self.trial = Journal(folder / "shadow/trial.jsonl", files, self.most_bytes)
         self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
+        self.outbox = Outbox(folder / "outbox", files)
         self.change_path = folder / "reconfigure.json"
         self.failed_change: Change | None = None  # In this run, whether or not it could be saved.
 
@@ -29,6 +33,16 @@ class StateFolder:
         from slurmsync.state.history import LASTING
 
         return Journal(self.path / "journal.jsonl", self.files, self.most_bytes, LASTING)
+
+    def may_repeat(self, now: float) -> bool:
+        """Once an hour, for when nothing can be saved. Setting a file's times takes no space."""
+        lock = self.store.path.with_name("lock")
+        with suppress(OSError):
+            was = lock.stat()
+            if was.st_atime == 0 and abs(now - was.st_mtime) < 3600:
+                return False
+            os.utime(lock, (0, now))
+        return True
 
     def unfinished_change(self) -> Change | None:
         """Raises ValueError."""

@@ -50,7 +50,7 @@ def read_history(journal: Journal, names: Collection[str] | None, since: float) 
             try:
                 time, name, action, outcome, *_ = check(line)
                 is_intent = outcome == Outcome.SENDING.value
-                many = hostlists.expand(name) if is_intent and line.pop("hostlist", 0) else [name]
+                many = hostlists.expand(name) if line.pop("hostlist", 0) else [name]
             except ValueError:
                 skipped += 1
                 continue

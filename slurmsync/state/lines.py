@@ -4,8 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from slurmsync.core import hostlists
+from slurmsync.core.findings import News
 from slurmsync.core.hostlists import is_safe_name
 from slurmsync.core.model.decision import Note
+from slurmsync.core.model.hold import ALL
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Outcome, Result, Step, Topic, group, results
 from slurmsync.core.safety.guards import GUARDS
@@ -45,6 +47,15 @@ def of_intent(steps: Sequence[Step], now: float, **more: Any) -> list[Line]:
 def of_note(note: Note, now: float) -> list[Line]:
     what = note.topic, note.action, note.why, Outcome.DONE
     return [_line(now, name, *what, until=note.until) for name in note.names]
+
+
+def of_news(news: News, now: float) -> list[Line]:
+    """One that names no node, such as an outage, concerns them all."""
+    row, what = news.row, (Topic.FINDING, news.turn.value, news.row.text[:500], Outcome.DONE)
+    more: dict[str, Any] = {"kind": row.about.value, "severity": row.severity.value}
+    names = list(filter(is_safe_name, row.names))
+    parts = map(hostlists.compress, hostlists.split(names)) if names else [ALL]
+    return [_line(now, part, *what, hostlist=bool(names), **more) for part in parts]
 
 
 def _line(

@@ -17,6 +17,11 @@ METRICS = {
     "shadow": ("gauge", "1 if the passes only watch, and the original is in charge."),
     "resting_nodesets": ("gauge", "Nodesets that rest after failed boots."),
     "needs_person": ("gauge", "Findings that `slurmsync status` lists for a person."),
+    "findings": ("gauge", "Open findings by nodeset and severity."),
+    "nodeset_nodes": ("gauge", "Nodes by nodeset and by the columns of `slurmsync status`."),
+    "nodeset_wanted_nodes": ("gauge", "Nodes that are static, or that Slurm has powered up."),
+    "preemptions_total": ("counter", "Preempted VMs by nodeset and zone."),
+    "failed_boots_total": ("counter", "Failed boots and restarts by nodeset and cause."),
     "node_recovery_seconds": ("summary", "From noticing a stopped VM to its node's return."),
     "job_recovery_seconds": ("summary", "From losing a job's node to the job's next start."),
 }

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.observation import Observation
+from slurmsync.core.model.settings import Url
 from slurmsync.errors import UsageError
 from slurmsync.state import rows
 from slurmsync.state.folder import StateFolder
@@ -28,7 +29,9 @@ class Record(NamedTuple):
 def encode_record(record: Record, path: Path) -> bytes:
     """Rows are lists, for speed, so the names of their fields are saved beside them."""
     # No decision rests on these, and they may quote the cluster's config.
-    memory = record.memory._replace(config_failures={}, notices={})
+    memory = record.memory._replace(config_failures={}, notices={}, findings={})
+    settings = record.observation.settings._replace(notify_url=Url(""), notify_command=())
+    record = record._replace(observation=record.observation._replace(settings=settings))
     beats = {key: row._replace(problems=()) for key, row in memory.heartbeat.items()}
     document = {
         "slurmsync_record": _VERSION,

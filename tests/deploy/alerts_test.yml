@@ -19,7 +19,7 @@ tests:
       - alertname: SlurmsyncFailing
         eval_time: 27m
         exp_alerts:
-          - exp_labels: {severity: critical}
+          - exp_labels: {severity: warning}
             exp_annotations:
               summary: slurmsync runs, but no pass has succeeded for 15 minutes. Run `slurmsync status`.
       - {alertname: SlurmsyncBrakeHolding, eval_time: 10m, exp_alerts: []}

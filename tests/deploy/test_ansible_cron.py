@@ -42,7 +42,7 @@ def hide_python(host):
 
 
 def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm):
-    environment = server.environ | host.guard
+    environment = server.environ | host.guard | {"SLURMSYNC_PUBLIC_DIR": ""}
     before = host.changes()
 
     host.play(shadow=True, scheduler="timer", environment=environment)
@@ -54,7 +54,11 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm)
 
     module = host.checkout / "slurmsync/cli/arguments.py"
     module.write_text(module.read_text().replace("With no command", "Upgraded"))
-    host.play(environment=environment)
+    told = {"notify_url": "http://127.0.0.1:9/hunter2", "mailto": "oncall@example.com"}
+    assert "hunter2" not in host.play("--diff", "-v", environment=environment, **told).out
+    assert 'MAILTO="oncall@example.com"\n' in host.read(CRON_FILE)
+    assert host.run("stat", "-c%a %U", "/slurm/scripts/slurmsync.yaml") == "600 slurm\n"
+    assert "hunter2" in host.read("/slurm/scripts/slurmsync.yaml")
     assert "Upgraded" in host.run("slurmsync", "--help")
     assert (host.run("slurmsync", "--version"), host.exists(DROP_IN)) == (version, True)
     assert host.run("find", "/etc/systemd", "-name", "slurmsync.[st]*") == ""
@@ -64,11 +68,13 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm)
     # Cron starts with no environment, so a job has only what the role wrote.
     assert all(f'{name}="{value}"\n' in host.read(CRON_FILE) for name, value in environment.items())
     host.run("env", "-i", "/usr/sbin/cron")
-    assert host.play(environment=environment).changed == 0
-    wait_for(lambda: "delete c-n-0: requested" in host.read(LOG), "cron's pass", seconds=90)
+    assert host.play(environment=environment, **told).changed == 0
+    wait_for(lambda: "Asked Google to delete c-n-0" in host.read(LOG), "cron's pass", seconds=90)
     orphan.finish_operations()
     assert orphan.compute.find("c-n-0") is None
     assert host.run("stat", "-c", "%U", "/tmp/slurmsync.pid") == "slurm\n"
+    as_a_user = ["runuser", "-u", "nobody", "--", "slurmsync", "status"]
+    wait_for(lambda: "last successful pass" in host.attempt(*as_a_user).stdout, "the status")
 
     host.run(
         "runuser",

@@ -120,7 +120,8 @@ def test_a_job_that_waits_in_a_dropped_partition_holds_up_nothing_else(slurm, op
     assert slurm.run("sbatch", "-p", "bark", "--wrap", "true", check=False) == ""
 
     for cure in sorted(re.findall(r"`(scontrol update [^`]+)`", result.err), reverse=True):
-        slurm.run(*cure.replace("OTHER", "wood").split())
+        argv = cure.replace("OTHER", "wood").split()  # Just after a restart, Slurm may say "later".
+        wait_for(lambda argv=argv: subprocess.run(argv, env=slurm.env).returncode == 0, cure)
     assert "restart slurmctld" in site.sync().steps()
     assert (slurm.jobs()[job], set(slurm.states())) == ("PENDING", {"hpc-oak-0", "hpc-oak-1"})
 

@@ -38,14 +38,10 @@ def account_for_every_node(world, next_pass, patience, waits_for_rests=True):
 
 def _in_findings(world, waits_for_rests):
     """That of a rest names its nodeset."""
-    needs = json.loads(Process(world, Faults(world)).execute("status", "--json").out)[
-        "needs_person"
-    ]
+    needs = json.loads(Process(world, Faults(world)).execute("status", "--json").out)["findings"]
     names = {name for finding in needs for name in finding["names"]}
     for name in () if waits_for_rests else world.our_nodes():
-        rests = any(
-            each["text"].startswith(f"nodeset {name.split('-')[1]} rests") for each in needs
-        )
+        rests = any(f"nodeset {name.split('-')[1]} rests" in each["text"] for each in needs)
         if rests and world.slurm.nodes[name].reason.startswith("slurmsync: resting"):
             names.add(name)
     return names

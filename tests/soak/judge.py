@@ -94,6 +94,8 @@ class Judge:
                 self._count("cancel", job.nodes)
                 if not job.command:
                     raise Violation("a user's job is cancelled", job.nodes)
+            case ["scontrol", "update", *_] if "jobid" in fields:
+                self._count("comment", [fields["jobid"]])
             case ["scontrol", "update", *_] if "nodename" not in fields:
                 self._judge_exclusions(fields)
             case ["scontrol", "update", *_] if "topology" in fields:

@@ -53,7 +53,7 @@ def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monke
         reconciliation.write_record(path := tmp_path / "pass.json")
         replayed, made = decide(*read_record(path)[:2]), reconciliation.decision
         # The tables that a record leaves out, or blanks.
-        untold = dict.fromkeys(("config_failures", "notices", "heartbeat"))
+        untold = dict.fromkeys(("config_failures", "notices", "findings", "heartbeat"))
         same = [each._replace(memory=each.memory._replace(**untold)) for each in (replayed, made)]
         compared.append((same[0] == same[1], len(made.steps)))
         return reconciliation

@@ -19,7 +19,7 @@ def test_cron_gets_no_mail_for_routine_work_but_the_log_has_it(site):
     assert site.run() == (0, "", "")
     (line,) = site.log_path.read_text().splitlines()
     assert re.fullmatch(LOG_LINE, line)
-    assert line.endswith("delete c-n-0: requested; its VM runs, but the node is powered down")
+    assert line.endswith("Asked Google to delete c-n-0: its VM runs, but the node is powered down")
 
 
 def test_a_dry_run_shows_planned_and_waiting_steps_and_writes_no_file(site):
@@ -27,8 +27,8 @@ def test_a_dry_run_shows_planned_and_waiting_steps_and_writes_no_file(site):
     site.stray("c-n-1", age=5)
     before = set(site.folder.rglob("*"))
     result = site.run("--dry-run")
-    assert "delete c-n-0: planned; its VM runs" in result.out
-    assert "delete c-n-1: waiting (the VM is under 1m30s old)" in result.out
+    assert "Would delete c-n-0: its VM runs" in result.out
+    assert "Waiting to delete c-n-1 (the VM is under 1m30s old)" in result.out
     assert (result.status, site.writes(), set(site.folder.rglob("*"))) == (0, 0, before)
 
 
@@ -53,7 +53,7 @@ def test_an_api_reply_cannot_forge_a_log_line(site):
 
     site.cloud.on("compute.instances.aggregatedList", refuse, times=2)
     err = site.run().err
-    assert len(err.splitlines()) == len(site.log_path.read_text().splitlines()) == 1
+    assert (len(err.splitlines()), len(site.log_path.read_text().splitlines())) == (1, 2)
     assert "\x1b" not in err
 
 

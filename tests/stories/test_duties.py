@@ -299,4 +299,4 @@ def test_a_dyn_node_that_answers_is_kept_though_no_vm_is_seen(make_site):
     site.slurm.submit(["c-guest-a"])
     assert not site.sync().steps()
     site.slurm.nodes["c-guest-a"].flags.add("NOT_RESPONDING")
-    assert site.sync().steps() == {"down c-guest-a"}
+    assert site.sync().steps() == {"down c-guest-a", "comment 1"}

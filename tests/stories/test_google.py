@@ -209,10 +209,12 @@ class TestDoctor:
         return site
 
     def problems(self, site):
+        site.set(notify_command=["true"])
         found = site.run("doctor", "--json").json["findings"]
         return [(each["text"], each["cure"]) for each in found if each["result"] != "ok"]
 
     def test_it_sends_every_read_and_changes_nothing(self, site):
+        site.set(notify_command=["true"])
         files, routes = site.files(), site.cloud.routes
         assert self.problems(site) == []
         reads = {method for method in routes if routes[method].verb == "GET"}

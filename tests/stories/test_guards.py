@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 
 import pytest
 
@@ -166,7 +167,7 @@ class TestNoAccountNoHarm:
         for minute in range(4):
             orphans(site, 15 * minute, 15 * minute + 15)
             result = site.minutes(1)[0]
-            assert "No space left" in result.err or "the brake holds" in result.err
+            assert re.search("No space left|the brake holds", str(result.json["errors"]))
         assert (site.calls("delete"), len(site.calls("start"))) == ([], 1)
 
     def test_a_roll_back_does_not_wait_for_the_journal(self, site):

@@ -28,12 +28,14 @@ def test_a_forgotten_vm_is_deleted_once_and_seen_to_be_gone(site):
     assert (third.json["steps"], site.writes(), site.vm("c-n-0")) == ([], 1, None)
 
 
-@pytest.mark.parametrize("code", ["ZONE_RESOURCE_POOL_EXHAUSTED", "RESOURCE_NOT_FOUND"])
-def test_a_start_that_fails_late_is_reported_with_its_code(site, code):
+@pytest.mark.parametrize(
+    ("code", "status"), [("ZONE_RESOURCE_POOL_EXHAUSTED", 0), ("RESOURCE_NOT_FOUND", 1)]
+)
+def test_a_start_that_fails_late_is_reported_with_its_code(site, code, status):
     site.up(0, status="TERMINATED", spot=True)
     site.compute.start_errors["c-n-0"] = code
     _, second = site.minutes(2)
-    assert (second.status, second.steps("failed")) == (1, {"start c-n-0"})
+    assert (second.status, second.steps("failed")) == (status, {"start c-n-0"})
     assert code in second.err
 
 

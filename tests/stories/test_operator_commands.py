@@ -59,7 +59,7 @@ class TestExplain:
         for words in ("DOWN+CLOUD", "TERMINATED in us-central1-a", "preempted: its Spot VM"):
             assert words in out
         assert "start in 1m, since the last try met a stockout" in out
-        assert out.count(STOCKOUT) == 2
+        assert out.count(STOCKOUT) == 3  # What is next, the start, and the finding.
         assert "/zones/us-central1-a/instances/c-n-0?project=p" in out
 
     def test_it_says_when_no_vm_was_ever_requested(self, site):
@@ -82,7 +82,7 @@ class TestJobs:
         job = site.slurm.submit([f"c-n-{index}" for index in range(4)])
         site.world.advance(1800)
         site.compute.halt(vms[2])
-        assert site.minutes(1)[0].steps() == {"down c-n-2", "start c-n-2"}
+        assert site.minutes(1)[0].steps() == {"down c-n-2", "start c-n-2", "comment 1"}
         (incident,) = site.run("jobs", "--json").json["jobs"]
         assert (incident["state"], incident["node_hours_lost"]) == ("recovering", 2)
         assert (incident["nodes"], incident["lost_nodes"]) == ("c-n-[0-3]", "c-n-2")
@@ -218,7 +218,10 @@ class TestHolds:
         site.stray("c-n-0")
         site.run("hold", "c-n-0")
         (site.state_dir / "holds.json").write_text("{")
-        assert ["spare copy" in result.err for result in site.minutes(2)] == [True, False]
+        assert ["spare copy" in str(each.json["errors"]) for each in site.minutes(2)] == [
+            True,
+            False,
+        ]
         for path in site.state_dir.glob("holds*"):
             path.write_text("{")
         assert all("release --all" in result.err for result in site.minutes(2))
@@ -324,6 +327,7 @@ class TestDoctor:
         return result.status, " | ".join(each["text"] for each in found)
 
     def test_a_sound_installation(self, site):
+        site.set(notify_command=["true"])
         site.sync()
         assert self.findings(site) == (0, "")
         assert "agrees with Google's" in site.run("doctor").out

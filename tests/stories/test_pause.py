@@ -121,7 +121,7 @@ class TestReleasingTheBrake:
 
     def test_a_manual_one_outlasts_time_failed_passes_and_a_smaller_count(self, site):
         site.set(brake_release="manual")
-        assert "only with `slurmsync --release-brake`" in site.minutes(15)[-1].err
+        assert "only with `slurmsync --release-brake`" in site.minutes(15)[-1].json["errors"][0]
         site.before_command("nodes", lambda: Finished(1))
         site.sync()
         site.compute.unreachable = {"us-central1-a"}

@@ -132,8 +132,10 @@ def test_a_config_that_would_kill_a_job_waits_for_it(site, size, partition):
     job = site.slurm.submit(["c-n-7"])
     publish(site, renderable(site, size, partitions={partition: {"partition_nodeset": ["n"]}}))
     assert "the new config waits" in site.run().err
-    assert restarts(site) == []
+    conf = (site.folder / "etc/cloud.conf").read_text()
+    assert (job.state, "PartitionName=p " in conf, "c-n-[0-7]" in conf) == ("RUNNING", True, True)
     site.slurm.end(job)
+    site.commands.history.clear()
     assert (site.run().status, len(restarts(site))) == (0, 1)
 
 

@@ -79,7 +79,9 @@ def test_vms_that_preemption_deleted_pass_the_brake(make_site):
         site.compute.remove(vm)
     result = site.sync()
     assert (result.status, result.steps()) == (0, {"down c-n-[0-59]"})
-    assert site.slurm.nodes["c-n-0"].reason == "slurmsync: preemption deleted its Spot VM"
+    assert (
+        site.slurm.nodes["c-n-0"].reason == "slurmsync: preempted: preemption deleted its Spot VM"
+    )
 
 
 def test_a_vm_under_repair_gets_a_grace(site):

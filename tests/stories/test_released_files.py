@@ -68,8 +68,11 @@ def test_the_brakes_wait_and_a_rest_go_on(upgraded):
         upgraded.compute.remove(upgraded.stray("c-old-9"))
     for index in range(3):
         upgraded.stray(f"c-old-{index}")
+    for index in range(3):
+        upgraded.slurm.update(f"c-r-{index}", "drain", "slurmsync: resting after a stockout")
     results = upgraded.minutes(10)
-    assert "drain c-n-1,c-r-[0-2]" in results[0].steps()
+    assert "drain c-n-1" in results[0].steps()
+    assert [any("undrain" in step for step in each.steps()) for each in results[:2]] == [False] * 2
     assert ["delete c-old-[0-2]" in each.steps() for each in results] == [False] * 9 + [True]
 
 

@@ -56,7 +56,12 @@ def test_other_settings_show_what_they_would_have_done(troubled):
     troubled.sync("--record", record)
     other.write_text("recovery: recreate\norphan_grace: 2h\n")
     result = troubled.run("replay", record, "--settings", str(other), "--json")
-    assert result.steps("planned") == {"down c-n-1", "delete c-n-1", "delete_policy c-n-77-0"}
+    assert result.steps("planned") == {
+        "down c-n-1",
+        "delete c-n-1",
+        "delete_policy c-n-77-0",
+        "comment 1",
+    }
     assert result.steps("waiting") == {"delete c-n-0"}
 
 

@@ -87,5 +87,5 @@ def test_a_shadow_only_logs_what_it_would_do(site):
     site.set(shadow=True)
     site.stray("c-n-0")
     assert (site.run(), site.writes()) == ((0, "", ""), 0)
-    assert "delete c-n-0: planned" in site.log_path.read_text()
+    assert "Would delete c-n-0" in site.log_path.read_text()
     assert not (site.folder / "slurmsync.pid").exists()

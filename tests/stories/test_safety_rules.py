@@ -428,7 +428,7 @@ class TestSurviveBeingKilled:
         site.minutes(9)
         (site.state_dir / "state.json").write_bytes(content)
         results = site.minutes(11)
-        assert ["state.json" in result.err for result in results] == [True] + [False] * 10
+        assert ["state.json" in str(r.json["errors"]) for r in results] == [True] + [False] * 10
         assert [bool(result.steps()) for result in results] == [False] * 10 + [True]
         assert (site.state_dir / "state.damaged").read_bytes() == content
 

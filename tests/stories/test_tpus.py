@@ -47,7 +47,7 @@ def test_a_healthy_slice_backs_all_its_nodes_for_one_listing_per_zone(site, name
 def test_a_preempted_slice_goes_down_whole_and_is_deleted_once(site):
     in_use(site, SLICE, "PREEMPTED")
     first, *_ = site.minutes(8)
-    assert first.steps() == {"down c-pod-[0-3]", "delete c-pod-0"}
+    assert first.steps() == {"comment 1", "down c-pod-[0-3]", "delete c-pod-0"}
     assert len(site.calls("nodes.delete")) == 1
     assert "DOWN" not in {site.slurm.nodes[name].base for name in SLICE}
 
@@ -56,7 +56,7 @@ def test_a_preserved_tpu_is_started_and_deleted_only_if_it_cannot_be(site):
     in_use(site, ["c-one-0"], "STOPPED", zone="us-central1-b")
     site.tpus.out_of_capacity = True
     first, second = site.minutes(2)
-    assert first.steps() == {"down c-one-0", "start c-one-0"}
+    assert first.steps() == {"comment 1", "down c-one-0", "start c-one-0"}
     assert (second.steps("failed"), second.steps()) == ({"start c-one-0"}, {"delete c-one-0"})
 
 
@@ -106,7 +106,7 @@ def test_an_unreachable_zone_takes_no_node_down(site):
 def test_nodes_whose_tpu_is_gone_go_down(site):
     in_use(site, SLICE, "READY")
     site.tpus.nodes.clear()
-    assert site.sync().steps() == {"down c-pod-[0-3]"}
+    assert site.sync().steps() == {"comment 1", "down c-pod-[0-3]"}
 
 
 def test_another_clusters_tpu_and_two_tpus_in_one_group_are_left(site):

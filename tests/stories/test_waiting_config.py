@@ -42,6 +42,15 @@ def test_the_new_template_is_used_at_once_and_what_is_to_go_is_drained(site, job
     assert (site.sync().status, len(site.slurm.nodes), len(restarts(site))) == (0, 6, 2)
 
 
+def test_a_range_with_a_value_for_each_node_keeps_its_length_meanwhile(site, job):
+    for size in (8, 6):
+        config = renderable(site, size)
+        config["nodeset"]["n"]["node_conf"] = {"Port": f"[7001-{7000 + size}]"}
+        publish(site, config)
+        site.sync()
+        assert "Port=[7001-7008]" in (site.folder / "etc/cloud.conf").read_text()
+
+
 def test_the_drains_end_if_the_change_is_taken_back(site, job):
     publish(site, renderable(site, 6))
     site.minutes(2)

@@ -84,8 +84,8 @@ class Renderer:
         return Session(self.site.host, Options(str(self.site.config_path))).readers
 
     def render(self, hosts=None, readers=None):
-        config, release = Section(self.config, "new.yaml"), self.readers().cluster.release
-        return render_files(readers or self.readers(), config, release, self.etc, hosts or {})
+        config, readers = Section(self.config, "new.yaml"), readers or self.readers()
+        return render_files(readers, config, readers.cluster.release, self.etc, hosts or {})
 
     def files(self, hosts=None):
         return {file.name: file.content for file in self.render(hosts).files}

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import hostlist
+import pytest
 
 from tests.support.isolation import children, end_children, wait_for
 
@@ -102,7 +103,12 @@ class RealSlurm:
         self.wait_for_controller()
 
     def wait_for_controller(self):
-        wait_for(lambda: "is UP" in self.run("scontrol", "ping", check=False), "slurmctld", 90)
+        def answers():
+            if self.controller and self.controller.poll():
+                pytest.fail((self.folder / "slurmctld.log").read_text()[-2000:])
+            return "is UP" in self.run("scontrol", "ping", check=False)
+
+        wait_for(answers, "slurmctld", 90)
 
     def stop_controller(self):
         self.controller.terminate()

@@ -93,6 +93,7 @@ class Sandbox:
             "SLURMSYNC_TEST_STRAYS": str(self.strays),
         }
         self.env = environ | self.guard | {"PATH": PATH, "HOME": "/tmp/home", "TMPDIR": "/tmp"}
+        self.env.pop("SLURMSYNC_PUBLIC_DIR", None)
         self.env |= {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
         self._furnish()
 

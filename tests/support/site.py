@@ -85,9 +85,13 @@ class Site:
         return self.run("--json", *arguments)
 
     def history(self, *arguments):
-        """Such as [("delete", "c-n-0", "requested")]."""
+        """Such as [("delete", "c-n-0", "requested")]. Findings are left out."""
         lines = self.run("history", "--json", *arguments).json["history"]
-        return [(line["action"], line["name"], line["outcome"]) for line in lines]
+        return [
+            (line["action"], line["name"], line["outcome"])
+            for line in lines
+            if line["topic"] != "finding"
+        ]
 
     def files(self, folder="."):
         paths = (self.folder / folder).rglob("*")

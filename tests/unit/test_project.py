@@ -17,6 +17,7 @@ PURE = {
     "collections",
     "contextlib",
     "copy",
+    "datetime",  # For its formats; a check below bars its clock.
     "enum",
     "functools",
     "hostlist",
@@ -37,6 +38,8 @@ def imports(folder):
                 yield node.module
             elif isinstance(node, ast.Name) and node.id in ("open", "print", "input", "__import__"):
                 yield node.id
+            elif isinstance(node, ast.Attribute) and ast.unparse(node).startswith("datetime."):
+                yield "datetime" if node.attr == "fromtimestamp" else node.attr
 
 
 @pytest.mark.parametrize(

@@ -149,7 +149,7 @@ TABLES = {
         (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: held by admin: looking"), {}, "undrain"),
         (("n", "ALLOCATED+POWERING_UP", "RUNNING"), HELD, ""),
         (("n", OFF, "TERMINATED"), {}, "drain"),
-        (("n", OFF + "+DRAIN", None, "slurmsync: its name is taken by a VM"), {}, "undrain"),
+        (("n", OFF + "+DRAIN", None, "slurmsync: name clash with a VM"), {}, "undrain"),
         (("n", OFF, None), RESTS, "drain nodeset"),
         (("n", "IDLE", "RUNNING"), RESTS, "nodeset"),
         (("later", OFF, None), {"windows": {"later": (NOW + 1, NOW + 9)}}, "drain"),

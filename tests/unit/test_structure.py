@@ -79,6 +79,7 @@ def test_nothing_else_runs_a_program_or_speaks_http():
     assert users_of("host.run") == {"slurm.commands", "slurm.writer", "cli.checkup"}
     assert users_of("._run", "._attempt", "._change") == {"slurm.commands", "slurm.writer"}
     assert users_of("transport.send") == {"gcp.client", "gcp.credentials", "gcp.metadata"}
+    assert users_of("host.feed", "host.network.send") == {"engine.notify"}
 
 
 def test_the_reading_clients_cannot_write(site):
@@ -110,6 +111,7 @@ def test_other_modules_write_only_our_own_files():
     assert ours == {
         *("files", "locks", "log"),
         *("engine.consoles", "engine.metrics", "engine.reconcile", "engine.run"),
+        *("engine.notify", "engine.public"),
         *("slurm.commands", "cli.demo"),  # In temporary folders.
     }
 

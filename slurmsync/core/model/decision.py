@@ -3,17 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from slurmsync.core.model.finding import Finding
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.step import Result, Step, Topic
 from slurmsync.core.model.verdict import Verdict
-
-
-class Finding(NamedTuple):
-    """What a person should know. A notice is told once; an error fails every pass."""
-
-    text: str
-    names: tuple[str, ...] = ()
-    is_error: bool = False
 
 
 class Note(NamedTuple):

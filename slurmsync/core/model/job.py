@@ -27,6 +27,18 @@ class OwnJob(NamedTuple):
     name: str
 
 
+class JobDetails(NamedTuple):
+    id: str
+    address: str  # As scontrol takes it. The last task of an array has the id of the whole.
+    state: str
+    user: str
+    partitions: str
+    wants: str  # A hostlist.
+    requeues: bool
+    reason: str
+    comment: str  # Its AdminComment.
+
+
 class Defined(NamedTuple):
     """What Slurm's files define, or what jobs run on or wait for."""
 

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import NamedTuple, NewType
 
 from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.finding import About, Severity
 from slurmsync.core.model.machine import Cause
 from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.step import Action, Risk, Topic
@@ -77,11 +78,31 @@ class Duty(str, Enum):
 
 
 class Notice(NamedTuple):
-    """Something that needs a person, who is told once."""
+    """What 1.0 had told a person. It is read once, so that nothing is told again."""
 
     duty: Duty
     names: tuple[str, ...]
     since: float
+
+
+class Standing(NamedTuple):
+    """A finding, from when it opens until a while after it has closed."""
+
+    about: About
+    severity: Severity
+    texts: tuple[str, ...]
+    since: Past
+    names: tuple[str, ...] = ()
+    duty: Duty | None = None
+    is_error: bool = False
+    told: tuple[str, ...] = ()  # How its texts have begun.
+    gone: Past | None = None  # Since when no pass has met it.
+    closed: bool = False
+    flaps: bool = False
+
+    @property
+    def text(self) -> str:
+        return "; ".join(self.texts)
 
 
 class Loss(NamedTuple):
@@ -93,6 +114,7 @@ class Loss(NamedTuple):
     happened: float | None = None
     user: str = ""
     after: float | None = None  # Its event is no older than this, by Google's clock.
+    zone: str = ""
     unread: bool = False
     refused: Past | None = None  # Since when even the narrowest question has failed.
 
@@ -130,6 +152,7 @@ class Rest(NamedTuple):
     probing: Past | None = None
     reopened: Past | None = None
     words: str = ""
+    opened: tuple[str, ...] = ()  # The nodes that a person has resumed.
 
     @property
     def story(self) -> str:
@@ -241,6 +264,7 @@ class Memory(NamedTuple):
     leaving: Mapping[str, Leaving] = {}
     spent: Mapping[str, Spent] = {}
     notices: Mapping[str, Notice] = {}  # By their text.
+    findings: Mapping[str, Standing] = {}  # By their id.
     braked: Mapping[str, Sighting] = {}  # By node, like the next eight.
     losses: Mapping[str, Loss] = {}
     drained: Mapping[str, str] = {}  # The reason of each drain of ours.
@@ -255,6 +279,7 @@ class Memory(NamedTuple):
     shared_faults: Mapping[str, SharedFault] = {}  # By nodeset and reason.
     edited_files: Mapping[str, bool] = {}  # Those of Slurm's that may name held nodes.
     incidents: Mapping[str, Incident] = {}  # By job, until it ends.
+    commented: Mapping[str, float] = {}  # By job: the last loss that its comment tells of.
     in_use: Mapping[str, bool] = {}  # The maintenance duties that may have left something behind.
     limits: Mapping[str, int] = {}  # On requests in flight, by action and region.
     refused_forms: Mapping[str, Past] = {}
@@ -279,3 +304,15 @@ def counted(totals: Mapping[str, float], metric: str, seconds: list[float]) -> d
     """The totals, with these added to a summary."""
     more = {f"{metric}_sum": sum(seconds), f"{metric}_count": len(seconds)} if seconds else {}
     return {**totals, **{name: totals.get(name, 0) + more[name] for name in more}}
+
+
+def added(
+    totals: Mapping[str, float], metric: str, amount: float, **labels: str
+) -> dict[str, float]:
+    """The totals, with this added to a counter."""
+    return {**totals, (key := sample(metric, **labels)): totals.get(key, 0) + amount}
+
+
+def sample(metric: str, **labels: str) -> str:
+    """No label is anybody's free text, so none needs escaping."""
+    return metric + "{" + ",".join(f'{key}="{labels[key]}"' for key in labels) + "}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.faults import Error
 from slurmsync.core.model.hold import Holds
-from slurmsync.core.model.job import Job, OwnJob, Reservation
+from slurmsync.core.model.job import Job, JobDetails, OwnJob, Reservation
 from slurmsync.core.model.machine import Cause, Machine
 from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.node import Node
@@ -30,6 +30,7 @@ class Event(NamedTuple):
     cause: Cause
     at: float
     user: str = ""
+    zone: str = ""
 
 
 class Unread(NamedTuple):
@@ -103,6 +104,8 @@ class Observation(NamedTuple):
     reservations: Mapping[str, Reservation] | None = None
     # Jobs.
     jobs_at_risk: tuple[Job, ...] = ()  # As they were before this pass's DOWNs.
+    ending_jobs: Mapping[str, JobDetails] = {}  # Those of them that will not be requeued.
+    uncommented: Mapping[str, JobDetails] | None = None  # Others, whose comment may lack a loss.
     lost: Mapping[str, str] = {}  # The nodes that this pass has set DOWN, and why.
     jobs: Mapping[str, Job] | None = None  # Those with an incident that Slurm still knows.
     # Holds.

@@ -18,6 +18,11 @@ class Cancel(NamedTuple):
     only_pending: bool = False
 
 
+class Comment(NamedTuple):
+    job: str
+    text: str
+
+
 class NewJob(NamedTuple):
     """One of a chain, in which each starts once the one before it has succeeded."""
 

@@ -11,10 +11,10 @@ class Why(str, Enum):
 
     HELD = "slurmsync: held"
     RESTING = "slurmsync: resting"
-    UNRESERVED = "slurmsync: outside its future reservation"
+    UNRESERVED = "slurmsync: unbooked: outside its future reservation"
     RETIRED = "slurmsync: host repair failed"
     FAILED_CHECK = "slurmsync: check "
-    BLOCKED = "slurmsync: its name is taken"
+    BLOCKED = "slurmsync: name clash"
     LEAVING = "slurmsync: leaving the config"
     LOST = "slurmsync: "
     REFUSED = "GCP Error"  # The resume program's. The next four are Slurm's own.
@@ -36,6 +36,7 @@ _ADDED = {
     "reboot issued": Why.REBOOTING,
     "reboot timed out": Why.REBOOTING,
 }
+_RENAMED = "slurmsync: outside its future reservation", Why.UNRESERVED.value  # As 1.0 wrote it.
 _TAIL = re.compile(f"(?:(?:^| : )({'|'.join(_ADDED)}))+$")
 _REPAIR_KINDS = ("PERFORMANCE", "SDC", "XID", "unspecified")
 _REFUSALS = {
@@ -72,7 +73,7 @@ def parse_reason(text: str) -> Reason:
     kind = (text[: tail.start()] if tail else text).partition("[")[0].strip()
     return Reason(
         text,
-        next(why for why in Why if text.startswith(why)),
+        next(why for why in Why if text.replace(*_RENAMED).startswith(why)),
         next((what for what, pattern in _REFUSALS.items() if pattern.search(text)), ""),
         kind if kind in _REPAIR_KINDS else "",
         _ADDED[tail[1]] if tail else None,

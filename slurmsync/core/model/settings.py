@@ -8,6 +8,7 @@ from slurmsync.core.model.cluster import Cluster
 Seconds = NewType("Seconds", float)
 Minor = NewType("Minor", int)  # Of a version of Cluster Toolkit.
 
+Url = NewType("Url", str)  # A secret.
 Recovery = Literal["restart", "recreate", "leave"]
 
 
@@ -54,6 +55,8 @@ class Settings(NamedTuple):
     stale_after: Seconds = Seconds(300)
     journal_megabytes: int = 20
     metrics_file: str = ""
+    notify_url: Url = Url("")
+    notify_command: tuple[str, ...] = ()
     watch_interval: Seconds = Seconds(8)
     pass_interval: Seconds = Seconds(60)
     slurm_drain_reasons: tuple[str, ...] = (
@@ -82,6 +85,10 @@ class Settings(NamedTuple):
     def repairs_hosts(self, cluster: Cluster) -> bool:
         by_default = cluster.split and cluster.release.has_host_repair
         return by_default if self.host_repair is None else self.host_repair
+
+    @property
+    def channels(self) -> list[str]:
+        return [key for key in ("notify_url", "notify_command") if getattr(self, key)]
 
     @property
     def has_checks(self) -> bool:

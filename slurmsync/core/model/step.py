@@ -15,6 +15,7 @@ K = TypeVar("K", bound=Hashable)
 class Action(Enum):
     """In the order of sending: what jobs wait for, then recovery, then tidying."""
 
+    COMMENT = "comment"  # Before a DOWN only for a few jobs, which it ends for good.
     DOWN = "down"
     DRAIN = "drain"
     SPARE = "spare"
@@ -75,6 +76,9 @@ class Topic(str, Enum):
     BRAKE = "brake"
     PAUSE = "pause"
     HAND_BACK = "hand_back"
+    JOBS = "jobs"
+    FINDING = "finding"
+    RETRY = "retry"
 
 
 # A node that these bring back again and again is left alone.

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from slurmsync.core.model.finding import Finding
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.step import POWER_DOWNS, Action, Risk, Topic
 
@@ -14,7 +15,7 @@ class Verdict(NamedTuple):
     risk: Risk | None = None  # What the brake counts its steps as.
     reason: str = ""  # For a drain.
     not_before: float = 0  # The end of a grace.
-    notice: str = ""  # What a person should know.
+    notice: Finding | None = None  # What a person should know.
 
     @property
     def suspends(self) -> bool:
@@ -22,7 +23,7 @@ class Verdict(NamedTuple):
         return self.action in (*POWER_DOWNS, Action.DELETE)
 
 
-def leave(why: str, notice: str = "") -> Verdict:
+def leave(why: str, notice: Finding | None = None) -> Verdict:
     return Verdict(NodeStatus.unchanged, why, notice=notice)
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from slurmsync.core import hostlists
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.job import Reservation
 from slurmsync.core.model.memory import Sighting
 from slurmsync.core.model.orders import CHECKS, MAINTENANCE, Reserve
@@ -51,10 +52,14 @@ def plan(situation: Situation) -> Decision:
     rows = dict.fromkeys(_being_reserved(situation), idle)
     rows |= {name: chain.progress or idle for name, chain in chains.items()}
     findings = [
-        Finding(f"the check {script} cannot be read, so nodes that owe it stay reserved")
+        Finding(About.CHECKS, f"the check {script} cannot be read, so its nodes stay reserved")
         for script in seen.missing_checks
     ]
-    findings += (Finding(chain.notice, (name,)) for name, chain in chains.items() if chain.notice)
+    findings += (
+        Finding(About.CHECKS, chain.notice, (name,))
+        for name, chain in chains.items()
+        if chain.notice
+    )
     steps = [step for chain in chains.values() for step in chain.steps]
     return Decision(situation.memory._replace(checks=rows), steps, findings)
 

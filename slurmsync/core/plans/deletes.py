@@ -1,7 +1,8 @@
 """Empties the queue in which the cluster's suspend program notes each delete that it sends."""
 
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.faults import Error, Fault
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.hold import NEVER
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.memory import Operation
@@ -41,5 +42,7 @@ def plan(situation: Situation) -> Decision:
         for done, _, _, error, _ in ended
     ]
     garbled = [file for file in nodes if not nodes[file]]
-    findings = [Finding(f"dropping {f} from the delete queue: it is garbled") for f in garbled]
+    findings = [
+        Finding(About.SETUP, f"dropping {f} from the delete queue: it is garbled") for f in garbled
+    ]
     return Decision(situation.memory, [*steps, *map(step, garbled)], findings)

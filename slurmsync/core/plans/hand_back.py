@@ -1,6 +1,7 @@
 """Lifts all that is ours from Slurm. The original never would."""
 
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.job import ENDED
 from slurmsync.core.model.orders import CHECKS, MAINTENANCE, Cancel, Reserve
 from slurmsync.core.model.situation import Situation
@@ -32,7 +33,15 @@ def plan(situation: Situation) -> Decision:
         for name, node in nodes.items()
         if node.is_drained and node.reason.is_ours and not node.is_drained_by_us
     )
-    findings = [Finding("stays drained for a fault, until you resume it", faulty)] if faulty else []
+    findings = (
+        [Finding(About.DRAINED, "stays drained for a fault, until you resume it", faulty)]
+        if faulty
+        else []
+    )
     if situation.memory.leaving:
-        findings.append(Finding("a new config waits for jobs; the original will end them for it"))
+        findings.append(
+            Finding(
+                About.CONFIG_WAITS, "a new config waits for jobs; the original will end them for it"
+            )
+        )
     return Decision(situation.memory._replace(rests={}, leaving={}, checks={}), steps, findings)

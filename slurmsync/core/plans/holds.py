@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from slurmsync.core import hostlists
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.orders import Exclude
@@ -70,7 +71,9 @@ def plan(situation: Situation) -> Decision:
         for name in sorted(ours - wanted if can_change else ())
     )
     exposed = tuple(hostlists.expand(lasting)) if file and file.obstacle else ()
-    return Decision(memory, steps, [Finding(why_unspared(seen), exposed)] if exposed else [])
+    return Decision(
+        memory, steps, [Finding(About.EXPOSED, why_unspared(seen), exposed)] if exposed else []
+    )
 
 
 def names_in(listed: str, cluster: Cluster) -> set[str]:

@@ -1,9 +1,15 @@
 """Records the jobs that a lost node takes with it, and follows them to their end."""
 
-from slurmsync.core.model.decision import Decision, Finding
-from slurmsync.core.model.memory import counted
+from collections.abc import Mapping
+
+from slurmsync.core.hostlists import compress, expand
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
+from slurmsync.core.model.job import ENDED
+from slurmsync.core.model.memory import Incident, counted
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.recovery import incidents
+from slurmsync.core.model.step import Step
+from slurmsync.core.recovery import comments, incidents, rests
 from slurmsync.core.words import duration
 
 
@@ -23,9 +29,38 @@ def plan(situation: Situation) -> Decision:
         if known[job].recoveries > before[job].recoveries
     ]
     late = tuple(
-        j for j in known if incidents.never_ran_again(known[j], now) and not known[j].ended
+        job
+        for job, incident in known.items()
+        if incidents.never_ran_again(incident, now) and not incident.ended
+        if not any(rests.lacks_capacity(name, situation) for name in expand(incident.lost_nodes))
     )
     text = f"jobs that lost a node have not run again in {duration(incidents.OVERDUE)}"
     totals = counted(situation.memory.totals, "job_recovery_seconds", waits)
-    memory = situation.memory._replace(incidents=known, totals=totals)
-    return Decision(memory, findings=[Finding(text, late)] if late else [])
+    commented, steps = _comments(known, situation)
+    memory = situation.memory._replace(incidents=known, totals=totals, commented=commented)
+    return Decision(memory, steps, [Finding(About.JOBS, text, late)] if late else [])
+
+
+def _comments(
+    known: Mapping[str, Incident], situation: Situation
+) -> tuple[dict[str, float], list[Step]]:
+    """A loss counts as told once its entry has been read back."""
+    done, jobs = situation.memory.commented, situation.seen.uncommented
+    commented, steps = {name: done[name] for name in known if name in done}, []
+    for name, incident in known.items():
+        if jobs is None or commented.get(name) == incident.lost:
+            continue
+        job, text = (
+            jobs.get(name),
+            comments.entry(_lost_lately(incident), incident.cause, incident.lost),
+        )
+        if job is None or not job.requeues or job.state in ENDED or text in job.comment:
+            commented[name] = incident.lost
+        else:
+            steps.append(comments.step_for(job, text))
+    return commented, steps[: comments.MOST_IN_A_PASS]
+
+
+def _lost_lately(incident: Incident) -> str:
+    lost = set(expand(incident.lost_nodes)).intersection(expand(incident.nodes))
+    return compress(lost) or incident.lost_nodes

@@ -4,24 +4,31 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.finding import About, Finding
+from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.memory import Loss, added
 from slurmsync.core.model.node import HALTED, NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait, group
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.plans import checks
 from slurmsync.core.plans.check_chain import owes_checks
-from slurmsync.core.recovery import causes, machines, rests, shared, troubles
+from slurmsync.core.recovery import causes, comments, machines, rests, shared, troubles
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
 from slurmsync.core.safety import clocks, strangers
 from slurmsync.core.words import count
+
+_LOSES_NODES = (About.OUT, About.LEAK, About.BOOT, About.SHARED, About.LEFT_ALONE)
 
 
 def plan(situation: Situation) -> Decision:
     followed, situation = _remember(situation)
     verdicts = judge_all(situation)
     steps, situation = _with_checks(steps_for(verdicts, situation), verdicts, situation)
+    steps += comments.before_downs(steps, situation)
     findings = list(_findings(verdicts, steps, situation))
     return followed.then(Decision(situation.memory, steps, findings, verdicts=verdicts))
 
@@ -29,10 +36,13 @@ def plan(situation: Situation) -> Decision:
 def _remember(situation: Situation) -> tuple[Decision, Situation]:
     """Bring memory up to date with what was seen. Each part builds on those before it."""
     situation = situation.knowing(clocks.after_a_look(situation))
+    losses, resumed = causes.learn(situation), rests.resumed_by_people(situation)
     situation = situation.remembering(
+        totals=_with_preemptions(losses, situation),
+        rests=resumed,
         drained={name: situation.memory.drained[name] for name in situation.our_drains},
         zone_sizes=dict(Counter(m.zone for m in situation.machines.values() if not m.workers)),
-        losses=causes.learn(situation),
+        losses=losses,
         strangers=strangers.still_there(situation),
     )
     if (states := situation.seen.unsuspendable) is not None:
@@ -44,7 +54,25 @@ def _remember(situation: Situation) -> tuple[Decision, Situation]:
     resting = rests.next_rests(endings + restarts, tallies, situation)
     watched = troubles.watch(situation)
     memory = followed.memory._replace(troubles=watched, boots=boots, tallies=tallies, rests=resting)
+    memory = memory._replace(
+        totals=rests.with_failures(memory.totals, endings + restarts, situation)
+    )
     return followed, situation.knowing(memory._replace(shared_faults=shared.follow(situation)))
+
+
+def _with_preemptions(losses: Mapping[str, Loss], situation: Situation) -> Mapping[str, float]:
+    totals, known, new = (
+        situation.memory.totals,
+        situation.memory.losses,
+        Counter[tuple[str, str]](),
+    )
+    for name, loss in losses.items():
+        is_new = name not in known or known[name].happened != loss.happened
+        if loss.cause is Cause.PREEMPTION and is_new and (nodeset := situation.nodeset_of(name)):
+            new[nodeset.name, loss.zone] += 1
+    for (name, zone), number in new.items():
+        totals = added(totals, "preemptions_total", number, nodeset=name, zone=zone)
+    return totals
 
 
 def _with_checks(
@@ -74,28 +102,35 @@ def _with_checks(
 def _findings(
     verdicts: Mapping[str, Verdict], steps: Sequence[Step], situation: Situation
 ) -> Iterator[Finding]:
-    def notice(name: str) -> str:
+    def notice(name: str) -> Finding | None:
         verdict = verdicts[name]
-        return f"unknown: {verdict.why}" if verdict.status is NodeStatus.unknown else verdict.notice
+        is_unknown = verdict.status is NodeStatus.unknown
+        return Finding(About.UNKNOWN, f"unknown: {verdict.why}") if is_unknown else verdict.notice
+
+    def graded(finding: Finding, names: Sequence[str]) -> Finding:
+        grave = finding.about in _LOSES_NODES and not situation.static.isdisjoint(names)
+        return finding._replace(names=tuple(names), grave=grave)
 
     for name, rest in situation.memory.rests.items():
-        if rest.reopened is None:
+        if rest.reopened is None and (resting := situation.cluster.nodesets.get(name)):
             why = f"nodeset {name} rests after {rest.story}, so that jobs go elsewhere"
-            yield Finding(f"{why}; it reopens by itself")
-    yield from (Finding(text, tuple(ns)) for text, ns in group(verdicts, notice).items() if text)
+            grave = resting.static > 0 and rest.cause != Fault.STOCKOUT.value
+            yield Finding(About.CAPACITY, f"{why}; it reopens by itself", (), name, grave=grave)
+    yield from (graded(found, names) for found, names in group(verdicts, notice).items() if found)
     for nodeset in sorted(situation.settings.nodesets.keys() - situation.cluster.nodesets.keys()):
-        yield Finding(f"the settings name a nodeset that the config lacks: {nodeset}")
+        yield Finding(About.SETUP, f"the settings name a nodeset that the config lacks: {nodeset}")
     for name, each in situation.cluster.nodesets.items():
         if each.exclusive and situation.settings.of(name).checks:
             why = "Slurm deletes a VM there after its first job, so every job gets a new one"
-            yield Finding(f"the checks of nodeset {name} cannot run: {why}; remove the setting")
+            text = f"the checks of nodeset {name} cannot run: {why}; remove the setting"
+            yield Finding(About.SETUP, text)
     if left := [step for step in steps if step.waiting is Wait.LEFT_ALONE]:
-        names = tuple(step.name for step in left)
-        yield Finding(f"left alone for an hour, because {left[0].detail}", names)
+        text = f"left alone for an hour, because {left[0].detail}"
+        yield graded(Finding(About.LEFT_ALONE, text), [step.name for step in left])
     if unlisted := list(situation.unlisted()):
         text = (
             f"Slurm does not list {count(len(unlisted), 'node')} that the config defines, so "
             f"their VMs are left alone: {abridge(unlisted, 500)}. On Slurm 22.05 the "
             "likely cure is PrivateData=cloud in slurm.conf; otherwise reconfigure Slurm"
         )
-        yield Finding(text, is_error=True)
+        yield Finding(About.UNLISTED, text, is_error=True)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from slurmsync.core.hostlists import abridge, compress, expand
 from slurmsync.core.model.cluster import Cluster, Kind
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.faults import Error
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.job import Defined, PendingJob
 from slurmsync.core.model.memory import Leaving, Memory, Past
 from slurmsync.core.model.orders import CONTROLLER, IN_PART, Change
@@ -48,7 +49,8 @@ def pending_on(leaving: Leaving, jobs: Iterable[PendingJob]) -> Iterator[Finding
     for change, ids in stuck.items():
         move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
         what = "pending jobs hold up the new config, since they wait for what it drops"
-        yield Finding(f"{what}; move them with `{move}`, or end them with `scancel {end}`")
+        text = f"{what}; move them with `{move}`, or end them with `scancel {end}`"
+        yield Finding(About.NEW_CONFIG, text)
 
 
 def without_an_answer(change: Change, old: Defined, new: Defined) -> Change:
@@ -76,7 +78,8 @@ def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
     """The first failure is retried at once, and later ones after a growing pause."""
     retry = memory.config_failures.get(digest.removesuffix(IN_PART))
     if retry and retry.failures > 1 and retry.at <= now < retries.retry_at(retry):
-        return Decision(memory, findings=[Finding(f"the new config is not applied: {retry.error}")])
+        text = f"the new config is not applied: {retry.error}"
+        return Decision(memory, findings=[Finding(About.NEW_CONFIG, text)])
     return None
 
 

@@ -1,7 +1,8 @@
 """Which nodes have moved to another physical host since Slurm was last told."""
 
 from slurmsync.core.model.cluster import Kind
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait
@@ -67,7 +68,7 @@ def plan(situation: Situation) -> Decision:
     text = (
         "dyn nodes take no jobs under topology/tree before Slurm 25.05; upgrade, or drop the tree"
     )
-    return Decision(situation.memory, steps, [Finding(text, dyn)] if dyn else [])
+    return Decision(situation.memory, steps, [Finding(About.DYN, text, dyn)] if dyn else [])
 
 
 def _switch(host: str) -> list[str]:

@@ -151,4 +151,4 @@ def _explain(name: str, events: Sequence[Event], situation: Situation) -> Loss:
         return loss
     # Any stop also shuts the guest down, so that event is the weakest. A person's is the strongest.
     event = max(events, key=lambda e: (e.cause is Cause.PERSON, e.cause is not Cause.GUEST, e.at))
-    return loss._replace(cause=event.cause, happened=event.at, user=event.user)
+    return loss._replace(cause=event.cause, happened=event.at, user=event.user, zone=event.zone)

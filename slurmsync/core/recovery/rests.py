@@ -1,18 +1,21 @@
 """Breaks loops: counts how boots end, and rests a nodeset that keeps failing."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Nodeset
+from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.machine import Cause, Machine, Phase
-from slurmsync.core.model.memory import Boot, Rest, Tally
+from slurmsync.core.model.memory import Boot, Rest, Tally, added
 from slurmsync.core.model.node import Flag, Node
-from slurmsync.core.model.reason import Why
+from slurmsync.core.model.reason import Why, parse_reason
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.recovery import causes
 from slurmsync.core.words import printable
 
+_SCARCITY = (Fault.STOCKOUT.value, Fault.QUOTA.value)
 _WINDOW = 1800
 _LONGEST_REST = 1800
 _PROBE_PATIENCE = 600  # No job may want the one open node, as when all of them need two.
@@ -88,6 +91,37 @@ def tally(endings: Sequence[Ending], situation: Situation) -> dict[str, tuple[Ta
     return {name: rows for name, rows in tallies.items() if rows}
 
 
+def with_failures(
+    totals: Mapping[str, float], endings: Sequence[Ending], situation: Situation
+) -> Mapping[str, float]:
+    for name, alike in _by_nodeset(endings, situation).items():
+        for cause, number in Counter(each.failure for each in alike if each.failure).items():
+            totals = added(totals, "failed_boots_total", number, nodeset=name, cause=cause)
+    return totals
+
+
+def resumed_by_people(situation: Situation) -> dict[str, Rest]:
+    """The rests, with the nodes whose drain has gone though no power-down has cleared it."""
+    rests = dict(situation.memory.rests)
+    for name, reason in situation.memory.drained.items():
+        node, nodeset = situation.nodes.get(name), situation.nodeset_of(name)
+        if not (node and nodeset and nodeset.name in rests) or node.is_drained or node.is_down:
+            continue
+        if parse_reason(reason).why is Why.RESTING and not node.has(Flag.POWERING_DOWN):
+            rest = rests[nodeset.name]
+            rests[nodeset.name] = rest._replace(opened=(*rest.opened, name))
+    return rests
+
+
+def lacks_capacity(name: str, situation: Situation) -> bool:
+    """Whether this node's nodeset has lately been refused VMs, which is a finding of its own."""
+    nodeset, memory = situation.nodeset_of(name), situation.memory
+    if nodeset is None:
+        return False
+    lately = [*memory.tallies.get(nodeset.name, ()), memory.rests.get(nodeset.name)]
+    return any(row and row.cause in _SCARCITY for row in lately)
+
+
 def next_rests(
     endings: Sequence[Ending], tallies: Mapping[str, Sequence[Tally]], situation: Situation
 ) -> dict[str, Rest]:
@@ -120,6 +154,11 @@ def _next(
         return rest
     if not situation.settings.rest_after:
         return rest._replace(reopened=now, probe="")
+    if tried := [ending for ending in endings if ending.name in rest.opened]:
+        failed_again = {ending.name for ending in tried if ending.failure}
+        rest = rest._replace(opened=tuple(n for n in rest.opened if n not in failed_again))
+        if not failed_again:
+            return rest._replace(reopened=now, probe="")
     if rest.probing is None:
         if now < rest_ends(rest, situation):
             return rest

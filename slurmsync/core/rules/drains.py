@@ -39,7 +39,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return _drain(node, Topic.HOLD, why, OURS + why) if hold.owner else leave(hold.why)
     if node and verdict.status is not NodeStatus.unknown and _name_is_taken(name, node, situation):
         why = "no VM can be made for it while another has its name"
-        drain = _drain(node, Topic.BLOCKED, why, f"{Why.BLOCKED.value} by a VM that stays")
+        drain = _drain(node, Topic.BLOCKED, why, f"{Why.BLOCKED.value} with a VM that stays")
         if drain.action and verdict.status is not NodeStatus.unchanged:  # That must still be told.
             return verdict._replace(action=drain.action, reason=drain.reason)
         return drain if drain.action else verdict
@@ -56,7 +56,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
             reason = f"{Why.UNRESERVED.value}, which {when}"
             return _drain(node, Topic.FUTURE, f"its future reservation {when}", reason)
     rest = situation.memory.rests.get(nodeset.name) if nodeset else None
-    if rest and rest.reopened is None and name != rest.probe and node.is_off and not node.has_jobs:
+    is_open = rest is None or rest.reopened is not None or name in (rest.probe, *rest.opened)
+    if rest and not is_open and node.is_off and not node.has_jobs:
         why = f"its nodeset rests after {rest.cause}"
         return _drain(node, Topic.REST, why, f"{Why.RESTING.value} after {rest.cause}")
     # Slurm refuses to undrain an invalid node, until it has been powered down.

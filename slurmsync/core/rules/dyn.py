@@ -1,5 +1,6 @@
 """Dyn nodesets, whose VMs are somebody else's and register themselves. None is ever deleted."""
 
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
@@ -20,10 +21,10 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     node, machine = situation.pair(name)
     if node and not (node.is_off or node.is_booting) and situation.sees_all_of(None):
-        return _without_vm(node, situation)._replace(notice=f"dyn: {GONE}")
+        return _without_vm(node, situation)._replace(notice=Finding(About.DYN, f"dyn: {GONE}"))
     runs_since = machine.started if machine and machine.phase is Phase.RUNNING else None
     if runs_since and situation.cloud_now >= runs_since + situation.settings.stuck_after:
-        return leave(NEVER_REGISTERED, f"dyn: {NEVER_REGISTERED}")
+        return leave(NEVER_REGISTERED, Finding(About.DYN, f"dyn: {NEVER_REGISTERED}"))
     return verdict
 
 

@@ -3,6 +3,7 @@
 In a partition with PowerDownOnIdle every job marks its nodes. Nothing can stop that, so it is told.
 """
 
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
@@ -18,8 +19,9 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if not situation.is_managed(name):
         return verdict
     if (hold := situation.hold_on(name)) and hold.owner:
-        return verdict._replace(notice=f"the hold cannot keep it: {_ENDS}")
+        return verdict._replace(notice=Finding(About.EXPOSED, f"the hold cannot keep it: {_ENDS}"))
     if situation.asks_for_repair(node := situation.nodes[name]) and node.has_jobs:
         cure = "report the host yourself before then, which ends the job"
-        return verdict._replace(notice=f"its host will not be reported: {_ENDS}; {cure}")
+        text = f"its host will not be reported: {_ENDS}; {cure}"
+        return verdict._replace(notice=Finding(About.EXPOSED, text))
     return verdict

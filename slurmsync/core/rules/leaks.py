@@ -1,5 +1,6 @@
 """Leaks: trouble that has lasted. It is reported, and with `clean_up` removed."""
 
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
 from slurmsync.core.model.node import Flag, NodeStatus
 from slurmsync.core.model.situation import Situation
@@ -16,7 +17,8 @@ def candidates(situation: Situation) -> list[str]:
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if (leak := leak_of(name, situation)) is None:
         return verdict
-    notice, node = _notice(name, leak, situation), situation.nodes.get(name)
+    about, node = About.BOOT if leak is Trouble.BOOTING else About.LEAK, situation.nodes.get(name)
+    notice = Finding(about, _notice(name, leak, situation))
     if verdict.action or verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
         return verdict._replace(notice=notice)
     if not (situation.settings.clean_up and _may_clean_up(name, leak, situation)):

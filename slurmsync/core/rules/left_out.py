@@ -1,11 +1,12 @@
 """No node is lost silently: one that takes no jobs past its deadline gets a cause and a cure."""
 
 from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
-from slurmsync.core.recovery import retries, troubles
+from slurmsync.core.recovery import rests, retries, troubles
 
 
 def candidates(situation: Situation) -> list[str]:
@@ -17,7 +18,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if node is None or verdict.status is NodeStatus.unknown:
         return verdict
     if node.reason.is_ours and situation.drained_by_person(node):
-        return verdict._replace(notice=_under_our_reason(node))
+        return verdict._replace(notice=Finding(About.DRAINED, _under_our_reason(node)))
     way = troubles.way_of(name, situation)
     if way is None or situation.now < way.until:
         return verdict
@@ -26,10 +27,26 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         notice = (
             f"{how} by a person or a script: {node.reason.head:.200}; resume it once that is mended"
         )
-        return verdict._replace(notice=notice)
+        return verdict._replace(notice=Finding(About.DRAINED, notice))
     if (retry := situation.memory.retries.get(name)) and retry.fault is Fault.NEEDS_PERSON:
         return verdict  # That is a finding already.
-    return verdict._replace(notice=verdict.notice or _why_out(name, node, verdict, situation))
+    nodeset = situation.nodeset_of(name)
+    if nodeset and not verdict.notice and _waits_for_capacity(name, situation):
+        text = f"nodes of nodeset {nodeset.name} wait for capacity"
+        return verdict._replace(notice=Finding(About.CAPACITY, text, subject=nodeset.name))
+    text = _why_out(name, node, verdict, situation)
+    subject = text.partition(" as ")[0] if node.state in text else ""  # Our steps change its state.
+    return verdict._replace(notice=verdict.notice or Finding(About.OUT, text, subject=subject))
+
+
+def _waits_for_capacity(name: str, situation: Situation) -> bool:
+    """Recovery goes round and round for it, which is the nodeset's finding."""
+    node, machine = situation.pair(name)
+    if node and node.is_drained and not node.is_drained_by_us:
+        return False
+    if machine and name not in situation.memory.retries and name not in situation.memory.operations:
+        return False
+    return rests.lacks_capacity(name, situation)
 
 
 def _under_our_reason(node: Node) -> str:

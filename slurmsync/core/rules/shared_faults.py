@@ -1,5 +1,6 @@
 """A shared fault is one finding, and clean-up goes on only once one replacement has worked."""
 
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.memory import Trial
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Topic
@@ -18,7 +19,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     faults, (node, machine) = situation.memory.shared_faults, situation.pair(name)
     if row := faults.get(fault := shared.fault_of(name, situation)):
         tried = ", and a new VM did not help" if row.trial is Trial.FAILED else ""
-        notice = f"shared fault in nodeset {fault}{tried}; mend its cause, then resume the nodes"
+        text = f"shared fault in nodeset {fault}{tried}; mend its cause, then resume the nodes"
+        notice = Finding(About.SHARED, text, subject=fault)
         may_go = row.trial is Trial.WORKED or (row.trial is Trial.WAITING and name == row.node)
         if verdict.action is Action.DELETE and not may_go:
             return leave(f"{verdict.why}, but it waits for the trial of {row.node}", notice)

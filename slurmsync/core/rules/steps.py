@@ -13,6 +13,12 @@ from slurmsync.core.rules import exclusions
 from slurmsync.core.words import duration
 
 _PATIENCE_WITHOUT_CAUSE = 600
+_LABELS = {
+    Cause.PREEMPTION: "preempted",
+    Cause.HOST: "host down",
+    Cause.GUEST: "shut down",
+    Cause.RUN_LIMIT: "run limit",
+}
 
 
 def steps_for(verdicts: Mapping[str, Verdict], situation: Situation) -> list[Step]:
@@ -32,7 +38,10 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
     node, machine = situation.pair(name)
     for action in _actions(name, verdict, situation):
         topic = verdict.topic or Topic(verdict.status.value)
-        reason = _down_reason(node, verdict) if node and action is Action.DOWN else verdict.reason
+        is_down = action is Action.DOWN
+        reason = (
+            _down_reason(name, node, verdict, situation) if node and is_down else verdict.reason
+        )
         step = Step(action, name, topic, verdict.why, node, machine, reason, verdict.risk, True)
         if action is Action.DRAIN and node:
             step = step._replace(risk=None)
@@ -59,11 +68,14 @@ def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Acti
         yield cure
 
 
-def _down_reason(node: Node, verdict: Verdict) -> str:
+def _down_reason(name: str, node: Node, verdict: Verdict, situation: Situation) -> str:
     # `down` overwrites the reason, and a drain that then looked like ours would be cleared.
     if node.is_drained or node.is_rebooting:
         return node.reason.text or "no reason given"
-    return OURS + verdict.why
+    # `sinfo -R` shows nine characters after our name.
+    label = _LABELS.get(causes.cause_of(name, situation))
+    machine = situation.machines.get(name)
+    return f"{OURS}{label or (machine.phase.value if machine else 'no VM')}: {verdict.why}"
 
 
 def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:

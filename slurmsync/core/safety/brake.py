@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.decision import Decision, Finding, Note
+from slurmsync.core.model.decision import Decision, Note
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.memory import Memory, Spent, sighted
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
@@ -24,7 +25,9 @@ def apply(steps: Sequence[Step], situation: Situation) -> Decision:
         risky = {step.name for step in steps if step.risk}
         hidden = {name for name in known if situation.hold_on(name) or not situation.has_seen(name)}
         braked = {name: known[name] for name in known if name in risky or name in hidden}
-    refusal = Finding("the brake is not released, since slurmsync is paused", is_error=True)
+    refusal = Finding(
+        About.BRAKE, "the brake is not released, since slurmsync is paused", is_error=True
+    )
     findings = [refusal] if situation.seen.release_brake else []
     decision = Decision(situation.memory._replace(braked=braked), findings=findings)
     for risk in Risk:
@@ -63,7 +66,7 @@ def _hold_back(risk: Risk, steps: list[Step], memory: Memory, situation: Situati
     warning = (
         f"the brake releases {len(released):,} {risk.value}, since {why}: {abridge(released, 2000)}"
     )
-    findings = [Finding(error, is_error=True)] if held else []
+    findings = [Finding(About.BRAKE, error, is_error=True)] if held else []
     notes = [Note(Topic.BRAKE, "release_brake", released, why, warning)] if released else []
     return Decision(memory._replace(braked=braked), held, findings, notes=notes)
 

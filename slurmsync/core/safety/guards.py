@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from slurmsync.core.model.decision import Finding
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.hold import ALL, NEVER, Hold
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Action, Step, Topic, Wait, group
@@ -30,6 +30,7 @@ class Guards(NamedTuple):
 
 _REMOVAL = Guards(Look.BOTH, final=True, recorded=True)
 GUARDS = {
+    Action.COMMENT: Guards(Look.NOTHING),
     Action.DOWN: Guards(Look.BOTH, recorded=True),
     Action.DRAIN: Guards(Look.SLURM, despite_holds=(Topic.HOLD,)),
     Action.SPARE: Guards(Look.NOTHING, despite_holds=(Topic.HOLD,)),
@@ -78,9 +79,11 @@ def kept_waiting(steps: Iterable[Step]) -> Iterator[Finding]:
     """A pause or a hold is easily forgotten, and these are not what it was set for."""
     waits = {(step.waiting, step.topic) for step in steps}
     if any(waiting is Wait.PAUSED for waiting, _ in waits):
-        yield Finding("slurmsync is paused, and steps are waiting; `--dry-run` shows them")
+        yield Finding(
+            About.PAUSED, "slurmsync is paused, and steps are waiting; `--dry-run` shows them"
+        )
     if (Wait.HELD, Topic.RECONFIGURE) in waits:
-        yield Finding("the new config waits, since all nodes are held")
+        yield Finding(About.PAUSED, "the new config waits, since all nodes are held")
 
 
 def in_order(steps: Iterable[Step]) -> list[list[Step]]:

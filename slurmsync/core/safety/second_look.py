@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Kind
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Phase, nodes_sharing
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.situation import Situation
@@ -33,7 +34,7 @@ def questions(steps: Sequence[Step], situation: Situation) -> Questions:
     for step in sorted(steps, key=lambda step: -((step.node and step.node.slurmd_started) or 0)):
         look = GUARDS[step.action].look
         asks = look is Look.BOTH or (look is Look.KNOWN_MACHINE and step.machine)
-        if not asks or _is_sure(step, situation):
+        if not asks or is_sure(step, situation):
             continue
         nodeset, machine = situation.nodeset_of(step.name), step.machine
         if machine and machine.is_tpu:
@@ -50,7 +51,7 @@ def questions(steps: Sequence[Step], situation: Situation) -> Questions:
     return ask
 
 
-def _is_sure(step: Step, situation: Situation) -> bool:
+def is_sure(step: Step, situation: Situation) -> bool:
     """A VM that stopped after its slurmd last started took that slurmd with it.
 
     No lag in the listing can make that untrue, so a mass preemption costs no extra reads.
@@ -97,7 +98,7 @@ def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:
         found = "its node or machine is not as planned" if same else now.why
         skipped.append(Result(step, Outcome.SKIPPED, f"at a second look, {found}"))
         if now.status is NodeStatus.unknown:
-            findings.append(Finding(f"unknown: {now.why}", (step.name,)))
+            findings.append(Finding(About.UNKNOWN, f"unknown: {now.why}", (step.name,)))
     return Decision(fresh.memory, kept, findings, skipped)
 
 

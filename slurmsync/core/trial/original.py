@@ -44,6 +44,7 @@ class Difference(str, Enum):
     FAILED_BOOT = "A refused boot"
     LOST_BOOT = "A boot whose VM ran and is gone"
     LEFT_OUT = "A node that is off and could take no job"
+    COMMENT = "A job that loses a node"
     TPU = "A preempted TPU"
     REPAIR = "A repaired node"
     FUTURE = "Nodes outside their future reservation"
@@ -57,6 +58,7 @@ _BY_TOPIC = {
     Topic.REPAIR: Difference.REPAIR,
     Topic.FUTURE: Difference.FUTURE,
     Topic.TOPOLOGY: Difference.TOPOLOGY,
+    Topic.JOBS: Difference.COMMENT,
     **dict.fromkeys([Topic.LEAK, Topic.DYN, Topic.CHECKS], Difference.ASKED_FOR),
 }
 

@@ -18,10 +18,21 @@ _RECYCLING = (NodeStatus.unbacked, NodeStatus.power_down, NodeStatus.restore)
 
 def count_nodes(situation: Situation, verdicts: Mapping[str, Verdict]) -> dict[str, dict[str, int]]:
     counts = {name: Counter[str]() for name in situation.cluster.nodesets}
-    for name, node in situation.nodes.items():
-        nodeset, _, static = situation.place(name)
+    # A node that no rule has looked at is plainly up or plainly off, and needs no look here either.
+    plain = Counter(
+        (name.rpartition("-")[0], name in situation.machines)
+        for name in situation.nodes
+        if name not in verdicts
+    )
+    for (prefix, is_up), number in plain.items():
+        if nodeset := situation.nodeset_of(f"{prefix}-0"):
+            counts[nodeset.name].update(
+                {"up": number, "wanted": number} if is_up else {"off": number}
+            )
+    for name in verdicts.keys() & situation.nodes.keys():
+        node, (nodeset, _, static) = situation.nodes[name], situation.place(name)
         if nodeset:
-            counts[nodeset.name][condition_of(name, situation, verdicts.get(name))] += 1
+            counts[nodeset.name][condition_of(name, situation, verdicts[name])] += 1
             counts[nodeset.name]["wanted"] += static or node.has_jobs or not node.is_off
     return {
         name: {key: row[key] for key in ("wanted", *CONDITIONS)} for name, row in counts.items()

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import TERMS, Severity
 from slurmsync.core.model.hold import NEVER
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.observation import Observation
@@ -70,8 +71,10 @@ def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[st
 
 def _account(name: str, verdict: Verdict, situation: Situation) -> Iterator[str]:
     node = situation.nodes.get(name)
-    if verdict.notice or verdict.status is NodeStatus.unknown:
-        yield f"it needs a person: {verdict.notice or verdict.why}"
+    if verdict.notice and TERMS[verdict.notice.about].severity is Severity.INFO:
+        yield verdict.notice.text
+    elif verdict.notice or verdict.status is NodeStatus.unknown:
+        yield f"it needs a person: {verdict.notice.text if verdict.notice else verdict.why}"
     elif (way := troubles.way_of(name, situation)) and way.says:
         yield f"{way.says} {relative(way.until, situation.now)}" if way.until < NEVER else way.says
     elif node is None and situation.place(name).defined:

@@ -10,6 +10,7 @@ from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import MAX_BYTES, parse_yaml
 from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.orders import File
 from slurmsync.core.model.step import Action, Step, Topic
 from slurmsync.duties.readers import Readers
@@ -66,7 +67,7 @@ def stand_in_for_local_config(readers: Readers, problem: str) -> list[Step]:
         raise UsageError(f"{problem}, and it cannot be fetched: {failure}") from None
     readers.adopt(fetched.cluster)
     if readers.config_damage:
-        readers.error(f"{problem}; the bucket's is used")
+        readers.error(About.CONFIG, f"{problem}; the bucket's is used")
     path, file = str(readers.installation.config_path), File(fetched.content, 0o600)
     step = Step(Action.WRITE, path, Topic.RECONFIGURE, "there is no local config", order=file)
     # Those never reconfigure, and their file is the site's to mend.

@@ -8,7 +8,8 @@ from slurmsync.config import layouts
 from slurmsync.config.interim import interim
 from slurmsync.config.known_keys import unknown_in
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.model.decision import Decision, Finding
+from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.job import Defined
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.orders import CONTROLLER, IN_PART, Change, Swap
@@ -47,7 +48,9 @@ def plan_new(
         else:
             memory = memory._replace(leaving={})
     except (Failure, UsageError, OSError) as error:
-        finding = Finding(f"the new config is not applied: {error}", is_error=True)
+        finding = Finding(
+            About.NEW_CONFIG, f"the new config is not applied: {error}", is_error=True
+        )
         memory = reconfigure.after_failure(digest, str(error), memory, readers.now())
         return Decision(memory, findings=[finding])
     if change is None:
@@ -98,7 +101,9 @@ def _in_the_way(
 
 def _why_it_waits(readers: Readers, busy: str, memory: Memory) -> list[Finding]:
     (leaving,) = memory.leaving.values()
-    findings = [Finding(f"the new config waits, since it would end the jobs {busy}")]
+    findings = [
+        Finding(About.CONFIG_WAITS, f"the new config waits, since it would end the jobs {busy}")
+    ]
     if readers.now() >= leaving.since + readers.settings.stuck_after:
         findings += reconfigure.pending_on(leaving, readers.slurm.pending_jobs())
     return findings
@@ -145,7 +150,7 @@ def _new_keys(readers: Readers, fetched: Fetched) -> list[Finding]:
     keys = ", ".join(key for key in sorted(before | after) if before.get(key) != after.get(key))
     cure = "if that should change cloud.conf, put the line in the template of slurm.conf"
     text = f"the new config changes {keys:.300}, which slurmsync has no rule for; {cure}"
-    return [Finding(text)] if keys else []
+    return [Finding(About.SETUP, text)] if keys else []
 
 
 def _prepare(

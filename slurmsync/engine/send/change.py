@@ -11,6 +11,7 @@ from pathlib import Path
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
+from slurmsync.core.model.finding import About
 from slurmsync.core.model.orders import CONTROLLER, Change
 from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
 from slurmsync.core.plans import reconfigure, topology
@@ -137,7 +138,7 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
         if change.hash:
             writers.files.write(hash_path, change.hash.encode(), 0o644)
     except OSError as error:
-        writers.readers.error(f"cannot note that the new config is applied: {error}")
+        writers.readers.error(About.FILES, f"cannot note that the new config is applied: {error}")
     return True, ""
 
 
@@ -163,7 +164,9 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     writers.state.change_path.unlink()
     _count_failure(writers, change)
     what = "the new config" if change.hash else "the new topology"
-    writers.readers.error(f"{what} is not applied: {change.failure}; the previous files are back")
+    writers.readers.error(
+        About.NEW_CONFIG, f"{what} is not applied: {change.failure}; the previous files are back"
+    )
     return True, error
 
 

@@ -5,6 +5,9 @@ slurmsync_shadow: false
 slurmsync_scheduler: cron
 slurmsync_settings: {}
 slurmsync_environment: {}
+slurmsync_notify_url: ""
+slurmsync_notify_command: []
+slurmsync_mailto: ""
 
 slurmsync_source: "{{ (role_path ~ '/../../..') | realpath }}"
 slurmsync_wheel_constraints: "{{ (role_path ~ '/../../../constraints.txt') | realpath }}"

@@ -25,6 +25,20 @@ argument_specs:
         description: More environment variables for the passes.
         type: dict
         default: {}
+      slurmsync_notify_url:
+        description: The webhook that findings are posted to. Only root and the user can read it.
+        type: str
+        default: ""
+        no_log: true
+      slurmsync_notify_command:
+        description: The program, and its arguments, that gets each finding on its input.
+        type: list
+        elements: str
+        default: []
+      slurmsync_mailto:
+        description: Where cron mails findings. If empty, to the user.
+        type: str
+        default: ""
       slurmsync_source:
         description: >-
           A checkout or a wheel on the control node, or C(git+URL) with an optional C(@REF).

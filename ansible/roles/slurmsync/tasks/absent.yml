@@ -21,6 +21,12 @@
   failed_when: slurmsync_running.rc != 1
   when: slurmsync_host.current != '' and not ansible_check_mode
 
+- name: Remove the status that users read
+  ansible.builtin.file:
+    path: "{{ slurmsync_public_dir }}"
+    state: absent
+  when: slurmsync_host.current != ''
+
 - name: Remove the program, its settings and its log rotation
   ansible.builtin.file:
     path: "{{ item }}"

@@ -9,10 +9,10 @@
   ansible.builtin.assert:
     that:
       - slurmsync_all_environment | reject('match', name_pattern) | list == []
-      - slurmsync_all_environment.values() | join is not search(unquotable_pattern)
+      - (slurmsync_all_environment.values() | join ~ slurmsync_mailto) is not search(unquotable_pattern)
     fail_msg: >-
       The names in slurmsync_environment must be letters, digits and underscores, and its values
-      must hold no double quote, backslash or line break.
+      and slurmsync_mailto must hold no double quote, backslash or line break.
     quiet: true
   vars:
     name_pattern: '[A-Za-z_][A-Za-z0-9_]*\Z'

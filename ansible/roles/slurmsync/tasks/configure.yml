@@ -5,14 +5,15 @@
     dest: "{{ slurmsync_settings_file }}"
     owner: "{{ slurmsync_user }}"
     group: "{{ slurmsync_host.account.group }}"
-    mode: "0644"
+    mode: "0600"
+  diff: false  # They may hold a webhook's URL.
   notify: Restart slurmsync watch
 
 # Only an installed release can say where these are, and --check installs none.
 - name: Prepare the log and the state
   when: slurmsync_proof is not skipped
   vars:
-    slurmsync_folders: "{{ slurmsync_proof.stdout | from_json }}"
+    slurmsync_folders: "{{ slurmsync_proof.stdout | from_json | combine({'public': slurmsync_public_dir}) }}"
     slurmsync_log: "{{ slurmsync_folders.log }}/slurmsync.log"
   block:
     # Not the file module: a folder that exists keeps its owner and mode.

@@ -47,9 +47,12 @@
           - "{{ slurmsync_release }}/bin/python"
           - "-"
           - "{{ slurmsync_config }}"
-          - "{{ lookup('ansible.builtin.template', 'slurmsync.yaml.j2') }}"
+          # Every user can read a command line, so the URL is left out but for its start.
+          - "{{ slurmsync_all_settings | combine({'notify_url': url_start}) | to_json }}"
         stdin: "{{ lookup('ansible.builtin.file', 'check_release.py') }}"
         chdir: /
+      vars:
+        url_start: "{{ (slurmsync_all_settings.notify_url | default(''))[:9] }}"
       register: slurmsync_proof
       changed_when: false
       check_mode: false

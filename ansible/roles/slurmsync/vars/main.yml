@@ -23,7 +23,14 @@ slurmsync_scheduler_units:
   timer: slurmsync.timer
   watch: slurmsync-watch.service
 
-slurmsync_all_settings: "{{ slurmsync_settings | combine({'shadow': slurmsync_shadow | bool}) }}"
+slurmsync_notify_settings:
+  notify_url: "{{ slurmsync_notify_url }}"
+  notify_command: "{{ slurmsync_notify_command }}"
+slurmsync_all_settings: >-
+  {{ slurmsync_settings | combine(
+       slurmsync_notify_settings | dict2items | selectattr('value') | items2dict,
+       {'shadow': slurmsync_shadow | bool}) }}
+slurmsync_public_dir: /var/lib/slurmsync
 slurmsync_base_environment:
   # Cron's own PATH is shorter, and a pass looks for sudo, systemctl and wall.
   PATH: /usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

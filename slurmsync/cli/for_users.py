@@ -1,0 +1,72 @@
+"""`status` and `jobs` for a user who can read neither the config nor the state.
+
+Jobs come from Slurm alone, asked as that user, so its PrivateData holds.
+"""
+
+import json
+import os
+import shutil
+from argparse import Namespace
+from contextlib import suppress
+
+from slurmsync.cli import job_stories
+from slurmsync.cli.tables import show_last_pass, show_nodesets
+from slurmsync.cli.terminal import print_json, say
+from slurmsync.clock import Deadline
+from slurmsync.config.installation import config_path, public_status_path
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.settings import Settings
+from slurmsync.errors import Failure
+from slurmsync.host import Host
+from slurmsync.slurm.commands import Slurm, own_user
+
+
+def is_ordinary(arguments: Namespace, host: Host) -> bool:
+    config, usual = config_path(arguments.config, host.environ), Settings()
+    for path in (
+        config,
+        config.with_name("slurmsync.yaml"),
+        config.parent / usual.state_dir / "state.json",
+    ):
+        try:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        except PermissionError:
+            return True
+    return False
+
+
+def status(arguments: Namespace, host: Host) -> int:
+    path, now = public_status_path(host.environ), host.clock.now()
+    try:
+        last = json.loads(path.read_bytes())
+        last["healthy"] = now <= (last["last_success"] or 0) + last.pop("stale_after")
+    except (OSError, ValueError, LookupError, TypeError):
+        where = "only the controller has it, and root sees more"
+        raise Failure(f"there is no status for ordinary users in {path}; {where}") from None
+    if arguments.json:
+        print_json(last)
+    else:
+        show_last_pass(last, now)
+        show_nodesets(last["nodesets"])
+        for name, cause in last["resting"].items():
+            say(f"Nodeset {name} rests after {cause}, and reopens by itself.", "yellow")
+        if last["private"]:
+            say("The nodes are not shown, since Slurm's PrivateData may hide them.")
+    return 0 if last["healthy"] else 1
+
+
+def jobs(arguments: Namespace, host: Host) -> int:
+    cluster, limits = Cluster("", {}), Settings()
+    if squeue := shutil.which("squeue", path=host.environ.get("PATH")):
+        cluster = cluster._replace(slurm_bin_dir=os.path.dirname(squeue))
+    slurm = Slurm(host, cluster, Deadline(host.clock, limits.pass_deadline), limits.command_timeout)
+    user = arguments.user or (None if arguments.job else own_user())
+    stories = job_stories.gather(slurm, arguments.job, user)
+    if arguments.json:
+        print_json({"stories": stories})
+    elif stories:
+        job_stories.show(stories)
+    else:
+        say(job_stories.nothing(arguments.job, user))
+    return int(bool(arguments.job and not stories))

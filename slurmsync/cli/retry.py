@@ -1,0 +1,39 @@
+"""`slurmsync retry`: the cause is mended, so go now."""
+
+from argparse import Namespace
+
+from slurmsync.cli.common import chosen_names, open_session, require_known_to_config
+from slurmsync.cli.hands_off import user
+from slurmsync.cli.terminal import print_json, say
+from slurmsync.core.hostlists import abridge
+from slurmsync.core.model.decision import Note
+from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.step import Topic
+from slurmsync.core.recovery.waits import end_waits
+from slurmsync.host import Host
+
+
+def run(arguments: Namespace, host: Host) -> int:
+    def edit(memory: Memory) -> Memory:
+        memory, found = end_waits(memory, names, session.readers.cluster)
+        ended.update(found)
+        return memory
+
+    ended: dict[str, list[str]] = {}
+    with open_session(arguments, host, read_only=False) as session:
+        names = chosen_names(session, arguments)
+        require_known_to_config(session, names)
+        if session.save(edit):
+            why = f"by {user(session)}"
+            session.tell([Note(Topic.RETRY, "retry", names if ended else [], why)])
+    errors = session.report.problems()
+    if arguments.json:
+        print_json({"ended": ended, "errors": errors})
+        return int(bool(errors))
+    for what, which in () if errors else ended.items():
+        say(f"Ended the {what.replace('_', ' ')} of {abridge(which, 200)}.")
+    for error in errors:
+        say(error, "red")
+    if not errors:
+        say("The next pass goes at once." if ended else "Nothing there waits to be tried again.")
+    return int(bool(errors))

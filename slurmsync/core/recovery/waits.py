@@ -1,0 +1,39 @@
+"""Ends the waits that follow failures, once a person has mended their cause."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from slurmsync.core.model.cluster import Cluster
+from slurmsync.core.model.hold import ALL
+from slurmsync.core.model.memory import Memory
+
+
+def end_waits(
+    memory: Memory, names: Collection[str], cluster: Cluster
+) -> tuple[Memory, dict[str, list[str]]]:
+    """Also returns what has ended. A rest ends for its whole nodeset."""
+
+    def among(table: Mapping[str, Any], chosen: Collection[str]) -> list[str]:
+        return [key for key in table if key in chosen or ALL in names]
+
+    nodes = set(names)
+    nodesets = {each.name for name in names if (each := cluster.locate(name).nodeset)}
+    tried = {table: among(getattr(memory, table), nodes) for table in ("retries", "policy_retries")}
+    ended = {
+        "back_off": [name for table in tried.values() for name in table],
+        "rest": [name for name in among(memory.rests, nodesets) if not memory.rests[name].reopened],
+        "hour_left_alone": [
+            n for n in among(memory.comebacks, nodes) if len(memory.comebacks[n]) > 2
+        ],
+        "config_back_off": ["the new config"] if among(memory.config_failures, ()) else [],
+    }
+    dropped = {"comebacks": nodes, "rests": nodesets, "tallies": nodesets, "config_failures": set()}
+    changes: dict[str, Any] = {}
+    for name, chosen in dropped.items():
+        going = set(among(table := getattr(memory, name), chosen))
+        changes[name] = {key: table[key] for key in table if key not in going}
+    # These rows stay, and with them their finding, until a request has worked.
+    for name, keys in tried.items():
+        table = getattr(memory, name)
+        changes[name] = {**table, **{key: table[key]._replace(at=0, refusals=0) for key in keys}}
+    return memory._replace(**changes), {what: ended[what] for what in ended if ended[what]}

@@ -1,0 +1,35 @@
+"""What every user of the controller may know of the last pass. It holds nobody's text."""
+
+import json
+import re
+from pathlib import Path
+
+from slurmsync.config.installation import public_status_path
+from slurmsync.duties.conf_files import read_conf
+from slurmsync.engine.session import Session
+
+_HIDES_NODES = re.compile(r"(?im)^[^#\n]*\bPrivateData\s*=\s*\S*\bnodes?\b")
+
+
+def is_wanted(session: Session) -> bool:
+    return public_status_path(session.readers.host.environ).parent.is_dir()
+
+
+def publish(session: Session) -> None:
+    readers, memory, beat = session.readers, session.memory, session.memory.heartbeat["last"]
+    conf = readers.host.environ.get("SLURM_CONF") or f"{readers.cluster.output_dir}/slurm.conf"
+    texts = read_conf(Path(conf)).values()
+    private = not texts or any(map(_HIDES_NODES.search, texts))
+    resting = {name: rest.cause for name, rest in memory.rests.items() if rest.reopened is None}
+    status = {
+        "cluster": readers.cluster.name,
+        "shadow": session.settings.shadow,
+        "last_attempt": beat.attempted,
+        "last_success": beat.succeeded,
+        "stale_after": session.settings.stale_after,
+        "private": private,
+        "nodesets": {} if private else session.report.nodesets,
+        "resting": {} if private else resting,
+    }
+    path = public_status_path(readers.host.environ)
+    session.state.files.write(path, json.dumps(status).encode(), 0o644)

@@ -5,7 +5,7 @@ The names in `__all__` are the whole public Python interface.
 
 from collections.abc import Sequence
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = ["NodeStatus", "__version__", "main"]
 
 

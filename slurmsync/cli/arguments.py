@@ -18,17 +18,19 @@ from slurmsync.core.words import parse_duration
 _TEN_YEARS = 3650 * 86400
 _EPILOG = """exit status: 0 done, or another pass holds the lock; 1 something failed,
 could not be read, or met the brake; 2 wrong usage or configuration"""
+_PREVIEW = "replace", "dry_run"
 COMMANDS = {
     "see": {
         "status": "the nodesets, the last good pass, and what needs a person",
         "explain": "one node: both states, the rule, what happens next",
         "jobs": "the jobs that lost a node, and what became of them",
         "history": "every action and finding, with its evidence and outcome",
-        "wait": "wait until nodes are up, or their machines are gone",
+        "wait": "wait until nodes are up, gone or replaced",
         "replay": "decide again from a record, on any machine",
     },
     "act": {
         "retry": "end back-offs and rests, so that the next pass goes at once",
+        "replace": "give nodes new VMs, a few at a time, ending no job",
         "hold": "drain these nodes, and otherwise leave them alone",
         "release": "end a hold",
         "pause": "the emergency stop: passes report, but change nothing",
@@ -54,7 +56,11 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     if others:
         arguments = (parser := whole_parser()).parse_args(argv, defaults)
         for flag in ("dry_run", "force", "release_brake", "record"):
-            if arguments.command and getattr(arguments, flag):
+            if (
+                arguments.command
+                and getattr(arguments, flag)
+                and (arguments.command, flag) != _PREVIEW
+            ):
                 parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
     arguments.command = arguments.command or "sync"
     return arguments
@@ -120,13 +126,18 @@ def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
     add["history"]("--until", help="likewise; a date alone means its end", **when)
     add["history"]("--action", action="append", help="only these, such as delete,down")
     add["wait"]("nodes", nargs="+", **nodes)
-    add["wait"]("--until", choices=("up", "gone"), default="up", help="what for (default: up)")
+    ends = "up", "gone", "replaced"
+    add["wait"]("--until", choices=ends, default="up", help="what for (default: up)")
     add["wait"]("--timeout", **_length("10m", "when to give up"))
     add["replay"]("file", metavar="FILE", help="from --record, or named by history")
     add["replay"]("node", nargs="?", metavar="NODE", help="explain only this node")
     for name in ("retry", "hold", "release"):
         add[name]("nodes", nargs="*", **nodes)
         add[name]("--all", help="every node", **switch)
+    add["replace"]("nodes", nargs="*", **nodes)
+    add["replace"]("--outdated", help="those whose VM is older than its template", **switch)
+    add["replace"]("--cancel", help="end it for these nodes, or for all", **switch)
+    add["replace"]("-n", "--dry-run", default=SUPPRESS, help="only say what it would do", **switch)
     add["hold"]("--for", dest="length", **_length("1h", "how long"))
     add["hold"]("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
     add["pause"]("--for", dest="length", **_length(None, "how long"))

@@ -24,7 +24,9 @@ def open_session(
     debug, traces = arguments.debug, arguments.trace_api
     details = to_console(actions=False, debug=debug, traces=traces, keep_stdout=True)
     with details if debug or traces else nullcontext():
-        options = Options(arguments.config, arguments.settings, dry_run=read_only)
+        options = Options(
+            arguments.config, arguments.settings, dry_run=read_only, is_a_command=True
+        )
         session = Session(host, options._replace(despite_shadow=despite_shadow))
         if session.dry_run and not read_only:
             raise UsageError(

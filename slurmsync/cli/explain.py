@@ -83,6 +83,10 @@ def show(explanation: dict[str, Any]) -> None:
         ("Machine", in_cloud),
         ("Rule", f"{explanation['status']}: {explanation['why']}"),
         ("Boot", explanation.get("boot", "")),
+        *(
+            ("" if index else "Replace", text)
+            for index, text in enumerate(explanation["replacing"])
+        ),
         *(("" if index else "Next", text) for index, text in enumerate(explanation["next"])),
         ("Console", explanation.get("console", "")),
         *(("Problem", error) for error in explanation.get("errors", ())),

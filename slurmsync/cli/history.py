@@ -28,7 +28,9 @@ from slurmsync.host import Host
 from slurmsync.state.history import read_history
 from slurmsync.state.lines import Line
 
-NOTED = ("hold", "release", "pause", "unpause", "expire", "release_brake", "retry")
+_FEW = 50  # With more lines, each VM's age would keep them from sharing rows.
+NOTED = ["hold", "release", "pause", "unpause", "expire", "release_brake", "retry"]
+NOTED += ["replace", "cancel_replace"]
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -102,6 +104,8 @@ def _joined(lines: Sequence[Line]) -> list[Line]:
 def show(lines: Sequence[Line], with_names: bool = True) -> None:
     def alike(line: Line) -> tuple[Any, ...]:
         why = line["why"] + (f" ({line['detail']})" if "detail" in line else "")
+        removed = [line.get("evidence", {}).get(key) for key in ("machine_type", "age")]
+        why += " [{}, {} old]".format(*removed) if all(removed) and len(lines) < _FEW else ""
         return short_time(line["time"]), line["action"], line.get("severity", line["outcome"]), why
 
     rows: list[list[Cell]] = []

@@ -12,6 +12,7 @@ from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.machine import Machine, Phase
 from slurmsync.core.model.memory import Operation
+from slurmsync.core.model.settings import Cure
 from slurmsync.core.model.step import Action, group
 from slurmsync.core.plans.placement import regions_of
 from slurmsync.duties.nodes import details
@@ -134,7 +135,7 @@ class _Reads:
             google, self._cluster.name, {vm.name: [vm.zone]}, {vm.name}
         )
         _whole(found.listing)
-        if self._session.settings.clean_up:
+        if any(each.clean_up for each in self._session.settings.every):
             _no_failure(google.batch({vm: instances.read_console(google, vm)}), Fault.BUSY)
         if vm.name in found.machines:
             by_id = instances.find_instances(google, self._cluster.name, {vm.id: [vm.zone]})
@@ -174,7 +175,10 @@ def _writes(session: Session) -> Iterator[Check]:
     google, cluster = session.readers.google, session.readers.cluster
     nodesets = cluster.nodesets.values()
     used = {
-        "compute.instances.reportHostAsFaulty": session.settings.repairs_hosts(cluster),
+        "compute.instances.reportHostAsFaulty": any(
+            each.repairs_hosts(cluster) or any(r.action is Cure.REPAIR for r in each.drain_rules)
+            for each in session.settings.every
+        ),
         "GroupManagers": any(each.in_group for each in nodesets),
         "tpu.": any(each.kind is Kind.TPU for each in nodesets),
     }

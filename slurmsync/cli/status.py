@@ -1,6 +1,7 @@
 """`slurmsync status`: the cluster at a glance, and whether slurmsync itself is well."""
 
 from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slurmsync.cli import for_users
@@ -13,6 +14,7 @@ from slurmsync.core.model.finding import Severity
 from slurmsync.core.model.hold import ALL
 from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.situation import Situation
+from slurmsync.core.views import fleet
 from slurmsync.core.views.counts import count_nodes, static_nodes_out
 from slurmsync.core.words import duration, relative
 from slurmsync.duties import nodes
@@ -36,13 +38,16 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _gather(session: Session) -> dict[str, Any]:
-    nodesets, out, unread = {}, [], ""
+    nodesets, replacing, out, unread = {}, {}, [], ""
     try:
         if session.readers.metadata.role == "controller":
             found = Reconciliation(session).run({Duty.NODES: nodes.read})
             situation, unread = Situation(found.seen, found.decision.memory), found.unread
             nodesets = {} if unread else count_nodes(situation, found.decision.verdicts)
-            out = static_nodes_out(situation)
+            out, replacing = (
+                static_nodes_out(situation),
+                {} if unread else fleet.replacing(situation),
+            )
     except Failure as failure:
         unread = str(failure)
     holds = in_force(session)
@@ -63,6 +68,8 @@ def _gather(session: Session) -> dict[str, Any]:
         "errors": [error for error in session.report.errors if not (unread and unread in error)],
         "nodesets": nodesets,
         "out": out,
+        "replacing": replacing,
+        "waste": fleet.waste(session.memory, session.settings),
         "holds": [as_json(hold) for hold in holds.holds if hold.owner],
         "paused": holds.pause and as_json(holds.pause),
         "needs_person": [each for each in told if each["severity"] != Severity.INFO],
@@ -107,9 +114,35 @@ def _show(status: dict[str, Any], now: float) -> None:
             [_held(h["nodes"]), h["owner"], relative(h["until"], now), h["why"]] for h in holds
         )
         table(["Nodes", "Owner", "Ends", "Why"], lines)
+    _show_replacing(status["replacing"])
+    _show_waste(status["waste"])
     show_findings(status["findings"], now)
     if not (status["needs_person"] or status["last_errors"] or status["unread"]):
         heading("Nothing needs a person.")
+
+
+def _show_replacing(nodesets: Mapping[str, dict[str, Any]]) -> None:
+    rows = [
+        [name, *(f"{each[key] or 0:,}" for key in ("outdated", "done", "waiting")), state]
+        for name, each in nodesets.items()
+        if (state := fleet.state_of(each)) or each["outdated"]
+    ]
+    if rows:
+        heading("Replacing")
+        table(["Nodeset", "Outdated", "Done", "Waiting", "State"], rows)
+
+
+def _show_waste(waste: Sequence[dict[str, Any]]) -> None:
+    def cells(row: dict[str, Any]) -> list[str]:
+        figures = [f"{row['vms']:,}" if row["vms"] else "-", f"{row['hours']:,.1f}"]
+        money = (f"{row[key]:,.2f}" if row[key] else "-" for key in ("cost_per_hour", "cost"))
+        return [row["nodeset"] or "-", row["cause"], *figures, *(money if priced else ())]
+
+    priced = any(row["cost"] is not None for row in waste)
+    if shown := [row for row in waste if row["vms"] or row["hours"] >= 0.05]:
+        heading("Waste")
+        money = ["Cost an hour", "Cost so far"] if priced else []
+        table(["Nodeset", "Cause", "VMs now", "Hours so far", *money], map(cells, shown))
 
 
 def _held(nodes: str) -> str:

@@ -8,6 +8,7 @@ from slurmsync.cli.common import look, names_in, open_session, require_known
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.core import hostlists
 from slurmsync.core.model.step import group
+from slurmsync.core.replacing.wanted import wanted
 from slurmsync.core.views.boot_stage import Progress, Stage, progress_of
 from slurmsync.core.words import duration, printable
 from slurmsync.duties.nodes import recent_requests
@@ -26,7 +27,9 @@ def run(arguments: Namespace, host: Host) -> int:
         while True:
             elapsed, unread = host.clock.monotonic() - began, ""
             try:
-                check = _not_up if arguments.until == "up" else _not_gone
+                check = {"up": _not_up, "gone": _not_gone, "replaced": _not_replaced}[
+                    arguments.until
+                ]
                 waiting = check(Session(host, first.options), names, waiting, first.began)
             except Failure as failure:
                 unread = str(failure)
@@ -76,6 +79,23 @@ def _not_gone(
     }
 
 
+def _not_replaced(
+    session: Session, names: Sequence[str], before: dict[str, Progress], began: float
+) -> dict[str, Progress]:
+    """Passes do the work, so this reads their state, and the two sides only for what rules want."""
+    automatic = any(each.replace_outdated or each.drain_rules for each in session.settings.every)
+    memory = session.memory
+    rows, waiting = wanted(look(session)) if automatic else memory.replacements, {}
+    for name in names:
+        nodeset = session.readers.cluster.locate(name).nodeset
+        roll = memory.rolls.get(nodeset.name) if nodeset else None
+        if roll and roll.stopped and (name in rows or name == roll.node):
+            waiting[name] = Progress(Stage.UP, f"the roll has stopped after {roll.stopped}", True)
+        elif name in rows:
+            waiting[name] = Progress(Stage.UP, f"it is {rows[name].leg.value}")
+    return waiting
+
+
 def _progress_line(names: Sequence[str], waiting: dict[str, Progress], until: str) -> str:
     causes = group(waiting, lambda name: waiting[name].why)
     details = "".join(f"; {hostlists.abridge(alike, 80)}: {why}" for why, alike in causes.items())
@@ -86,7 +106,8 @@ def _conclude(
     arguments: Namespace, names: Sequence[str], waiting: dict[str, Progress], unread: str
 ) -> int:
     def words(progress: Progress) -> str:
-        return progress.stage.words if arguments.until == "up" else "still there"
+        others = {"gone": "still there", "replaced": "not replaced"}
+        return others.get(arguments.until, progress.stage.words)
 
     if arguments.json:
         left = {name: {"stage": words(each), "why": each.why} for name, each in waiting.items()}

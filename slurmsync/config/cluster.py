@@ -97,4 +97,5 @@ def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
         ),
         reserves_maintenance=entry.flag("enable_maintenance_reservation"),
         takes_maintenance_early=entry.flag("enable_opportunistic_maintenance"),
+        template=entry.text("instance_template") if kind is Kind.VM else "",
     )

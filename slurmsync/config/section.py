@@ -81,6 +81,13 @@ class Section:
     def section(self, key: str) -> "Section":
         return Section(self.values.get(key), self.source, f"{self._path}{key}.")
 
+    def entries(self, key: str) -> list["Section"]:
+        """Of a list, numbered from one."""
+        items = self.values[key] if key in self else []
+        if not isinstance(items, list):
+            raise self.wrong(key, "a list")
+        return [Section(i, self.source, f"{self._path}{key}.{n}.") for n, i in enumerate(items, 1)]
+
     def sections(self, key: str) -> Iterator[tuple[str, "Section"]]:
         outer = self.section(key)
         return ((name, outer.section(name)) for name in outer.values)

@@ -1,14 +1,23 @@
 """Our own slurmsync.yaml. Every key has a default, and an unknown key is an error."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.model.release import FIRST_SPLIT
-from slurmsync.core.model.settings import Minor, NodesetSettings, Seconds, Settings, Url
+from slurmsync.core.model.settings import (
+    Budget,
+    Cure,
+    DrainRule,
+    Minor,
+    NodeSettings,
+    Seconds,
+    Settings,
+    Url,
+)
 
 _ABOVE_ZERO = (
     "pass_deadline",
@@ -27,17 +36,19 @@ def read_settings(path: Path, required: bool) -> Settings:
     if not required and not path.exists():
         return Settings()
     section = Section(read_yaml(path), str(path))
-    settings = Settings(**_fields(section, Settings))
-    for key in _ABOVE_ZERO:
-        if not getattr(settings, key):
-            raise section.wrong(key, "a value above zero")
+    types = {**NodeSettings.__annotations__, **Settings.__annotations__}
+    del types["nodes"]
+    given = _fields(section, types)
+    nodes = NodeSettings(**{key: given.pop(key) for key in NodeSettings._fields if key in given})
+    nodesets = {}
+    for name, entry in section.sections("nodesets"):
+        for key in sorted(entry.values.keys() & types.keys() - set(NodeSettings._fields)):
+            raise entry.error(key, "it is the same for every nodeset, so set it at the top")
+        nodesets[name] = nodes._replace(**_fields(entry, NodeSettings.__annotations__))
+    settings = Settings(**given, nodes=nodes, nodesets=nodesets)
     if settings.brake_percent > 100:
         raise section.wrong("brake_percent", "a whole number from 0 to 100")
-    nodesets = {
-        name: settings.of(name)._replace(**_fields(entry, NodesetSettings))
-        for name, entry in section.sections("nodesets")
-    }
-    return settings._replace(nodesets=nodesets)
+    return settings
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -47,19 +58,24 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
-def _fields(section: Section, shape: Any) -> dict[str, Any]:
-    types = shape.__annotations__
+def _fields(section: Section, types: Mapping[str, Any]) -> dict[str, Any]:
     for key in section.values:
         if key not in types:
             raise section.error(key, "no such setting" + did_you_mean(key, types))
-    return {
+    fields = {
         key: _field(section, key, types[key])
         for key, value in section.values.items()
         if key != "nodesets" and (key in section or value == [])  # An empty list is a choice.
     }
+    for key in _ABOVE_ZERO:
+        if key in fields and not fields[key]:
+            raise section.wrong(key, "a value above zero")
+    return fields
 
 
 def _field(section: Section, key: str, kind: Any) -> Any:
+    if kind == tuple[DrainRule, ...]:
+        return tuple(map(_drain_rule, section.entries(key)))
     if get_origin(kind) is tuple:
         return section.texts(key)
     if key not in section:
@@ -71,11 +87,27 @@ def _field(section: Section, key: str, kind: Any) -> Any:
         if not re.fullmatch(r"https?://[!-~]+", url := str(section.values[key]).strip()):
             raise section.error(key, "expected a URL that starts with https:// or http://")
         return url
+    if kind is Cure:
+        return Cure(_field(section, key, Literal["replace", "reboot", "repair", "report"]))
+    if kind is Budget:
+        expected = "a count such as 4, or a share such as 10%"
+        text = section.matching(key, r"[1-9][0-9]{0,5}|([1-9][0-9]?|100) ?%", expected)
+        return Budget(int(text.rstrip("% ")), text.endswith("%"))
+    if kind is float:
+        return float(section.matching(key, r"[0-9]{1,9}(\.[0-9]+)?", "a number such as 1.25"))
     if kind is Minor:
         return _minor(section, key)
     readers = {Seconds: section.seconds, int: section.number, str: section.text}
     reader: Any = readers.get(kind, section.flag)
     return reader(key)
+
+
+def _drain_rule(entry: Section) -> DrainRule:
+    fields = _fields(entry, DrainRule.__annotations__)
+    for key in ("reason", "action"):
+        if key not in fields:
+            raise entry.error(key, "every drain rule needs one")
+    return DrainRule(**fields)
 
 
 def _minor(section: Section, key: str) -> int:

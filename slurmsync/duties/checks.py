@@ -20,5 +20,5 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | N
 
 
 def missing_scripts(installation: Installation) -> tuple[str, ...]:
-    scripts = {script for each in installation.settings.nodesets.values() for script in each.checks}
+    scripts = {script for each in installation.settings.every for script in each.checks}
     return tuple(sorted(s for s in scripts if not os.access(installation.path(s), os.R_OK)))

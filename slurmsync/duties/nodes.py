@@ -17,6 +17,7 @@ from slurmsync.core.views.boot_stage import boot_began_after
 from slurmsync.duties.causes import with_stops
 from slurmsync.duties.progress import with_progress
 from slurmsync.duties.readers import Readers
+from slurmsync.duties.templates import with_templates
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
 from slurmsync.gcp.events import list_creations
@@ -47,6 +48,7 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation:
         seen = seen._replace(turning_over=_turning_over(readers, completing, seen.now))
     repairs = machines.repairs_asked_for(Situation(seen, memory) if theirs else situation)
     seen = with_progress(readers, seen, [*memory.operations.values(), *repairs.values()])
+    seen = with_templates(readers, seen, memory)
     # A change takes two more calls: the second look, and the update.
     return seen._replace(slurm_is_slow=3 * slurm.slowest > readers.deadline.remaining())
 
@@ -147,7 +149,7 @@ def _turning_over(readers: Readers, names: list[str], now: float) -> frozenset[s
     except Failure as failure:
         readers.error(About.SLURM, f"cannot learn which jobs are completing: {failure}")
         return frozenset()
-    start, lately, hung = now - readers.settings.stuck_after, set[str](), set[str]()
+    start, lately, hung = now - readers.settings.soonest_stuck, set[str](), set[str]()
     for is_completing, ended, nodes in ends:
         if is_completing or ended > start:
             (lately if ended > start else hung).update(expand(nodes))

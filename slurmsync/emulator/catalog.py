@@ -3,13 +3,14 @@
 from base64 import b64encode
 
 from slurmsync.emulator.compute import ZONES, Compute
-from slurmsync.emulator.protocol import Json, Request, Route, not_found
+from slurmsync.emulator.protocol import Json, Request, Route, not_found, stamp
 
 
 class Catalog:
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
         self.templates: dict[str, Json] = {}  # Their `properties`, by name.
+        self.created: dict[str, float] = {}  # Of those templates that are not very old.
         self.machine_types: dict[str, Json] = {}
         self.tpu_topologies: dict[str, str] = {}
         self.secrets: dict[str, bytes] = {}
@@ -46,7 +47,8 @@ class Catalog:
     def _template(self, request: Request) -> Json:
         if (name := request.path["instanceTemplate"]) not in self.templates:
             raise not_found(f"instanceTemplates/{name}")
-        return {"name": name, "properties": self.templates[name]}
+        created = stamp(self.created.get(name, 10**9))
+        return {"name": name, "creationTimestamp": created, "properties": self.templates[name]}
 
     def _machine_types(self, request: Request) -> Json:
         scopes = [f"zones/{zone}" for zone in ZONES]

@@ -106,6 +106,7 @@ class Compute:
             "id": str(next(self._ids)),
             "name": name,
             "zone": f"{self.link}/zones/{zone}",
+            "machineType": f"{self.link}/zones/{zone}/machineTypes/n2-standard-8",
             "status": "RUNNING",
             "creationTimestamp": created,
             "lastStartTimestamp": created,

@@ -33,6 +33,7 @@ class Node:
     timeouts: float | None = None  # Its partition's own ResumeTimeout and SuspendTimeout.
     written_off: bool = False  # It was off and not responding at a reload, so it gets no job.
     topology: str = ""
+    resumes: bool = False  # Once it is back from a reboot.
 
     @property
     def state(self) -> str:
@@ -79,6 +80,7 @@ class Controller:
         self.never_suspended: set[str] = set()
         self.resume_program: Callable[[str], None] = lambda name: None
         self.suspend_program: Callable[[str], None] = lambda name: None
+        self.reboot_program: Callable[[str], None] = lambda name: None
         self._job_ids, self._marked = count(1), set[str]()
 
     def update(self, name: str, state: str, reason: str = "") -> None:
@@ -121,6 +123,16 @@ class Controller:
             flags.add("POWER_DOWN")
         if reason:
             node.reason, node.reason_time = reason, self.clock.now()
+
+    def reboot(self, name: str) -> None:
+        """With nextstate=resume. The model reboots only nodes that have no job."""
+        node = self.nodes[name]
+        if node.base == "ALLOCATED":
+            node.flags.add("REBOOT_REQUESTED")
+        elif node.is_powered:
+            node.base, node.resumes, node.reason = "DOWN", True, f"{node.reason} : reboot issued"
+            node.flags.add("REBOOT_ISSUED")
+            self.reboot_program(name)
 
     def _resume(self, node: Node) -> None:
         cleared = {"DRAIN", "FAIL", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
@@ -165,6 +177,8 @@ class Controller:
         node = self.nodes[name]
         if "POWERING_DOWN" in node.flags:
             return
+        if node.resumes and "REBOOT_ISSUED" in node.flags:
+            node.base, node.reason, node.flags = "IDLE", "", node.flags - {"DRAIN"}
         if node.is_powered or flaw:
             self._evict(node)
         node.flags -= {"POWER_UP", "POWERING_UP", "POWERED_DOWN", "NOT_RESPONDING", "REBOOT_ISSUED"}

@@ -75,6 +75,10 @@ class Commands:
                 return Finished(0)
             case ["squeue", *_, "-O", _]:
                 return _output("".join(map(_job_details, self.controller.jobs.values())))
+            case ["scontrol", "reboot", "nextstate=resume", names]:
+                for name in set(hostlist.expand_hostlist(names)) & self.controller.nodes.keys():
+                    self.controller.reboot(name)
+                return Finished(0)
             case ["sinfo", *_]:
                 nodes = self.controller.nodes.values()
                 return _output("".join(f"p|{n.name}|{n.reason or 'none'}\n" for n in nodes))

@@ -37,6 +37,7 @@ class World:
         self.slurm = Controller(self.clock)
         self.commands = Commands(self.slurm)
         self.slurm.resume_program, self.slurm.suspend_program = self._resume, self._suspend
+        self.slurm.reboot_program = self._reboot
         self.spot: set[str] = set()  # Nodes whose new VMs are Spot VMs.
         self.never_registers: set[str] = set()
         self.flaws: dict[str, str] = {}  # Why Slurm rejects a node's next registration.
@@ -115,6 +116,9 @@ class World:
         elif compute.find(name) is None:
             instance = self.add_vm(name, age=0)
             compute.record("insert", compute.key(instance), instance["id"])
+
+    def _reboot(self, name: str) -> None:
+        self._boots.pop(name, None)
 
     def _suspend(self, name: str) -> None:
         if instance := self.compute.find(name):

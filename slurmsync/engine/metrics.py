@@ -1,13 +1,14 @@
 """What a pass adds to the metrics."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from slurmsync.core import findings
 from slurmsync.core.model.finding import About, Severity
 from slurmsync.core.model.memory import Memory, Standing, sample
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.step import Outcome
+from slurmsync.core.recovery.waste import LOST_WORK
 from slurmsync.engine.session import Session
 from slurmsync.engine.telling import follow
 from slurmsync.state import metrics
@@ -45,6 +46,7 @@ def write_metrics(session: Session) -> None:
         "resting_nodesets": sum(rest.reopened is None for rest in memory.rests.values()),
         "needs_person": sum(row.severity is not Severity.INFO for row in standing.values()),
         **_by_severity(standing, session),
+        **dict(_of_the_fleet(session)),
         **{
             sample("nodeset_wanted_nodes", nodeset=name)
             if column == "wanted"
@@ -74,3 +76,18 @@ def _by_severity(standing: Mapping[str, Standing], session: Session) -> dict[str
         for name in ("", *cluster.nodesets)
         for severity in Severity
     }
+
+
+def _of_the_fleet(session: Session) -> Iterator[tuple[str, float]]:
+    for name, each in session.report.replacing.items():
+        yield sample("replacing_nodes", nodeset=name), each["waiting"] + len(each["under_way"])
+        if each["outdated"] is not None:
+            yield sample("outdated_vms", nodeset=name), each["outdated"]
+    for name, cause, vms, hours in session.memory.waste.values():
+        if cause == LOST_WORK:
+            yield sample("job_lost_node_seconds_total", nodeset=name), hours * 3600
+        else:
+            yield sample("wasting_vms", nodeset=name, cause=cause), vms
+            yield sample("wasted_vm_seconds_total", nodeset=name, cause=cause), hours * 3600
+        if price := session.settings.of(name).price_per_hour:
+            yield sample("wasted_cost_total", nodeset=name, cause=cause), hours * price

@@ -12,7 +12,6 @@ from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Step, Topic
 from slurmsync.core.plans.holds import left_in_slurm
 from slurmsync.core.safety.guards import GUARDS
-from slurmsync.core.views.counts import count_nodes
 from slurmsync.duties import (
     checks,
     deletes,
@@ -94,8 +93,13 @@ class Reconciliation:
         if lost := {s.node.name: s.why for s in done if s.action is Action.DOWN and s.node}:
             self.seen = self.seen._replace(lost=lost)
 
-    def count(self) -> dict[str, dict[str, int]]:
-        return count_nodes(Situation(self.seen, self.decision.memory), self.decision.verdicts)
+    def count(self) -> None:
+        """For the metrics, and the status that users read."""
+        from slurmsync.core.views import counts, fleet
+
+        situation, report = Situation(self.seen, self.decision.memory), self._session.report
+        report.nodesets = counts.count_nodes(situation, self.decision.verdicts)
+        report.replacing = fleet.replacing(situation)
 
     def _with_holds_left_in_slurm(self, seen: Observation) -> Observation:
         """A controller that was made anew has lost its state, but Slurm has kept our drains."""

@@ -67,6 +67,7 @@ class Report:
         self.met: list[tuple[Duty | None, Finding]] = []  # Both, and the duty that met each.
         self.duty: Duty | None = None
         self.blind: set[Duty | None] = set()
+        self.replacing: dict[str, dict[str, Any]] = {}  # Like the next.
         self.nodesets: dict[
             str, dict[str, int]
         ] = {}  # The columns of `status`, if they are wanted.

@@ -62,7 +62,7 @@ def _run_duties(session: Session, is_controller: bool) -> None:
         done = Reconciliation(session).run(all_duties(readers, session.memory))
         _undo_if_failed(session)
         if session.report.statuses and (session.settings.metrics_file or public.is_wanted(session)):
-            session.report.nodesets = done.count()
+            done.count()
         if session.options.record and session.report.statuses:
             done.write_record(Path(session.options.record))
         if session.settings.shadow and session.report.statuses and not session.options.dry_run:

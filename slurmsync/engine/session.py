@@ -26,6 +26,7 @@ class Options(NamedTuple):
     release_brake: bool = False
     record: str | None = None
     despite_shadow: bool = False
+    is_a_command: bool = False  # Rather than a pass.
     tells_all: bool = False  # Somebody is looking, so findings that stand are shown too.
 
 
@@ -63,7 +64,8 @@ class Session:
         if problem:
             self.report.error(About.FILES, problem)
         now, release = readers.now(), self.options.release_brake
-        return Observation(readers.cluster, self.settings, now, readers.skew, holds, release)
+        seen = Observation(readers.cluster, self.settings, now, readers.skew, holds, release)
+        return seen._replace(is_asked=self.options.is_a_command)
 
     def act(
         self, before: Memory, decision: Decision, seen: Observation | None = None, record: str = ""

@@ -6,8 +6,9 @@ from base64 import b64decode
 from collections.abc import Collection
 
 from slurmsync.errors import Failure
-from slurmsync.gcp.client import Call, Google, Json
+from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.listing import Listing
+from slurmsync.gcp.templates import get_template
 from slurmsync.render.facts import Database
 from slurmsync.render.sizes import Gpus, Hardware
 
@@ -30,7 +31,7 @@ def read_hardware(google: Google, project: str, links: Collection[str]) -> dict[
 
 def _templates(google: Google, project: str, links: Collection[str]) -> dict[str, Json]:
     templates = {}
-    calls = {link: _get_template(google, project, link) for link in links}
+    calls = {link: get_template(google, project, link, _TEMPLATE_FIELDS) for link in links}
     for link, reply in google.batch(calls).items():
         if isinstance(reply, Failure):
             raise Failure(f"cannot read instance template {_last(link)}: {reply}")
@@ -38,13 +39,6 @@ def _templates(google: Google, project: str, links: Collection[str]) -> dict[str
             raise Failure(f"instance template {_last(link)} names no machine type")
         templates[link] = reply["properties"]
     return templates
-
-
-def _get_template(google: Google, project: str, link: str) -> Call:
-    which = {"project": project, "instanceTemplate": _last(link), "fields": _TEMPLATE_FIELDS}
-    if region := re.search(r"(?:^|/)regions/([^/]+)/", link):
-        return google.prepare("compute.regionInstanceTemplates.get", region=region[1], **which)
-    return google.prepare("compute.instanceTemplates.get", **which)
 
 
 def _machine_types(google: Google, project: str, names: set[str]) -> dict[str, Json]:

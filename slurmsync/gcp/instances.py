@@ -135,7 +135,7 @@ def find_instances(
             "compute.instances.get",
             zone=zone,
             instance=name,
-            fields=_fields(["physicalHost"]) + (",metadata" if name in whole else ""),
+            fields=_fields(["physicalHost"]) + (",metadata,machineType" if name in whole else ""),
         )
         for name in zones
         for zone in zones[name]
@@ -178,6 +178,7 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         timestamp(item.get("lastStopTimestamp")),
         (),
         bool(scheduling.get("automaticRestart")),
+        created,
     )
     has_details = "resourceStatus" in item or "metadata" in item
     return _with_details(machine, item) if has_details else machine
@@ -198,4 +199,5 @@ def _with_details(machine: Machine, item: Json) -> Machine:
         maintenance=_LONG_AGO if notice.get("maintenanceStatus") == "ONGOING" else timestamp(start),
         group=group_in(metadata.get("created-by", "")),
         bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),
+        type=str(item.get("machineType", "")).rpartition("/")[2],
     )

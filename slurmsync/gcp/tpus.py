@@ -14,7 +14,7 @@ from slurmsync.gcp.listing import Listing, timestamp
 _MARKS = {"STOPPED": Mark.PARKED, "PREEMPTED": Mark.PREEMPTED}
 _FIELDS = (
     "nodes(id,name,state,createTime,schedulingConfig(preemptible,spot),acceleratorConfig/topology,"
-    "networkEndpoints/port,metadata),unreachable"
+    "acceleratorType,networkEndpoints/port,metadata),unreachable"
 )
 PHASES = {
     "CREATING": Phase.STARTING,
@@ -70,7 +70,9 @@ def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
         spot=state == "PREEMPTED"
         or any(item.get("schedulingConfig", {}).values())
         or bool(nodeset and nodeset.preemptible),
-        started=timestamp(item.get("createTime")),
+        started=(created := timestamp(item.get("createTime"))),
+        created=created,
+        type=item.get("acceleratorType", ""),
         workers=tuple(dict.fromkeys([name, *(workers or cluster.group_of(name, _size(item)))])),
         bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),
     )

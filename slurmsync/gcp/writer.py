@@ -65,8 +65,7 @@ class GoogleWriter(Google):
         instance = machine.name if Form.INSTANCE_ID in self.refused else machine.id
         where = {"zone": machine.zone, "instance": instance, "fields": "name"}
         if step.action is Action.REPORT_HOST and step.node:
-            reason = step.node.reason
-            fault = {"behavior": _BEHAVIORS[reason.repair_kind], "description": reason.text}
+            fault = {"behavior": _BEHAVIORS[str(step.order)], "description": step.node.reason.text}
             body = {"disruptionSchedule": "IMMEDIATE", "faultReasons": [fault]}
             # The same for one drain, so that a pass which has lost its state reports no host twice.
             once = uuid.uuid5(uuid.NAMESPACE_URL, f"{machine.id} {step.node.reason_time}")

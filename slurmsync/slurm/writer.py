@@ -30,6 +30,9 @@ class SlurmWriter(Slurm):
     def remove(self, names: Sequence[str]) -> None:
         self._change("scontrol", "delete", f"nodename={_list(names)}")
 
+    def reboot(self, names: Sequence[str]) -> None:
+        self._change("scontrol", "reboot", "nextstate=resume", _list(names))
+
     def place(self, names: Sequence[str], path: str) -> None:
         self._change("scontrol", "update", f"nodename={_list(names)}", f"topology={path}")
 

@@ -11,6 +11,7 @@ from slurmsync.core.model.hold import ALL
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Outcome, Result, Step, Topic, group, results
 from slurmsync.core.safety.guards import GUARDS
+from slurmsync.core.words import duration
 
 Line = dict[str, Any]
 _LONGEST_DIFF = 20_000
@@ -19,7 +20,12 @@ _LONGEST_DIFF = 20_000
 def of_results(outcomes: Iterable[Result], now: float, **more: Any) -> list[Line]:
     lines = []
     for step, outcome, detail, error, _ in outcomes:
-        told = {"detail": detail, "code": error and error.code, "evidence": _evidence(step), **more}
+        told = {
+            "detail": detail,
+            "code": error and error.code,
+            "evidence": _evidence(step, now),
+            **more,
+        }
         if outcome is Outcome.DONE and isinstance(step.order, Change) and not step.order.failure:
             diffs = (swap.diff for swap in step.order.swaps if swap.path.endswith(f"/{step.name}"))
             told["diff"] = next(diffs, "")[:_LONGEST_DIFF]
@@ -65,10 +71,14 @@ def _line(
     return line | {"outcome": outcome.value} | {key: more[key] for key in more if more[key]}
 
 
-def _evidence(step: Step) -> dict[str, str]:
+def _evidence(step: Step, now: float) -> dict[str, str]:
     evidence = {"slurm": step.node.state} if step.node else {}
     if step.node and step.node.reason.text:
         evidence["reason"] = step.node.reason.text[:200]
     if machine := step.machine:
         evidence |= {"machine": machine.status, "id": machine.id, "zone": machine.zone}
+    if machine and machine.type:  # It is read only before a removal.
+        evidence["machine_type"] = machine.type
+    if machine and machine.created and GUARDS[step.action].final:
+        evidence["age"] = duration(now - machine.created)
     return evidence

@@ -22,6 +22,12 @@ METRICS = {
     "nodeset_wanted_nodes": ("gauge", "Nodes that are static, or that Slurm has powered up."),
     "preemptions_total": ("counter", "Preempted VMs by nodeset and zone."),
     "failed_boots_total": ("counter", "Failed boots and restarts by nodeset and cause."),
+    "outdated_vms": ("gauge", "VMs that are older than their nodeset's template."),
+    "replacing_nodes": ("gauge", "Nodes that are being replaced, or wait for their turn."),
+    "wasting_vms": ("gauge", "VMs that run and can take no job, by nodeset and cause."),
+    "wasted_vm_seconds_total": ("counter", "How long such VMs have run."),
+    "job_lost_node_seconds_total": ("counter", "Work that jobs lost with a node, by nodeset."),
+    "wasted_cost_total": ("counter", "Both, at the nodeset's price_per_hour."),
     "node_recovery_seconds": ("summary", "From noticing a stopped VM to its node's return."),
     "job_recovery_seconds": ("summary", "From losing a job's node to the job's next start."),
 }

@@ -152,6 +152,43 @@ def person_asks_for_repair(world):
         world.drainers[name] = "repair" if world.site.split else "person"
 
 
+def script_drains(world):
+    nodes = world.slurm.nodes if world.commands.is_up else {}
+    up = (name for name in nodes if nodes[name].state in ("IDLE", "ALLOCATED"))
+    for name in _some(world, (n for n in up if n not in SLICE and n not in world.foreign), 2):
+        reason = world.random.choice(
+            ["NHC: a disk", "NHC: a disk", *["leaky driver"] * (not world.is_real)]
+        )
+        world.note(f"a script drains {name} for {reason}")
+        world.slurm.update(name, "drain", reason)
+        world.drainers[name] = "rule"
+
+
+def person_replaces(world):
+    name = world.random.choice(["n", "fixed", "spot", "once"])
+    world.to_replace |= {
+        vm["id"] for vm in world.compute.instances.values() if f"-{name}-" in vm["name"]
+    }
+    Process(world, Faults(world)).execute("replace", name)
+
+
+def person_cancels_the_rolls(world):
+    Process(world, Faults(world)).execute("replace", "--cancel")
+
+
+def person_retries(world):
+    Process(world, Faults(world)).execute("retry", "--all")
+
+
+def end_rolls(world):
+    """What a rule has stopped at is a person's to end."""
+    person_cancels_the_rolls(world)
+    for name, node in world.slurm.nodes.items():
+        if node.reason.startswith(("NHC", "leaky")) and "DRAIN" in node.flags:
+            world.slurm.update(name, "drain", 'ticket "0"')
+            world.drainers[name] = "person"
+
+
 def person_reloads(world):
     if world.commands.is_up:
         world.person_reloads()
@@ -314,6 +351,10 @@ _WEIGHTS = {
     node_is_unfit: 0.5,
     maintenance_is_announced: 1.5,
     person_asks_for_repair: 1.5,
+    script_drains: 2,
+    person_replaces: 1,
+    person_cancels_the_rolls: 0.3,
+    person_retries: 1,
     person_reloads: 2,
     person_powers_up: 1,
     script_changes: 0.5,

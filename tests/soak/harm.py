@@ -1,5 +1,7 @@
 """What counts as harm: one write to one node or its machine, given the facts about both."""
 
+_TAKE_OUT = ("Slurm", "repair", "rule")  # After their drains, a VM may go.
+
 
 def harm_of(action, reason, node, machine, held, young):
     """What the write would break, or "". A machine that started after `young` is in its grace."""
@@ -14,11 +16,14 @@ def harm_of(action, reason, node, machine, held, young):
     if action == "report_host":
         asked = node.drainer == "repair" and not node.has_job
         return "" if asked else "a host is reported under a job, or unasked"
+    if action == "reboot":
+        asked = node.drainer == "rule" and node.reason.startswith("leaky") and not node.has_job
+        return "" if asked else "a node is rebooted under a job, or unasked"
     if action == "drain" and node.has_job and not node.up:
         return "a drain ends the job that its node boots for"
     if node.drainer == "person" and not (action == "down" and reason == node.reason):
         return "a person's drain is overridden"
-    if node.drainer in ("Slurm", "repair") and action == "down" and reason != node.reason:
+    if node.drainer in _TAKE_OUT and action == "down" and reason != node.reason:
         return "Slurm's drain loses its reason"
     # A plain DOWN with no machine is recycled, unless the node is held.
     stands = node.downed_by_person and (held or machine.status)
@@ -30,6 +35,8 @@ def harm_of(action, reason, node, machine, held, young):
     if action.startswith("power_down"):  # The suspend program deletes the VM.
         if machine.stopped_by_person and machine.status != "STOPPING":
             return "a VM that a person stopped is powered down"
+        if machine.to_replace and node.drainer == "slurmsync" and not node.has_job:
+            return ""
         # Slurm waits for a fresh boot, so a slurmd that is older than the request never ends it.
         usable = machine.healthy and not (node.booting and machine.serves)
         return "a node on a healthy VM is powered down" if usable and _is_live(node) else ""
@@ -56,4 +63,4 @@ def _of_removal(node, machine, young):
 
 
 def _is_live(node):
-    return node.has_job or not (node.off or node.down or node.drainer in ("Slurm", "repair"))
+    return node.has_job or not (node.off or node.down or node.drainer in _TAKE_OUT)

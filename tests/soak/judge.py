@@ -88,6 +88,8 @@ class Judge:
                 self._count("reserve", [fields["nodes"]])
             case ["scontrol", "delete", _]:
                 self._judge("unreserve", [fields["reservationname"].rpartition("_")[0]])
+            case ["scontrol", "reboot", _, names]:
+                self._judge("reboot", hostlist.expand_hostlist(names))
             case ["sbatch", *_]:
                 self._judge("submit", [fields["nodelist"]])
             case ["scancel", _, number] if job := self.world.slurm.jobs.get(int(number)):

@@ -10,7 +10,7 @@ from functools import cache
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-from slurmsync.cli import hold, pause, status, sync
+from slurmsync.cli import hold, pause, replace, retry, status, sync
 from slurmsync.cli.arguments import parse_arguments
 from slurmsync.clock import Clock
 from slurmsync.emulator.protocol import Refusal
@@ -27,8 +27,8 @@ from tests.support.site import Result
 _ENVIRON = environ("127.0.0.1:9") | {"SUDO_USER": "ada"}
 _REFUSALS = {"rate limit": (403, "rateLimitExceeded"), "server error": (503, "backendError")}
 _COMMANDS = {"sync": sync, "hold": hold, "release": hold, "pause": pause, "unpause": pause}
-_COMMANDS |= {"status": status}
-_WRITES = {"update", "restart", "reconfigure", "create", "delete", "sbatch", "scancel"}
+_COMMANDS |= {"status": status, "replace": replace, "retry": retry}
+_WRITES = {"update", "restart", "reconfigure", "create", "delete", "sbatch", "scancel", "reboot"}
 _parse = cache(parse_arguments)  # Building the parser takes a sixth of a small pass.
 
 

@@ -8,7 +8,7 @@ from random import Random
 import tests.support.guard.sitecustomize  # noqa: F401
 from tests.soak.accounting import account_for_every_node
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
-from tests.soak.events import end_short_holds, something_happens, unpause
+from tests.soak.events import end_rolls, end_short_holds, something_happens, unpause
 from tests.soak.faults import Faults
 from tests.soak.model import ModelWorld
 from tests.soak.process import Process
@@ -91,6 +91,7 @@ def end_faults(world):
 def end_troubles(world):
     world.note("the calm begins")
     world.mend_everything()
+    end_rolls(world)
 
 
 def calm_pass(world):

@@ -27,6 +27,11 @@ def choose_settings(random):
         "brake_minimum": random.choice([2, 20]),
         "crowded_zone": random.choice([1, 500]),
         "nodesets": {"fixed": {"checks": [CHECK]}} if random.random() < 0.5 else {},
+        "replace_at_once": random.choice([1, 3]),
+        "drain_rules": [
+            {"reason": "NHC: *", "action": "replace"},
+            {"reason": "leaky *", "action": "reboot"},
+        ],
         "pid_file": "slurmsync.pid",
         "custom_scripts_dir": "custom",
         "delete_queue_dir": "queue",

@@ -13,7 +13,7 @@ from slurmsync.core.model.hold import Hold
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait
-from slurmsync.core.rules import drains, left_out
+from slurmsync.core.rules import drains, left_out, replace
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import nodes
@@ -161,6 +161,14 @@ def believe_any_power_up(monkeypatch):
     monkeypatch.setattr(Node, "is_booting", booting)
 
 
+def replace_under_jobs(monkeypatch):
+    def judge(name, verdict, situation, real=replace.judge):
+        situation.nodes[name] = situation.nodes[name]._replace(base="IDLE")
+        return real(name, verdict, situation)
+
+    monkeypatch.setattr(replace, "judge", judge)
+
+
 NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
 
 
@@ -178,6 +186,7 @@ NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
         (resume_nodes_that_are_off, "job_arrives stockout", NO_JOB),
         (keep_holds_out_of_the_files, "person_holds person_reloads", "a reload leaves a held"),
         (drain_booting_nodes, "job_arrives person_holds", "a drain ends the job"),
+        (replace_under_jobs, "job_arrives person_replaces", "healthy VM is powered down"),
         (report_only_leaks, "person_closes", NO_JOB),
         (read_a_reason_as_a_whole, "person_asks_for_repair slurmd_dies job_arrives", WRONG),
         (send_jobs_to_taken_names, "stray_vm person_stops", f"{NO_JOB}|{WRONG}"),

@@ -13,7 +13,9 @@ class NodeFacts(NamedTuple):
     off: bool = True  # Powered down or on its way there. So is a node that does not exist.
     booting: bool = False
     has_job: bool = False
-    drainer: str = ""  # "person", "Slurm", "slurmsync", or "repair" if a person asks for that.
+    drainer: str = (
+        ""  # "person", "Slurm", "slurmsync"; or "repair" or "rule", which ask for a step.
+    )
     downed_by_person: bool = False
     reason: str = ""
 
@@ -31,6 +33,7 @@ class MachineFacts(NamedTuple):
     serves: bool = False
     stopped_by_person: bool = False
     is_tpu: bool = False
+    to_replace: bool = False
 
     def age(self, now):
         return now - datetime.fromisoformat(self.started).timestamp()
@@ -84,6 +87,7 @@ def vm_facts(world, vm):
         vm["lastStartTimestamp"],
         *_health(world, vm["name"], vm["status"]),
         _is_stopped_by_person(world, vm),
+        to_replace=vm["id"] in world.to_replace,
     )
 
 

@@ -31,6 +31,7 @@ class SoakWorld(World):
         self.skew = 0.0  # How far the controller's clock is ahead.
         self.holds = {}  # Until when each node is held.
         self.promised = set()  # The held nodes that `hold` has said it keeps.
+        self.to_replace = set()  # The ids of the VMs that a person has asked to.
         self.hung_epilogs = set()
         self.refusal = ""  # With which the resume program sets every node DOWN.
         self.paused = False

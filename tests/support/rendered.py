@@ -27,7 +27,9 @@ def prepare(site):
     return site
 
 
-def change(site, size, *more, static=0, suspend_time=300, split=False, dyn=False, **terms):
+def change(
+    site, size, *more, static=0, suspend_time=300, split=False, dyn=False, image="", **terms
+):
     """Publish a config with these lines in slurm.conf, and run a pass."""
     lines = [*site.slurm.settings(), *more, "include cloud.conf", ""]
     parameters = {"no_comma_params": True, "scheduler_parameters": "batch_sched_delay=0"}
@@ -36,6 +38,7 @@ def change(site, size, *more, static=0, suspend_time=300, split=False, dyn=False
     conf = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1}
     conf |= {"NodeAddr": "127.0.0.1", "Port": f"[17000-{16999 + size + static}]"}
     config["nodeset"]["n"] |= {"node_conf": conf, "node_count_static": static}
+    config["nodeset"]["n"]["instance_template"] += image
     terms |= {"Default": "YES", "DefMemPerCPU": 1, "SuspendTime": suspend_time}
     config["partitions"]["p"]["partition_conf"] = terms
     if dyn:

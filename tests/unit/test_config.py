@@ -99,5 +99,5 @@ def test_a_bad_setting_exits_2(site, settings, message):
 def test_durations(tmp_path):
     (tmp_path / "s").write_text('orphan_grace: 1h30m\nbrake_window: "45"\npid_file:\n')
     settings = read_settings(tmp_path / "s", required=True)
-    assert (settings.orphan_grace, settings.brake_window) == (5400, 45)
+    assert (settings.nodes.orphan_grace, settings.brake_window) == (5400, 45)
     assert settings.pid_file == "/tmp/slurmsync.pid"

@@ -10,7 +10,7 @@ from slurmsync.core.model.cluster import Cluster, Nodeset
 from slurmsync.core.model.memory import Duty, Memory
 from slurmsync.core.model.observation import Observation, Snapshot
 from slurmsync.core.model.reason import Why
-from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.settings import NodeSettings, Settings
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.recovery.troubles import way_of
 from slurmsync.gcp.instances import PHASES
@@ -50,7 +50,7 @@ def test_no_mix_falls_through_though_none_of_our_steps_has_any_effect(status):
     nodes = {name: node(name, *row, slurmd_started=2) for name, row in rows.items()}
     machines = {name: vm(name, status) for name in rows if status}
     each = Nodeset("n", static=len(rows) // 2, dynamic=len(rows) - len(rows) // 2)
-    settings = Settings(stuck_after=600)
+    settings = Settings(nodes=NodeSettings(stuck_after=600))
     seen = Observation(
         Cluster("c", {"n": each}, split=True), settings, NOW, 0, duties=(Duty.NODES,)
     )

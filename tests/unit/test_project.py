@@ -19,6 +19,7 @@ PURE = {
     "copy",
     "datetime",  # For its formats; a check below bars its clock.
     "enum",
+    "fnmatch",
     "functools",
     "hostlist",
     "itertools",

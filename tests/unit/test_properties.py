@@ -15,7 +15,7 @@ from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.core import hostlists
 from slurmsync.core.model.cluster import Cluster, Nodeset
 from slurmsync.core.model.reason import parse_reason
-from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.settings import NodeSettings, Settings
 from slurmsync.core.words import duration, parse_duration
 from slurmsync.emulator.slurm import Controller, Job, Node
 from slurmsync.emulator.slurm_commands import Commands
@@ -194,7 +194,9 @@ class TestConfigs:
         values = {"brake_percent": percent, "clean_up": clean_up}
         path = tmp_path / "slurmsync.yaml"
         path.write_text(yaml.safe_dump(values | {"orphan_grace": duration(grace)}))
-        assert read_settings(path, required=True) == Settings(orphan_grace=grace, **values)
+        of_nodes = {key: values.pop(key) for key in NodeSettings._fields if key in values}
+        nodes = NodeSettings(orphan_grace=grace, **of_nodes)
+        assert read_settings(path, required=True) == Settings(nodes=nodes, **values)
 
     @seeded
     @given(st.text(max_size=10) | st.text("019.dhms ", max_size=10))

@@ -22,7 +22,7 @@ from slurmsync.core.model.memory import (
     Trial,
 )
 from slurmsync.core.model.observation import Event, Observation, Snapshot
-from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.settings import NodeSettings, Settings
 from slurmsync.core.model.step import Action, Topic
 from tests.support.observed import node, vm
 from tests.support.site import ROOT
@@ -50,7 +50,9 @@ def decision_on(nodeset, state, status, reason="", started=1, **more):
     nodes = {name: node(name, state, reason, slurmd_started=2)}
     snapshot = Snapshot(nodes, {name: vm(name, status, started)} if status else {})
     cluster = Cluster("c", {nodeset: next(n for n in NODESETS if n.name == nodeset)}, split=True)
-    seen = Observation(cluster, Settings(**part(Settings)), NOW, 0, duties=(Duty.NODES,))
+    seen = Observation(
+        cluster, Settings(nodes=NodeSettings(**part(NodeSettings))), NOW, 0, duties=(Duty.NODES,)
+    )
     seen = seen._replace(snapshot=snapshot, unsuspendable=frozenset())._replace(**part(Observation))
     memory = Memory(clocks={"last": Clocks(NOW, looked=NOW)}, **part(Memory))
     given = deepcopy((seen, memory))

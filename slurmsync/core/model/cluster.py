@@ -30,6 +30,7 @@ class Nodeset(NamedTuple):
     future_reservation: str = ""
     reserves_maintenance: bool = False
     takes_maintenance_early: bool = False
+    template: str = ""
 
     @property
     def size(self) -> int:

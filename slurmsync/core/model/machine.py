@@ -50,10 +50,12 @@ class Machine(NamedTuple):
     stopped: float | None = None
     workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
     restarts_itself: bool = False  # After a host error or maintenance.
-    host: str = ""  # These four are read only where a duty needs them.
+    created: float | None = None
+    host: str = ""  # These five are read only where a duty needs them.
     maintenance: float | None = None  # When its announced window starts; long ago if ongoing.
     group: str = ""
     bucket: str = ""
+    type: str = ""
 
     @property
     def is_tpu(self) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple, NewType
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.finding import About, Severity
 from slurmsync.core.model.machine import Cause
-from slurmsync.core.model.settings import Settings
+from slurmsync.core.model.settings import Cure, Settings
 from slurmsync.core.model.step import Action, Risk, Topic
 
 # The start of a timer, by this host's clock. If a clock jumps, these are moved along with it.
@@ -174,6 +174,50 @@ class SharedFault(NamedTuple):
     idle: tuple[str, ...] = ()  # The new machine, and when its node was last busy.
 
 
+class Leg(str, Enum):
+    WAITING = "waiting"  # For its turn.
+    DRAINING = "draining"
+    RETURNING = "returning"
+
+
+class Replacement(NamedTuple):
+    """A node that is to get a new VM, or whatever else a drain rule asks for."""
+
+    machine: str  # The id of the VM that it had.
+    since: Past  # On this leg.
+    why: str
+    asked: bool = False  # By a person. The others are found anew in each pass.
+    cure: Cure = Cure.REPLACE
+    drain: str = ""  # The reason that a rule has matched.
+    slurmd: float | None = None  # When that last started.
+    leg: Leg = Leg.WAITING
+    first: bool = False  # Others wait to see its new VM come up.
+
+
+class Roll(NamedTuple):
+    """The replacements of one nodeset, for as long as there are any."""
+
+    template: str
+    done: int = 0
+    proven: bool = False  # A new VM has come up.
+    stopped: str = ""  # Why, and at which node.
+    node: str = ""
+    shared: tuple[str, ...] = ()  # The drain rules that too many nodes match.
+    insisted: bool = False  # A person has said to go on despite that.
+
+
+class Template(NamedTuple):
+    created: float | None
+    read: Past
+
+
+class Waste(NamedTuple):
+    nodeset: str
+    cause: str
+    vms: int = 0  # As of the last pass.
+    hours: float = 0
+
+
 class IncidentState(str, Enum):
     RECOVERING = "recovering"
     RECOVERED = "recovered"
@@ -277,6 +321,11 @@ class Memory(NamedTuple):
     tallies: Mapping[str, tuple[Tally, ...]] = {}  # By nodeset, like the next.
     rests: Mapping[str, Rest] = {}
     shared_faults: Mapping[str, SharedFault] = {}  # By nodeset and reason.
+    replacements: Mapping[str, Replacement] = {}  # By node, like the next.
+    relapses: Mapping[str, tuple[Past, ...]] = {}  # When drain rules acted on it.
+    rolls: Mapping[str, Roll] = {}  # By nodeset.
+    templates: Mapping[str, Template] = {}  # By link.
+    waste: Mapping[str, Waste] = {}
     edited_files: Mapping[str, bool] = {}  # Those of Slurm's that may name held nodes.
     incidents: Mapping[str, Incident] = {}  # By job, until it ends.
     commented: Mapping[str, float] = {}  # By job: the last loss that its comment tells of.

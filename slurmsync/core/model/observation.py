@@ -89,6 +89,7 @@ class Observation(NamedTuple):
     skew: float | None = None  # How far this host's clock is ahead of Google's.
     holds: Holds = Holds()
     release_brake: bool = False
+    is_asked: bool = False  # A person wants to know what is outdated.
     duties: tuple[Duty, ...] = ()  # Those whose reading is here, in order.
     progress: Mapping[str, Progress] = {}  # By operation.
     # Nodes.
@@ -96,6 +97,7 @@ class Observation(NamedTuple):
     windows: Mapping[str, tuple[float, ...]] = {}  # Of future reservations, by nodeset.
     stops: Mapping[str, tuple[Event, ...]] = {}  # Of each node whose events were read.
     unread_stops: Mapping[str, Unread] = {}
+    templates: Mapping[str, float | None] = {}  # When each that was read was created.
     bucket: str = ""  # This deployment's.
     their_repairs: Mapping[str, TheirRepair] = {}
     unsuspendable: frozenset[str] | None = None  # SuspendExcStates, as Slurm's flags.

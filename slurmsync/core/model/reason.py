@@ -16,6 +16,7 @@ class Why(str, Enum):
     FAILED_CHECK = "slurmsync: check "
     BLOCKED = "slurmsync: name clash"
     LEAVING = "slurmsync: leaving the config"
+    REPLACING = "slurmsync: replacing"
     LOST = "slurmsync: "
     REFUSED = "GCP Error"  # The resume program's. The next four are Slurm's own.
     SILENT = "Not responding"
@@ -28,7 +29,7 @@ class Why(str, Enum):
 OURS = Why.LOST.value
 _OUR_WHYS = frozenset(why for why in Why if why.startswith(OURS))
 # Those that we also end.
-OUR_DRAINS = (Why.HELD, Why.RESTING, Why.UNRESERVED, Why.BLOCKED, Why.LEAVING)
+OUR_DRAINS = (Why.HELD, Why.RESTING, Why.UNRESERVED, Why.BLOCKED, Why.LEAVING, Why.REPLACING)
 # From 23.02, Slurm adds these to whatever reason is there as it sets a node DOWN.
 _ADDED = {
     "Not responding": Why.SILENT,

@@ -10,10 +10,11 @@ from slurmsync.core.hostlists import expand, is_safe_name
 from slurmsync.core.model.cluster import Kind, Nodeset
 from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.machine import EVERYWHERE, Machine, Phase, region_of
-from slurmsync.core.model.memory import Memory, Past
+from slurmsync.core.model.memory import Leg, Memory, Past
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.reason import Why, parse_reason
+from slurmsync.core.model.settings import Cure, DrainRule, NodeSettings
 from slurmsync.core.model.step import Step
 
 
@@ -60,6 +61,10 @@ class Situation:
 
     def nodeset_of(self, name: str) -> Nodeset | None:
         return self.place(name).nodeset
+
+    def settings_of(self, name: str) -> NodeSettings:
+        nodeset = self.nodeset_of(name.partition(".")[0]) if self.settings.nodesets else None
+        return self.settings.of(nodeset.name) if nodeset else self.settings.nodes
 
     def names(self) -> set[str]:
         """Every name that either side knows."""
@@ -158,9 +163,32 @@ class Situation:
         near = {z for z in self.seen.snapshot.zones if anywhere or region_of(z) in regions}
         return sorted(named | near)
 
+    def rule_for(self, node: Node) -> DrainRule | None:
+        """The first drain rule that matches. None is about a reason of ours, or a FAIL."""
+        if not node.has(Flag.DRAIN) or node.has(Flag.FAIL) or node.reason.is_ours:
+            return None
+        rules = self.settings_of(node.name).drain_rules
+        return next((rule for rule in rules if rule.matches(node.reason.head)), None)
+
+    def is_being_replaced(self, name: str) -> bool:
+        row = self.memory.replacements.get(name)
+        return row is not None and row.leg is not Leg.WAITING
+
+    def rule_in_force(self, node: Node) -> DrainRule | None:
+        """One whose turn has come, so that this drain is no longer a person's."""
+        row = self.memory.replacements.get(name := node.name.partition(".")[0])
+        is_its_turn = row and row.drain == node.reason.head and self.is_being_replaced(name)
+        return self.rule_for(node) if is_its_turn else None
+
+    def repair_kind(self, node: Node) -> str:
+        """The fault to report of its host, if its drain asks for that now."""
+        if rule := self.rule_for(node):
+            return rule.fault if rule.action is Cure.REPAIR and self.rule_in_force(node) else ""
+        asks = node.has(Flag.DRAIN) and self.settings_of(node.name).repairs_hosts(self.cluster)
+        return node.reason.repair_kind if asks else ""
+
     def asks_for_repair(self, node: Node) -> bool:
-        asks = bool(node.reason.repair_kind) and node.has(Flag.DRAIN)
-        return asks and self.settings.repairs_hosts(self.cluster)
+        return bool(self.repair_kind(node))
 
     def asking_for_repair(self) -> list[str]:
         drained = self.where(lambda node, _: node.is_drained)
@@ -169,10 +197,10 @@ class Situation:
     def drained_by_person(self, node: Node) -> bool:
         if node.has(Flag.FAIL):
             return True
-        by_slurm = node.reason.text.startswith(self.settings.slurm_drain_reasons)
-        return node.has(Flag.DRAIN) and not (
-            by_slurm or node.is_drained_by_us or self.asks_for_repair(node)
-        )
+        if not node.has(Flag.DRAIN) or node.is_drained_by_us or self.rule_in_force(node):
+            return False
+        by_slurm = node.reason.text.startswith(self.settings_of(node.name).slurm_drain_reasons)
+        return not (by_slurm or self.asks_for_repair(node))
 
 
 _OTHERS_MAKE = (Kind.GKE, Kind.DYN)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from slurmsync.core.model.job import ENDED, OwnJob
 from slurmsync.core.model.machine import Phase
-from slurmsync.core.model.memory import Sighting, sighted
+from slurmsync.core.model.memory import Leg, Sighting, sighted
 from slurmsync.core.model.orders import CHECKS, MAINTENANCE, Cancel, NewJob, Reserve, Submit
 from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
@@ -49,18 +49,21 @@ class Chain(NamedTuple):
 
 def scripts_of(name: str, situation: Situation) -> tuple[str, ...]:
     nodeset = situation.nodeset_of(name)
-    return situation.settings.of(nodeset.name).checks if nodeset and not nodeset.exclusive else ()
+    return situation.settings_of(name).checks if nodeset and not nodeset.exclusive else ()
 
 
 def owes_checks(name: str, situation: Situation) -> bool:
-    """Whether this node can owe checks: one that is off, or has failed them, owes none."""
+    """Whether this node can owe checks. One that has failed them, or will stay off, owes none."""
     node = situation.nodes[name]
     failed = node.is_drained and node.reason.why is Why.FAILED_CHECK
-    return bool(scripts_of(name, situation)) and not (failed or node.is_off)
+    row = situation.memory.replacements.get(name)
+    comes_back = row and row.leg is not Leg.WAITING and (row.first or name in situation.static)
+    off = node.is_off and not comes_back
+    return bool(scripts_of(name, situation)) and not (failed or off)
 
 
 def log_of(name: str, script: str, situation: Situation) -> str:
-    folder = situation.settings.check_log_dir or situation.cluster.log_dir
+    folder = situation.settings_of(name).check_log_dir or situation.cluster.log_dir
     return f"{folder}/check-{name}-{script.rpartition('/')[2]}.log"
 
 
@@ -128,7 +131,7 @@ class _Planner:
                 )
                 job = job._replace(script=script, output=log, failure=failure)
             jobs.append(job)
-        minutes = -int(-situation.settings.check_timeout // 60)
+        minutes = -int(-situation.settings_of(name).check_timeout // 60)
         options = f"--reservation={name}{CHECKS}", f"--time={minutes}", "--kill-on-invalid-dep=no"
         return Chain([self.step(Action.SUBMIT, _OWED, Submit(tuple(jobs), options))])
 
@@ -156,7 +159,7 @@ class _Planner:
         return self.submit([*checks, *missing])
 
     def _watch(self, turn: Link) -> Chain:
-        situation, limit = self.situation, self.situation.settings.check_timeout
+        situation, limit = self.situation, self.situation.settings_of(self.name).check_timeout
         behind_users = turn.state == "PENDING" and self.node.has_jobs
         earlier = None if behind_users else situation.memory.checks.get(self.name)
         progress = sighted(earlier, f"{turn.job_name} {turn.state}", situation.now)

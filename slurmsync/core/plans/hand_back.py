@@ -44,4 +44,5 @@ def plan(situation: Situation) -> Decision:
                 About.CONFIG_WAITS, "a new config waits for jobs; the original will end them for it"
             )
         )
-    return Decision(situation.memory._replace(rests={}, leaving={}, checks={}), steps, findings)
+    memory = situation.memory._replace(rests={}, leaving={}, checks={}, replacements={}, rolls={})
+    return Decision(memory, steps, findings)

@@ -9,7 +9,7 @@ from slurmsync.core.model.job import ENDED
 from slurmsync.core.model.memory import Incident, counted
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Step
-from slurmsync.core.recovery import comments, incidents, rests
+from slurmsync.core.recovery import comments, incidents, rests, waste
 from slurmsync.core.words import duration
 
 
@@ -36,8 +36,15 @@ def plan(situation: Situation) -> Decision:
     )
     text = f"jobs that lost a node have not run again in {duration(incidents.OVERDUE)}"
     totals = counted(situation.memory.totals, "job_recovery_seconds", waits)
+    wasted = situation.memory.waste
+    for name, incident in struck.items():
+        hours = incident.node_hours_lost - (before[name].node_hours_lost if name in before else 0)
+        nodeset = situation.nodeset_of(expand(incident.nodes)[0])
+        wasted = waste.added(wasted, nodeset.name if nodeset else "", waste.LOST_WORK, hours)
     commented, steps = _comments(known, situation)
-    memory = situation.memory._replace(incidents=known, totals=totals, commented=commented)
+    memory = situation.memory._replace(
+        incidents=known, totals=totals, commented=commented, waste=wasted
+    )
     return Decision(memory, steps, [Finding(About.JOBS, text, late)] if late else [])
 
 

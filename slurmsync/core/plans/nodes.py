@@ -8,14 +8,16 @@ from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Cause
-from slurmsync.core.model.memory import Loss, added
+from slurmsync.core.model.memory import Leg, Loss, added
 from slurmsync.core.model.node import HALTED, NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait, group
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.plans import checks
 from slurmsync.core.plans.check_chain import owes_checks
-from slurmsync.core.recovery import causes, comments, machines, rests, shared, troubles
+from slurmsync.core.recovery import causes, comments, machines, rests, shared, troubles, waste
+from slurmsync.core.replacing import rolls
+from slurmsync.core.replacing.progress import is_back
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
 from slurmsync.core.safety import clocks, strangers
@@ -57,7 +59,9 @@ def _remember(situation: Situation) -> tuple[Decision, Situation]:
     memory = memory._replace(
         totals=rests.with_failures(memory.totals, endings + restarts, situation)
     )
-    return followed, situation.knowing(memory._replace(shared_faults=shared.follow(situation)))
+    situation = situation.knowing(memory._replace(shared_faults=shared.follow(situation)))
+    situation = situation.remembering(waste=waste.follow(situation))
+    return followed, situation.knowing(rolls.follow(situation, endings))
 
 
 def _with_preemptions(losses: Mapping[str, Loss], situation: Situation) -> Mapping[str, float]:
@@ -78,7 +82,7 @@ def _with_preemptions(losses: Mapping[str, Loss], situation: Situation) -> Mappi
 def _with_checks(
     steps: list[Step], verdicts: Mapping[str, Verdict], situation: Situation
 ) -> tuple[list[Step], Situation]:
-    """Reserve the nodes that may come back on the same machine, before they do.
+    """Reserve the nodes that may come back on the same machine, or are replaced, before they do.
 
     Google or a person may start the machine too, and Slurm takes a node back as it registers.
     """
@@ -95,6 +99,14 @@ def _with_checks(
     ready = [step for step in steps if not step.waiting]
     names = {s.name for s in ready if brings_back(s) or (s.action is Action.DOWN and s.machine)}
     names |= {n for n in verdicts if verdicts[n].status in HALTED and situation.nodes[n].is_down}
+    names |= {s.name for s in ready if s.topic is Topic.REPLACE and s.action is not Action.DRAIN}
+    for name, row in situation.memory.replacements.items():
+        if (
+            row.leg is Leg.RETURNING
+            and name in situation.nodes
+            and not is_back(name, row, situation)
+        ):
+            names.add(name)
     owing = checks.owe(names, situation)
     return [*steps, *owing.steps], situation.knowing(owing.memory)
 
@@ -117,6 +129,7 @@ def _findings(
             grave = resting.static > 0 and rest.cause != Fault.STOCKOUT.value
             yield Finding(About.CAPACITY, f"{why}; it reopens by itself", (), name, grave=grave)
     yield from (graded(found, names) for found, names in group(verdicts, notice).items() if found)
+    yield from rolls.findings(situation)
     for nodeset in sorted(situation.settings.nodesets.keys() - situation.cluster.nodesets.keys()):
         yield Finding(About.SETUP, f"the settings name a nodeset that the config lacks: {nodeset}")
     for name, each in situation.cluster.nodesets.items():

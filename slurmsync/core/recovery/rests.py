@@ -10,6 +10,7 @@ from slurmsync.core.model.machine import Cause, Machine, Phase
 from slurmsync.core.model.memory import Boot, Rest, Tally, added
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.reason import Why, parse_reason
+from slurmsync.core.model.settings import NodeSettings
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.recovery import causes
@@ -133,8 +134,8 @@ def next_rests(
     return rests
 
 
-def rest_ends(rest: Rest, situation: Situation) -> float:
-    first = situation.settings.rest_for
+def rest_ends(rest: Rest, settings: NodeSettings) -> float:
+    first = settings.rest_for
     return rest.since + min(first * (1 << min(rest.rounds - 1, 10)), max(first, _LONGEST_REST))
 
 
@@ -142,17 +143,17 @@ def _next(
     nodeset: Nodeset, endings: Sequence[Ending], tallies: Sequence[Tally], situation: Situation
 ) -> Rest | None:
     rest, now = situation.memory.rests.get(nodeset.name), situation.now
-    rounds = rest.rounds if rest else 0
+    rounds, settings = rest.rounds if rest else 0, situation.settings.of(nodeset.name)
     if rest is None or rest.reopened is not None:
         recent = [row for row in tallies if rest is None or row.at > (rest.reopened or 0)]
         failed, worked = sum(row.failed for row in recent), sum(row.worked for row in recent)
         # A few bad boots among thousands are no loop. One for one is: a quota with room for half.
-        looping = 0 < situation.settings.rest_after <= failed and 2 * failed >= worked
+        looping = 0 < settings.rest_after <= failed and 2 * failed >= worked
         if looping and any(ending.failure for ending in endings):
             last = [row for row in recent if row.failed][-1]
             return Rest(now, rounds + 1, last.cause, words=last.words)
         return rest
-    if not situation.settings.rest_after:
+    if not settings.rest_after:
         return rest._replace(reopened=now, probe="")
     if tried := [ending for ending in endings if ending.name in rest.opened]:
         failed_again = {ending.name for ending in tried if ending.failure}
@@ -160,7 +161,7 @@ def _next(
         if not failed_again:
             return rest._replace(reopened=now, probe="")
     if rest.probing is None:
-        if now < rest_ends(rest, situation):
+        if now < rest_ends(rest, settings):
             return rest
         return rest._replace(probe=_choose_probe(nodeset, situation), probing=now)
     if failures := [ending for ending in endings if ending.failure]:

@@ -50,7 +50,7 @@ def how_to_remove(machine: Machine, situation: Situation) -> Action:
 def how_to_recover(name: str, situation: Situation) -> Action | None:
     node, machine = situation.nodes[name], situation.machines[name]
     nodeset = situation.nodeset_of(name)
-    policy = situation.settings.of(nodeset.name if nodeset else "").recovery
+    policy = situation.settings_of(name).recovery
     if machine.phase is not Phase.STOPPED or policy == "leave":
         return None
     if cause_of(name, situation) in (Cause.PERSON, Cause.UNKNOWN):

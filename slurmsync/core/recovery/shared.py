@@ -20,7 +20,7 @@ def fault_of(name: str, situation: Situation) -> str:
     if not situation.is_managed(name) or node.is_rebooting or node.has(Flag.POWER_DOWN):
         return ""
     if node.is_drained:
-        by_slurm = node.reason.text.startswith(situation.settings.slurm_drain_reasons)
+        by_slurm = node.reason.text.startswith(situation.settings_of(name).slurm_drain_reasons)
         # What follows differs from node to node: "(reported:7900 < 100.00% of configured:8000)".
         return f"{nodeset.name}: {re.split(r' ?[(:]', node.reason.text)[0]}" if by_slurm else ""
     silent = node.is_down and node.has(Flag.NOT_RESPONDING) and not node.is_booting

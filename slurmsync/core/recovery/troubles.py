@@ -8,6 +8,7 @@ from slurmsync.core.model.machine import Machine, Mark, Phase
 from slurmsync.core.model.memory import Sighting, sighted
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.reason import Why
+from slurmsync.core.model.settings import Cure
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.recovery.retries import is_preserved
 
@@ -59,6 +60,8 @@ def way_of(name: str, situation: Situation) -> Way | None:
     if (trouble := trouble_with(name, situation)) is None or name not in situation.nodes:
         return None
     node, machine = situation.nodes[name], situation.machines.get(name)
+    if (rule := situation.rule_for(node)) and rule.action is Cure.REPORT:
+        return Way(0)
     if way := _on_purpose(name, situation):
         return way
     if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
@@ -70,7 +73,9 @@ def way_of(name: str, situation: Situation) -> Way | None:
         since = min(
             since, max(machine.stopped + situation.now - situation.cloud_now, node.reason_time)
         )
-    return Way(since + situation.settings.stuck_after, "if it is still out, it is reported")
+    return Way(
+        since + situation.settings_of(name).stuck_after, "if it is still out, it is reported"
+    )
 
 
 def _on_purpose(name: str, situation: Situation) -> Way | None:
@@ -88,6 +93,7 @@ def _on_purpose(name: str, situation: Situation) -> Way | None:
     if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:
         return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
     asked = node.is_rebooting or node.has(Flag.POWER_DOWN) or situation.asks_for_repair(node)
+    asked = asked or ours is Why.REPLACING or situation.rule_for(node) is not None
     if (
         asked
         and node.is_drained
@@ -107,14 +113,14 @@ def _is_well(node: Node, machine: Machine | None) -> bool:
 
 def long_completing(situation: Situation) -> list[str]:
     """Either an epilog hangs, or every pass has met another short job's."""
-    known, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
+    known, start = situation.memory.troubles, situation.now - situation.settings.soonest_stuck
     names = situation.where(lambda node, _: node.is_up and node.has(Flag.COMPLETING))
     return [name for name in names if name in known and known[name].since <= start]
 
 
 def overdue(situation: Situation) -> list[str]:
     """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
-    known, start = situation.memory.troubles, situation.now - situation.settings.stuck_after
+    known, start = situation.memory.troubles, situation.now - situation.settings.soonest_stuck
     late = [name for name, row in known.items() if row.since <= start]
     for name in (
         *situation.where(lambda node, phase: phase and not node.is_up),
@@ -184,7 +190,7 @@ def leak_of(name: str, situation: Situation) -> Trouble | None:
         lasted = max(lasted, situation.cloud_now - machine.stopped)
     elif machine and machine.started and node and node.is_down and trouble is Trouble.DEAD:
         lasted = max(lasted, situation.cloud_now - machine.started)
-    return trouble if lasted >= situation.settings.stuck_after else None
+    return trouble if lasted >= situation.settings_of(name).stuck_after else None
 
 
 def _key(name: str, trouble: Trouble, situation: Situation) -> str:

@@ -19,16 +19,23 @@ def end_waits(
     nodes = set(names)
     nodesets = {each.name for name in names if (each := cluster.locate(name).nodeset)}
     tried = {table: among(getattr(memory, table), nodes) for table in ("retries", "policy_retries")}
+    halted = {name: memory.rolls[name] for name in among(memory.rolls, nodesets)}
     ended = {
         "back_off": [name for table in tried.values() for name in table],
         "rest": [name for name in among(memory.rests, nodesets) if not memory.rests[name].reopened],
         "hour_left_alone": [
             n for n in among(memory.comebacks, nodes) if len(memory.comebacks[n]) > 2
         ],
+        "stopped_roll": [n for n, roll in halted.items() if roll.stopped or roll.shared],
+        "day_left_alone": [n for n in among(memory.relapses, nodes) if len(memory.relapses[n]) > 1],
         "config_back_off": ["the new config"] if among(memory.config_failures, ()) else [],
     }
     dropped = {"comebacks": nodes, "rests": nodesets, "tallies": nodesets, "config_failures": set()}
-    changes: dict[str, Any] = {}
+    dropped["relapses"] = nodes
+    going_on = {
+        n: r._replace(stopped="", shared=(), insisted=bool(r.shared)) for n, r in halted.items()
+    }
+    changes: dict[str, Any] = {"rolls": {**memory.rolls, **going_on}}
     for name, chosen in dropped.items():
         going = set(among(table := getattr(memory, name), chosen))
         changes[name] = {key: table[key] for key in table if key not in going}

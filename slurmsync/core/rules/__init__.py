@@ -14,6 +14,7 @@ from slurmsync.core.rules import (
     leaks,
     left_out,
     repair,
+    replace,
     shared_faults,
     table,
 )
@@ -34,6 +35,7 @@ RULES: list[Rule] = [
     leaks,  # Trouble that has lasted.
     shared_faults,  # Trouble that several nodes of a nodeset have.
     drains,  # Holds, names that are taken, future reservations and rests.
+    replace,  # A node that is to get a new VM, or whose drain matches a rule.
     exclusive,  # What Slurm will undo when a job ends.
     left_out,  # Last, since it reports whatever the others have left out of service.
 ]

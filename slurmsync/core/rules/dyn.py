@@ -23,14 +23,14 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if node and not (node.is_off or node.is_booting) and situation.sees_all_of(None):
         return _without_vm(node, situation)._replace(notice=Finding(About.DYN, f"dyn: {GONE}"))
     runs_since = machine.started if machine and machine.phase is Phase.RUNNING else None
-    if runs_since and situation.cloud_now >= runs_since + situation.settings.stuck_after:
+    if runs_since and situation.cloud_now >= runs_since + situation.settings_of(name).stuck_after:
         return leave(NEVER_REGISTERED, Finding(About.DYN, f"dyn: {NEVER_REGISTERED}"))
     return verdict
 
 
 def _without_vm(node: Node, situation: Situation) -> Verdict:
     why = "it is a dyn node whose VM is gone"
-    if not situation.settings.remove_dead_dyn_nodes:
+    if not situation.settings_of(node.name).remove_dead_dyn_nodes:
         return leave(GONE)
     if not (node.is_down or node.has(Flag.NOT_RESPONDING)):
         return leave(f"{GONE}, though its slurmd answers")  # Its VM may be anywhere.

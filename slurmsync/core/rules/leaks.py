@@ -21,14 +21,14 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     notice = Finding(about, _notice(name, leak, situation))
     if verdict.action or verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
         return verdict._replace(notice=notice)
-    if not (situation.settings.clean_up and _may_clean_up(name, leak, situation)):
+    if not (situation.settings_of(name).clean_up and _may_clean_up(name, leak, situation)):
         return verdict if verdict.status is NodeStatus.unknown else leave(leak.value, notice)
     if leak is Trouble.UNSCHEDULABLE and node and not node.has(Flag.DRAIN, Flag.INVALID_REG):
         return ask_for(
             Action.RESUME, Topic.LEAK, "its slurmd answers, and only a DOWN keeps it out", risk=None
         )
     action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
-    at = in_trouble_since(name, leak, situation) + situation.settings.clean_up_grace
+    at = in_trouble_since(name, leak, situation) + situation.settings_of(name).clean_up_grace
     return ask_for(action, Topic.LEAK, leak.value, risk=Risk.DELETE, at=at)._replace(notice=notice)
 
 
@@ -48,7 +48,10 @@ def _may_clean_up(name: str, leak: Trouble, situation: Situation) -> bool:
     nodes = [situation.nodes[each] for each in names if each in situation.nodes]
     if any(situation.drained_by_person(node) or node.is_rebooting for node in nodes):
         return False
-    if machine and situation.cloud_now < (machine.started or 0) + situation.settings.stuck_after:
+    if (
+        machine
+        and situation.cloud_now < (machine.started or 0) + situation.settings_of(name).stuck_after
+    ):
         return False
     if leak is Trouble.BOOTING:
         return machine is not None or situation.would_see(name)

@@ -22,6 +22,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     way = troubles.way_of(name, situation)
     if way is None or situation.now < way.until:
         return verdict
+    if verdict.notice and verdict.notice.about in (About.SHARED, About.LEFT_ALONE):
+        return verdict
     if situation.drained_by_person(node) or (node.is_down_by_person and name in situation.machines):
         how = "drained" if node.is_drained else "set DOWN"
         notice = (

@@ -48,7 +48,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
             return verdict
     coming = machine is not None and machine.phase is not Phase.STOPPED
     why = "its VM did not return from host repair"
-    patience = situation.settings.stuck_after if coming else 0
+    patience = situation.settings_of(name).stuck_after if coming else 0
     return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=repair.sent + patience)
 
 

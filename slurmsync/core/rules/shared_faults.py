@@ -27,7 +27,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict._replace(notice=notice)
     on_trial = any((row.node, row.trial) == (name, Trial.WAITING) for row in faults.values())
     is_off = node and machine is None and troubles.takes_jobs(node, None)
-    if on_trial and is_off and situation.settings.clean_up and situation.has_seen(name):
+    if on_trial and is_off and situation.settings_of(name).clean_up and situation.has_seen(name):
         why = "it is the trial of whether a new VM ends its nodeset's shared fault"
         return ask_for(Action.POWER_UP, Topic.LEAK, why, risk=None)
     return verdict

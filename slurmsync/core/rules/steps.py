@@ -48,7 +48,8 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
             if node.has_jobs and not (node.is_up or node.is_down):
                 step = step.wait(Wait.NOT_READY, "a drain would end the job that it is booting for")
         elif action in MACHINE_ACTIONS:
-            step = step._replace(reason="")
+            fault = situation.repair_kind(node) if node and action is Action.REPORT_HOST else None
+            step = step._replace(reason="", order=fault)
         if situation.now < verdict.not_before:
             step = step.wait(Wait.GRACE, "it has a grace", verdict.not_before)
         if verdict.suspends and exclusions.unsuspendable(situation) is None:
@@ -87,7 +88,7 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
     memory = situation.memory
     step = operations.in_turn(step, memory.operations, memory.retries, situation.now)
     if step.topic is Topic.ORPHAN:
-        grace = situation.settings.orphan_grace
+        grace = situation.settings_of(step.name).orphan_grace
         if machine.started is None:
             return step.wait(Wait.NOT_READY, f"{its}'s age is unknown")
         if situation.cloud_now < (until := machine.started + grace):
@@ -104,7 +105,7 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
             return step.wait(Wait.GRACE, "why it stopped could not be read", end)
     if step.action is Action.DELETE and step.topic is Topic.TERMINATED and machine.restarts_itself:
         # A start of ours does no harm, but a delete gives up capacity that may not come back.
-        until = (machine.stopped or 0) + situation.settings.stuck_after
+        until = (machine.stopped or 0) + situation.settings_of(step.name).stuck_after
         if causes.cause_of(step.name, situation) is Cause.HOST and situation.cloud_now < until:
             return step.wait(Wait.GRACE, "Google may yet restart it", until)
     return step

@@ -176,7 +176,10 @@ def _with_both(name: str, node: Node, machine: Machine, situation: Situation) ->
         return leave(f"{its} is {machine.phase.value}")
     if machine.phase is Phase.REPAIRING:
         since = in_trouble_since(name, Trouble.REPAIRING, situation)
-        why, grace = f"{its} is under repair in {machine.zone}", situation.settings.repair_grace
+        why, grace = (
+            f"{its} is under repair in {machine.zone}",
+            situation.settings_of(name).repair_grace,
+        )
         return _lost(node, Verdict(NodeStatus.terminated, why, not_before=since + grace))
     cause = causes.cause_of(name, situation)
     status = NodeStatus.preempted if cause is Cause.PREEMPTION else NodeStatus.terminated

@@ -41,10 +41,8 @@ def _hold_back(risk: Risk, steps: list[Step], memory: Memory, situation: Situati
     """Its steps are those that must wait."""
     settings, braked, held, released = situation.settings, dict(memory.braked), [], []
     manual, window = settings.brake_release == "manual", duration(settings.brake_window)
-    spent = [row for row in memory.spent.values() if row.risk is risk]
-    size = min(spent, key=lambda row: row.at).cluster_size if spent else _size(situation)
-    limit = max(settings.brake_minimum, size * settings.brake_percent // 100)
-    over = len(steps) + sum(row.steps for row in spent) > limit
+    limit, used = _account(risk, situation)
+    over = len(steps) + used > limit
     for step in steps:
         verdict = f"{step.topic.value} {step.machine.id}" if step.machine else step.topic.value
         earlier = situation.memory.braked.get(step.name)
@@ -69,6 +67,21 @@ def _hold_back(risk: Risk, steps: list[Step], memory: Memory, situation: Situati
     findings = [Finding(About.BRAKE, error, is_error=True)] if held else []
     notes = [Note(Topic.BRAKE, "release_brake", released, why, warning)] if released else []
     return Decision(memory._replace(braked=braked), held, findings, notes=notes)
+
+
+def room(risk: Risk, situation: Situation) -> int:
+    """How many more such steps it would let through now."""
+    limit, used = _account(risk, situation)
+    return limit - used
+
+
+def _account(risk: Risk, situation: Situation) -> tuple[int, int]:
+    """The limit, and how much of it is used."""
+    settings, recent = situation.settings, _recent(situation.memory.spent, situation)
+    spent = [row for row in recent.values() if row.risk is risk]
+    size = min(spent, key=lambda row: row.at).cluster_size if spent else _size(situation)
+    limit = max(settings.brake_minimum, size * settings.brake_percent // 100)
+    return limit, sum(row.steps for row in spent)
 
 
 def spend(memory: Memory, steps: Iterable[Step], sign: int, situation: Situation) -> Memory:

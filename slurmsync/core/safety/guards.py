@@ -43,6 +43,7 @@ GUARDS = {
     Action.UNDRAIN: Guards(Look.SLURM),
     Action.RESUME: Guards(Look.KNOWN_MACHINE),
     Action.POWER_UP: Guards(Look.SLURM),
+    Action.REBOOT: _REMOVAL,
     Action.SUBMIT: Guards(Look.NOTHING),
     Action.REPORT_HOST: _REMOVAL._replace(followed_in="repairs"),
     Action.STOP: _REMOVAL._replace(followed_in="operations"),

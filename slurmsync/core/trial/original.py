@@ -59,7 +59,7 @@ _BY_TOPIC = {
     Topic.FUTURE: Difference.FUTURE,
     Topic.TOPOLOGY: Difference.TOPOLOGY,
     Topic.JOBS: Difference.COMMENT,
-    **dict.fromkeys([Topic.LEAK, Topic.DYN, Topic.CHECKS], Difference.ASKED_FOR),
+    **dict.fromkeys([Topic.LEAK, Topic.DYN, Topic.REPLACE, Topic.CHECKS], Difference.ASKED_FOR),
 }
 
 

@@ -48,6 +48,8 @@ def condition_of(name: str, situation: Situation, verdict: Verdict | None) -> st
         return "stuck"
     if node.is_drained_by_us and node.reason.why is Why.RESTING:
         return "resting"
+    if status is NodeStatus.orphan or (situation.is_being_replaced(name) and not node.is_booting):
+        return "recovering"
     if status in HALTED and not how_to_recover(name, situation):
         return "out"
     if status in HALTED or (status in _RECYCLING and (node.is_down or node.is_up)):

@@ -12,7 +12,9 @@ from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import MACHINE_ACTIONS, Step
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.recovery import rests, retries, troubles
+from slurmsync.core.replacing.wanted import outdated
 from slurmsync.core.rules import table
+from slurmsync.core.views import fleet
 from slurmsync.core.words import count, relative
 
 
@@ -20,6 +22,7 @@ def explain(name: str, observation: Observation, decision: Decision) -> dict[str
     situation = Situation(observation, decision.memory)
     node, machine = situation.pair(name)
     verdict = decision.verdicts.get(name) or table.classify(name, situation)
+    rule = situation.rule_for(node) if node else None
     sharing = machine.workers if machine else ()
     steps = [
         step
@@ -37,6 +40,9 @@ def explain(name: str, observation: Observation, decision: Decision) -> dict[str
             {"action": s.action.value, "why": s.why, "waiting": s.detail, "until": s.until}
             for s in steps
         ],
+        "outdated": name in outdated(situation.narrowed([name])),
+        "drain_rule": rule and {"reason": rule.reason, "action": rule.action.value},
+        "replacing": list(fleet.about(name, situation)),
         "next": [*_next(name, situation, steps), *_account(name, verdict, situation)]
         or ["nothing"],
     }
@@ -64,7 +70,8 @@ def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[st
         yield f"the hold ends {relative(hold.until, now)}"
     rest = memory.rests.get(nodeset.name) if nodeset else None
     if rest and rest.reopened is None:
-        first = f"one node reopens {relative(rests.rest_ends(rest, situation), now)}"
+        ends = rests.rest_ends(rest, situation.settings_of(name))
+        first = f"one node reopens {relative(ends, now)}"
         then = f"{rest.probe} is being tried" if rest.probing else first
         yield f"its nodeset rests after {rest.story}; {then}"
 

@@ -17,6 +17,7 @@ _VERBS = {
     Action.UNDRAIN: ("undrain {}", "undrained"),
     Action.RESUME: ("resume {}", "resumed"),
     Action.POWER_UP: ("power up {}", "powered"),
+    Action.REBOOT: ("reboot {}", "rebooted"),
     Action.SUBMIT: ("submit a job on {}", "submitted"),
     Action.REPORT_HOST: ("report the host of {}", "reported"),
     Action.STOP: ("stop {}", "stopped"),

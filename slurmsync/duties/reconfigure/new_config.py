@@ -104,7 +104,7 @@ def _why_it_waits(readers: Readers, busy: str, memory: Memory) -> list[Finding]:
     findings = [
         Finding(About.CONFIG_WAITS, f"the new config waits, since it would end the jobs {busy}")
     ]
-    if readers.now() >= leaving.since + readers.settings.stuck_after:
+    if readers.now() >= leaving.since + readers.settings.nodes.stuck_after:
         findings += reconfigure.pending_on(leaving, readers.slurm.pending_jobs())
     return findings
 

@@ -19,6 +19,7 @@ TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {
     Action.UNDRAIN: lambda node: not node.is_drained,
     Action.RESUME: lambda node: not (node.is_down or node.has(Flag.DRAIN, Flag.POWERING_DOWN)),
     Action.POWER_UP: lambda node: node.is_booting,
+    Action.REBOOT: lambda node: node.is_rebooting,
     Action.REMOVE: lambda node: False,
 }
 
@@ -43,6 +44,8 @@ def _update(writers: Writers, steps: list[Step], first: bool = True) -> list[Res
             names = [node.name for node in nodes.values()]
             if action is Action.REMOVE:
                 writers.slurm.remove(names)
+            elif action is Action.REBOOT:
+                writers.slurm.reboot(names)
             else:
                 writers.slurm.update(names, state, reason)
         except Failure as failure:

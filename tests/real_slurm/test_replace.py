@@ -1,0 +1,107 @@
+"""Rolls and drain rules on the real controller, while jobs run."""
+
+import time
+
+import pytest
+
+from tests.support.isolation import wait_for
+from tests.support.rendered import change
+
+NODES = [f"c-n-{index}" for index in range(4)]
+
+
+class Fleet:
+    """Plays the resume and suspend programs, and users who keep every node busy."""
+
+    def __init__(self, site, **settings):
+        self.site, self.slurm, self.registers, self.most_out = site, site.slurm, True, 0
+        site.set(**settings)
+        assert self.publish("").status == 0
+        self.until(lambda: len(self.slurm.slurmds) == 4 and not self.out())
+        self.old, self.most_out = self.vms(), 0
+
+    def publish(self, image):
+        self.site.cloud.catalog.created[f"c-n{image}"] = time.time() if image else 1
+        return change(self.site, 0, static=4, image=image, ResumeTimeout=12)
+
+    def vms(self):
+        return {vm["id"] for vm in self.site.compute.instances.values()}
+
+    def out(self):
+        return [
+            n for n, s in self.slurm.states().items() if s - {"IDLE", "ALLOCATED", "COMPLETING"}
+        ]
+
+    def turn(self):
+        site, slurm = self.site, self.slurm
+        for name, state in slurm.states().items():
+            if "POWERING_UP" in state and not site.vm(name):
+                site.add_vm(name, age=0)
+            elif "POWERING_UP" in state and name not in slurm.slurmds and self.registers:
+                slurm.start_slurmd(name)
+            elif state & {"POWERING_DOWN", "POWERED_DOWN"} and site.vm(name):
+                site.compute.remove(site.vm(name))
+                slurm.kill_slurmd(name) if name in slurm.slurmds else None
+        self.most_out = max(self.most_out, len(self.out()))
+        assert (result := site.sync()).status == 0, result.err
+        self.most_out = max(self.most_out, len(self.out()))
+        time.sleep(0.7)
+
+    def until(self, condition, busy=False):
+        def reached():
+            self.turn()
+            while busy and list(self.slurm.jobs().values()).count("PENDING") < 2:
+                self.slurm.run("sbatch", "-Juser", "-o/dev/null", "--no-requeue", "--wrap=sleep 3")
+            return condition()
+
+        wait_for(reached, "the fleet", 200)
+
+    def ends_of_jobs(self):
+        return self.slurm.run("squeue", "-h", "-tall", "-nuser", "-o%T").split()
+
+
+@pytest.mark.on_slurm("forky")
+def test_a_new_template_reaches_every_node_within_the_budget_and_ends_no_job(rendered_site):
+    (check := rendered_site.folder / "probe").write_text("#!/bin/sh\n")
+    fleet = Fleet(rendered_site, replace_outdated=True, replace_at_once="50%")
+    fleet.site.set(checks=[str(check)], check_log_dir=str(check.parent))
+    fleet.until(lambda: fleet.ends_of_jobs().count("RUNNING") == 4, busy=True)
+    assert "restart slurmctld" not in fleet.publish("-new").steps()
+    fleet.until(lambda: not fleet.vms() & fleet.old and not fleet.out(), busy=True)
+
+    assert (len(fleet.vms()), fleet.most_out) == (4, 2)
+    assert set(ends := fleet.ends_of_jobs()) <= {"COMPLETED", "COMPLETING", "RUNNING", "PENDING"}
+    assert ends.count("COMPLETED") > 8
+    assert len(list(check.parent.glob("check-c-n-*-probe.log"))) == 4
+    assert fleet.site.run("wait", "n", "--until", "replaced").status == 0
+
+
+@pytest.mark.on_slurm("forky")
+def test_a_template_whose_vms_never_register_costs_one_node(rendered_site):
+    fleet = Fleet(rendered_site, replace_at_once=4)
+    fleet.publish("-bad")
+    fleet.registers = False
+    assert "Marked 4 nodes" in fleet.site.run("replace", "--outdated").out
+    fleet.until(lambda: "has stopped" in fleet.site.run("status").out, busy=False)
+    for _ in range(3):
+        fleet.turn()
+    assert (len(fleet.vms() & fleet.old), fleet.most_out) == (3, 1)
+    assert fleet.site.run("wait", "n", "--until", "replaced").status == 1
+
+
+@pytest.mark.on_slurm
+def test_drain_rules_reboot_and_replace_once_the_job_has_ended(rendered_site, slurm):
+    rules = [{"reason": "NHC: *", "action": "replace"}, {"reason": "leaky*", "action": "reboot"}]
+    fleet = Fleet(rendered_site, drain_rules=rules, replace_at_once=2)
+    job = slurm.submit("c-n-0")
+    for name, reason in zip(NODES, ("NHC: no GPU", "leaky driver", "mine"), strict=False):
+        slurm.update(name, "drain", reason)
+    fleet.until(lambda: "REBOOT_ISSUED" in slurm.states()["c-n-1"])
+    fleet.turn()
+    assert (slurm.jobs()[job], fleet.vms()) == ("RUNNING", fleet.old)
+    slurm.kill_slurmd("c-n-1")
+    slurm.start_slurmd("c-n-1")
+    slurm.run("scancel", job)
+    fleet.until(lambda: fleet.out() == ["c-n-2"])
+    assert (len(fleet.vms() & fleet.old), slurm.reason("c-n-2")) == (3, "mine")
+    fleet.until(lambda: "Replacing" not in fleet.site.run("status").out)

@@ -22,7 +22,7 @@ os.environ.update(
     PYTHONPATH=str(ROOT / "tests" / "support" / "guard"),
     HYPOTHESIS_STORAGE_DIRECTORY=SCRATCH.name,
 )
-for variable in ("SLURM_CONFIG_YAML", "SLURMSYNC_SETTINGS"):
+for variable in ("SLURM_CONFIG_YAML", "SLURMSYNC_SETTINGS", "COLUMNS"):
     os.environ.pop(variable, None)
 isolation.adopt_orphans()
 

@@ -2,14 +2,16 @@
 
 import json
 import os
+import shutil
 import tempfile
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from slurmsync.cli import main
-from slurmsync.cli.terminal import OUTCOME_STYLES, heading, say, styled, table
-from slurmsync.core import hostlists
+from slurmsync.cli.terminal import heading, hosts, say, table
+from slurmsync.core.model.step import Action, Outcome
+from slurmsync.core.views.sentences import sentence
 from slurmsync.emulator import showcase
 from slurmsync.emulator.original import run_original
 from slurmsync.emulator.server import Server
@@ -30,6 +32,7 @@ def run(arguments: Namespace, host: Host) -> int:
     with Server() as server, tempfile.TemporaryDirectory() as folder:
         server.cloud = world.cloud
         os.environ.update(server.environ)  # Before google-auth is imported, which reads it once.
+        os.environ.setdefault("COLUMNS", str(shutil.get_terminal_size().columns))
         config = Path(folder, "config.yaml")
         config.write_text(json.dumps(showcase.CONFIG | {"slurm_log_dir": folder}))
         controller = WorldHost(world, server.environ)
@@ -40,7 +43,7 @@ def run(arguments: Namespace, host: Host) -> int:
         after = _cluster(world)
         if not arguments.json:
             _show(before, passes, after)
-            for command in (["jobs"], ["status"], ["explain", "demo-spot-1"]):
+            for command in (["jobs", "2"], ["status"], ["explain", "demo-cpu-2"]):
                 heading(f"$ slurmsync {' '.join(command)}")
                 main(["--config", str(config), *command], controller)
     if arguments.json:
@@ -64,7 +67,7 @@ def _trial(world: World, controller: Host, config: Path, arguments: Namespace) -
 
 
 def _show(before: dict[str, Any], passes: list[dict[str, Any]], after: dict[str, Any]) -> None:
-    say("A made-up cluster: Google is emulated on loopback, Slurm is a model, the pass is real.")
+    say("A made-up cluster: Google is emulated, Slurm is a model, the passes are real.")
     _show_cluster("Before", before)
     _show_passes(passes)
     _show_cluster("After", after)
@@ -117,27 +120,22 @@ def _cluster(world: World) -> dict[str, Any]:
 
 def _show_cluster(title: str, cluster: dict[str, Any]) -> None:
     heading(title)
-    rows = ([str(value or "-") for value in node.values()] for node in cluster["nodes"])
+    rows = (
+        [*(str(node[key] or "-") for key in ("name", "slurm", "vm", "job")), _why_out(node)]
+        for node in cluster["nodes"]
+    )
     table(["Node", "Slurm", "VM", "Job", "Reason"], rows)
     say("Placement policies: " + ", ".join(cluster["policies"]))
 
 
+def _why_out(node: dict[str, Any]) -> str:
+    """Slurm may leave a reason on a node that is back in service."""
+    return str(node["reason"]) if {"DOWN", "DRAIN"} & set(str(node["slurm"]).split("+")) else ""
+
+
 def _show_passes(passes: list[dict[str, Any]]) -> None:
-    heading("Actions, one pass a minute")
-    table(
-        ["Pass", "Status", "Action", "On", "Outcome", "Why"],
-        (
-            [
-                str(number),
-                step["topic"],
-                step["action"],
-                hostlists.compress(step["names"]),
-                styled(step["outcome"], OUTCOME_STYLES.get(step["outcome"], "")),
-                step["why"],
-            ]
-            for number, report in enumerate(passes, 1)
-            for step in report["steps"]
-        ),
-    )
-    for notice in passes[-1]["notices"]:
-        say(f"For a person: {notice['text']}: {hostlists.compress(notice['names'])}", "yellow")
+    heading("Steps, by pass; one pass a minute")
+    for number, report in enumerate(passes, 1):
+        for step in report["steps"]:
+            what = Action(step["action"]), Outcome(step["outcome"]), hosts(step["names"])
+            say(f"{number}  {sentence(*what, step['why'], '')}")

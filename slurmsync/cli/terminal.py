@@ -1,6 +1,7 @@
 """Tables and colour for people. Cells are never read as markup, since reasons are free text."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -29,7 +30,7 @@ def styled(text: str, style: str = "") -> Text:
 
 
 def say(text: str = "", style: str = "", indent: int = 0) -> None:
-    for line in _wrapped(printable(text), _width() - indent if sys.stdout.isatty() else 0):
+    for line in _wrapped(printable(text), _width() - indent if _has_edge() else 0):
         _print(Text(" " * indent + line, style))
 
 
@@ -51,7 +52,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
         line = Text().join(
             c + " " * (w + gap - c.cell_len) for c, w in zip(first, widths, strict=True)
         )
-        parts = _wrapped(final.plain, _width() - indent if sys.stdout.isatty() else 0)
+        parts = _wrapped(final.plain, _width() - indent if _has_edge() else 0)
         _print(line + Text(parts.pop(0), final.style) if beside else line)
         for part in filter(None, parts) if number else ():
             _print(Text(" " * indent + part, final.style))
@@ -70,9 +71,13 @@ def _wrapped(text: str, width: int) -> list[str]:
     return lines
 
 
+def _has_edge() -> bool:
+    """A pipe has none unless it is given one, since wrapped cells would defeat grep."""
+    return sys.stdout.isatty() or "COLUMNS" in os.environ
+
+
 def _width() -> int:
-    # A pipe has no width, and wrapped cells would defeat grep.
-    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
+    return shutil.get_terminal_size().columns if _has_edge() else 200
 
 
 def _print(line: Text) -> None:
@@ -88,7 +93,7 @@ def heading(text: str) -> None:
 def facts(pairs: Iterable[tuple[str, str]]) -> None:
     """A label and a value on each line."""
     for label, value in pairs:
-        lines = _wrapped(printable(value), _width() - 10 if sys.stdout.isatty() else 0)
+        lines = _wrapped(printable(value), _width() - 10 if _has_edge() else 0)
         for number, line in enumerate(lines):
             _print(styled(f"{'' if number else label:<9} ", "bold") + line)
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from slurmsync.emulator.world import SimulatedClock, World
 
-_SUBNETWORK = "projects/demo-project/regions/us-central1/subnetworks/demo"
+_SUBNETWORK = "projects/demo/regions/us-central1/subnetworks/demo"
 CONFIG: dict[str, Any] = {
     "slurm_cluster_name": "demo",
-    "project": "demo-project",
+    "project": "demo",
     "nodeset": {
         "base": {"node_count_static": 2, "subnetwork": _SUBNETWORK},
         "cpu": {"node_count_dynamic_max": 8, "subnetwork": _SUBNETWORK},

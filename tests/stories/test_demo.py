@@ -16,9 +16,16 @@ def test_the_demo_stages_every_status_and_ends_with_its_jobs_running():
     assert jobs == {"demo-cpu-0": 1, "demo-spot-0": 2, "demo-spot-1": 2}
 
 
+def test_the_demo_is_short_and_fits_80_columns():
+    argv = [sys.executable, "-m", "slurmsync", "demo"]
+    lines = subprocess.run(argv, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert (max(map(len, lines)) <= 80, len(lines) < 130) == (True, True)
+
+
 @pytest.mark.slow
 def test_the_demo_shows_a_trial_that_ends_in_a_verdict():
     argv = [sys.executable, "-m", "slurmsync", "demo", "--trial"]
     shown = subprocess.run(argv, capture_output=True, text=True, check=True).stdout
+    assert max(map(len, shown.splitlines())) <= 80
     for part in ("watched 100%", "Both agreed", "Only the original did", "ready to switch"):
         assert part in shown

@@ -224,7 +224,7 @@ class TestHolds:
         ]
         for path in site.state_dir.glob("holds*"):
             path.write_text("{")
-        assert all("release --all" in result.err for result in site.minutes(2))
+        assert all("release --all" in str(result.json["errors"]) for result in site.minutes(2))
         assert not site.cloud.mutations()
         site.run("release", "--all")
         assert site.sync().steps() == {"delete c-n-0"}

@@ -14,15 +14,17 @@ from slurmsync.core.model.machine import Cause
 from slurmsync.core.model.memory import (
     Clocks,
     Duty,
+    Leg,
     Memory,
     Operation,
+    Replacement,
     Rest,
     SharedFault,
     Sighting,
     Trial,
 )
 from slurmsync.core.model.observation import Event, Observation, Snapshot
-from slurmsync.core.model.settings import NodeSettings, Settings
+from slurmsync.core.model.settings import Cure, DrainRule, NodeSettings, Settings
 from slurmsync.core.model.step import Action, Topic
 from tests.support.observed import node, vm
 from tests.support.site import ROOT
@@ -51,7 +53,11 @@ def decision_on(nodeset, state, status, reason="", started=1, **more):
     snapshot = Snapshot(nodes, {name: vm(name, status, started)} if status else {})
     cluster = Cluster("c", {nodeset: next(n for n in NODESETS if n.name == nodeset)}, split=True)
     seen = Observation(
-        cluster, Settings(nodes=NodeSettings(**part(NodeSettings))), NOW, 0, duties=(Duty.NODES,)
+        cluster,
+        Settings(**part(Settings), nodes=NodeSettings(**part(NodeSettings))),
+        NOW,
+        0,
+        duties=(Duty.NODES,),
     )
     seen = seen._replace(snapshot=snapshot, unsuspendable=frozenset())._replace(**part(Observation))
     memory = Memory(clocks={"last": Clocks(NOW, looked=NOW)}, **part(Memory))
@@ -78,7 +84,17 @@ FAULTY, OLD = ("n", "IDLE+DRAIN", "RUNNING", "Epilog error"), watched("UNSCHEDUL
 LOST_IN_REPAIR = "n", "IDLE+DRAIN", "TERMINATED", "XID"
 A_STOP = Event("c-n-0", "1", Cause.PERSON, NOW)
 SILENT, OFF = "IDLE+NOT_RESPONDING", "IDLE+POWERED_DOWN"
+
+
 # A nodeset, its node's state, the VM and the reason; anything else; the step or notice expected.
+def turn(leg=Leg.DRAINING):
+    return {"replacements": {"c-n-0": Replacement("1", NOW, "asked", asked=True, leg=leg)}}
+
+
+def rule(action):
+    return {"drain_rules": (DrainRule("NHC: *", action),)}
+
+
 TABLES = {
     "dyn": [
         (("guest", "IDLE+DYNAMIC_NORM", "RUNNING"), REMOVES, ""),
@@ -157,6 +173,19 @@ TABLES = {
         (("later", OFF, None), {"windows": {"later": (NOW + 1, NOW + 9)}}, "drain"),
         (("later", OFF, None), {"windows": {"later": (NOW, NOW + 9)}}, ""),
         (("later", OFF, None), {}, ""),
+    ],
+    "replace": [
+        (("n", "IDLE", "RUNNING"), turn(), "drain"),
+        (("n", "IDLE", "RUNNING"), turn(leg=Leg.WAITING) | HELD, "drain"),
+        (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: replacing"), turn(), ""),
+        (("n", "IDLE+DRAIN", "RUNNING", "slurmsync: replacing"), turn(), "power_down DELETE"),
+        (("n", "IDLE+DRAIN", "RUNNING", "mine"), turn(), ""),
+        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPLACE), "power_down DELETE"),
+        (("n", "MIXED+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPLACE), ""),
+        (("n", "IDLE+FAIL", "RUNNING", "NHC: x"), rule(Cure.REPLACE), ""),
+        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REBOOT), "reboot"),
+        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPAIR), "report_host REPAIR"),
+        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPORT), "drained"),
     ],
     "exclusions": [
         (("n", "DOWN", None), {"unsuspendable": frozenset({"DRAIN"})}, "power_down"),

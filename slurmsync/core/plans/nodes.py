@@ -130,6 +130,8 @@ def _findings(
             yield Finding(About.CAPACITY, f"{why}; it reopens by itself", (), name, grave=grave)
     yield from (graded(found, names) for found, names in group(verdicts, notice).items() if found)
     yield from rolls.findings(situation)
+    if leaving := tuple(sorted(situation.leaving)):
+        yield Finding(About.CONFIG_WAITS, "what it drops takes no new jobs", leaving)
     for nodeset in sorted(situation.settings.nodesets.keys() - situation.cluster.nodesets.keys()):
         yield Finding(About.SETUP, f"the settings name a nodeset that the config lacks: {nodeset}")
     for name, each in situation.cluster.nodesets.items():

@@ -17,7 +17,7 @@ from slurmsync.core.words import duration
 TOO_LONG = 4 * 3600  # For what recovery handles by itself.
 _SPELL = 3600  # What comes back within this time is the same trouble.
 _STEADY = 900  # One that has come back must stay away for this long.
-_MOST_TEXTS = 5
+_MOST_TEXTS, _MOST_GISTS = 5, 10
 _RANKS = list(Severity)
 
 
@@ -74,7 +74,8 @@ def _standing(alike: list[Finding], duty: Duty | None, was: Standing | None, now
         grave = any(each.grave for each in alike)
         severity = _worst(severity, Severity.CRITICAL if grave else Severity.WARNING)
     texts = tuple(dict.fromkeys(each.text[:2000] for each in alike))[:_MOST_TEXTS]
-    heads = {re.sub(r"[0-9,]+s?", "", text.partition(":")[0])[:60] for text in texts}
+    told = goes_on.told if goes_on else ()
+    told = tuple(dict.fromkeys([*told, *map(_gist, texts)]))[:_MOST_GISTS]
     return Standing(
         about,
         _worst(severity, goes_on.severity) if goes_on and TERMS[about].lingers else severity,
@@ -83,9 +84,15 @@ def _standing(alike: list[Finding], duty: Duty | None, was: Standing | None, now
         tuple(sorted({name for each in alike for name in each.names})),
         duty,
         any(each.is_error for each in alike),
-        tuple(sorted(heads.union(goes_on.told if goes_on else ()))),
+        told,
         flaps=goes_on.flaps if goes_on else was is not None,
     )
+
+
+def _gist(text: str) -> str:
+    """What failed and why, without the names, counts and states that change as it lasts."""
+    head = ":".join(re.split("[:;(]", text)[:2])
+    return re.sub(r"\S*[0-9+]\S*|s\b|\s", "", head)[:120]
 
 
 def _worst(*severities: Severity) -> Severity:
@@ -97,7 +104,7 @@ def _is_worse(row: Standing, was: Standing) -> bool:
         return True
     if TERMS[row.about].lingers or row.severity is Severity.INFO:
         return False
-    return not set(row.names) <= set(was.names) or (row.is_error and row.told != was.told)
+    return not set(row.names) <= set(was.names) or row.told != was.told
 
 
 def of_retries(memory: Memory, cluster: Cluster) -> Iterator[Finding]:

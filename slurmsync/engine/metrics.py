@@ -57,9 +57,7 @@ def write_metrics(session: Session) -> None:
     }
     path = session.installation.path(session.settings.metrics_file)
     try:
-        session.state.files.write(
-            path, metrics.textfile({**memory.totals, **gauges}).encode(), 0o644
-        )
+        session.state.files.write(path, metrics.textfile({**memory.totals, **gauges}), 0o644)
     except OSError as error:
         session.report.error(About.FILES, f"cannot write the metrics: {error}")
 

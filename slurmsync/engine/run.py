@@ -15,7 +15,6 @@ from slurmsync.duties import scripts
 from slurmsync.duties.reconfigure.detect import new_hash
 from slurmsync.duties.role import is_standing_by
 from slurmsync.engine import public
-from slurmsync.engine.metrics import with_totals, write_metrics
 from slurmsync.engine.session import Session
 from slurmsync.engine.telling import tell
 from slurmsync.errors import Failure, UsageError
@@ -132,16 +131,18 @@ def _finish(session: Session) -> None:
         succeeded = now if not problems else before.succeeded if before else None
         last = Heartbeat(now, succeeded, tuple(text[:500] for text in problems[:5]))
         memory = session.readers.learned(memory)._replace(heartbeat={"last": last})
-        return with_totals(memory, session) if session.settings.metrics_file else memory
+        return metrics.with_totals(memory, session) if has_metrics else memory
 
     now = session.readers.now()
+    if has_metrics := session.settings.metrics_file:
+        from slurmsync.engine import metrics
     if not session.settings.shadow:
         session.report.saves("the holds", _end_expired_holds, session)
         session.report.saves("the ended job incidents", _file_ended_incidents, session)
         session.report.saves("a copy of the config", _keep_good_config, session)
     session.save(beat)
-    if session.settings.metrics_file:
-        write_metrics(session)
+    if has_metrics:
+        metrics.write_metrics(session)
     if session.report.role == "controller" and public.is_wanted(session):
         session.report.saves("the status for users", public.publish, session)
 

@@ -1,6 +1,10 @@
 """A textfile for the Prometheus node exporter."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import Metric, generate_latest
+from prometheus_client.registry import Collector
 
 from slurmsync.core.model.step import group
 
@@ -33,14 +37,23 @@ METRICS = {
 }
 
 
-def textfile(samples: Mapping[str, float]) -> str:
-    lines = []
-    for metric, names in group(sorted(samples), _metric_of).items():
-        if metric in METRICS:
-            kind, summary = METRICS[metric]
-            lines += [f"# HELP slurmsync_{metric} {summary}", f"# TYPE slurmsync_{metric} {kind}"]
-            lines += [f"slurmsync_{name} {round(samples[name], 3)}" for name in names]
-    return "\n".join([*lines, ""])
+class _Samples(Collector):
+    def __init__(self, samples: Mapping[str, float]) -> None:
+        self._samples = samples
+
+    def collect(self) -> Iterator[Metric]:
+        for metric, keys in group(sorted(self._samples), _metric_of).items():
+            if metric in METRICS:
+                kind, summary = METRICS[metric]
+                family = Metric(f"slurmsync_{metric.removesuffix('_total')}", summary, kind)
+                for key in keys:
+                    name, labels = key.partition("{")[0], dict(re.findall(r'(\w+)="([^"]*)"', key))
+                    family.add_sample(f"slurmsync_{name}", labels, round(self._samples[key], 3))
+                yield family
+
+
+def textfile(samples: Mapping[str, float]) -> bytes:
+    return generate_latest(_Samples(samples))
 
 
 def _metric_of(sample: str) -> str:

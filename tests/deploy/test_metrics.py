@@ -37,8 +37,8 @@ def test_the_textfile_counts_across_passes(site):
         "slurmsync_job_recovery_seconds_sum 120",
     ):
         assert re.search(f"^{re.escape(line)}(.0)?$", text, re.MULTILINE), line
-    assert 'preemptions_total{nodeset="n",zone="us-central1-a"} 1\n' in text
-    assert 'nodeset_nodes{nodeset="n",state="off"} 7\n' in text
+    assert 'preemptions_total{nodeset="n",zone="us-central1-a"} 1.0\n' in text
+    assert 'nodeset_nodes{nodeset="n",state="off"} 7.0\n' in text
     promtool("check", "metrics", text=text)
 
 

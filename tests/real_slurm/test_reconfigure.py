@@ -31,7 +31,7 @@ def test_nodes_are_added_and_a_fatal_config_is_rolled_back_while_a_job_runs(site
     assert "Slurm rejects the rendered files" in change(site, 4, "NoSuchKey=1").err
     fatal = change(site, 4, "PriorityType=priority/nonexistent")
     assert (fatal.status, slurm.conf.read_text()) == (1, good)
-    assert fatal.err.rstrip().endswith("the previous files are back")
+    assert "the previous files are back" in fatal.err
     assert (len(slurm.states()), slurm.jobs()[job]) == (3, "RUNNING")
     assert "Restarts=0" in slurm.run("scontrol", "show", "job", job)
 

@@ -43,7 +43,10 @@ def wrongs(world):
         elif name_is_taken and not (node.drainer or node.down or machine.is_tpu):
             wrong = "jobs are sent to it, though a stopped VM has its name"
         elif node.drainer == "repair" and name not in held and not machine.stopped_by_person:
-            wrong = "its repair is not over"
+            # With `recovery: leave`, a VM that stops before it is reported is a person's to start.
+            unreported = (world.reported.get(name) or [None])[0] != machine.id
+            is_left = world.site.settings["recovery"] == "leave" and machine.status == "TERMINATED"
+            wrong = wrong if unreported and is_left else "its repair is not over"
         if wrong:
             found[name] = f"{wrong}: {node} {machine}"
     for policy in world.compute.policies.values():

@@ -17,6 +17,7 @@ POLICIES = "compute.resourcePolicies.list"
 LIST_MODULES = "import slurmsync, sys; assert not slurmsync.main(); print(*sys.modules)"
 NEVER_ON_A_QUIET_PASS = (
     "rich",
+    "prometheus_client",
     "slurmsync.emulator",
     "slurmsync.render",
     "slurmsync.duties.reconfigure.new_config",

@@ -11,6 +11,7 @@ import pytest
 
 from slurmsync.core.model.finding import TERMS, About
 from slurmsync.files import Files
+from tests.support.bucket import apply_first_config, publish, renderable
 from tests.support.site import ROOT, cluster_config
 
 LIST, SECRET = "compute.instances.aggregatedList", "hunter2"
@@ -92,6 +93,17 @@ def test_a_finding_is_told_again_only_for_a_new_node(site, hook):
         site.minutes(3)
     assert events(hook) == [("open", "drained"), ("worsen", "drained")]
     assert hook.messages[1]["finding"]["nodes"] == "c-n-[0-1]"
+
+
+def test_a_second_mistake_in_the_config_is_told_and_neither_twice(site, hook):
+    apply_first_config(site).set(reconfigure_deadline=1)
+    for mistake in (
+        {"slurm_conf_tpl": "{nothing}"},
+        {"slurm_conf_tpl": "Fatal=yes\ninclude cloud.conf"},
+    ):
+        publish(site, renderable(site, 8) | mistake)
+        site.minutes(10)
+    assert events(hook) == [("open", "new_config"), ("worsen", "new_config")]
 
 
 def test_an_outage_closes_no_finding_about_nodes(site, hook):

@@ -185,8 +185,10 @@ def test_a_quota_with_room_for_half_a_job_backs_off_and_tells_a_person(make_site
     site.compute.start_errors["c-n-1"] = "QUOTA_EXCEEDED"
     site.slurm.submit(["c-n-0", "c-n-1"])
     results = site.minutes(150)
-    told = [minute for minute, result in enumerate(results) if "rests after a quota" in result.err]
-    gaps = [later - earlier for earlier, later in pairwise(told)]
+    resting = ["rests after a quota" in str(result.json["notices"]) for result in results]
+    begun = [minute for minute, pair in enumerate(pairwise(resting)) if pair == (False, True)]
+    gaps = [later - earlier for earlier, later in pairwise(begun)]
+    assert ["rests after a quota" in result.err for result in results if result.err] == [True]
     assert len(gaps) >= 2
     assert gaps == sorted(set(gaps))
 

@@ -95,7 +95,7 @@ class Standing(NamedTuple):
     names: tuple[str, ...] = ()
     duty: Duty | None = None
     is_error: bool = False
-    told: tuple[str, ...] = ()  # How its texts have begun.
+    told: tuple[str, ...] = ()  # The gist of each cause that it has had.
     gone: Past | None = None  # Since when no pass has met it.
     closed: bool = False
     flaps: bool = False
@@ -363,5 +363,5 @@ def added(
 
 
 def sample(metric: str, **labels: str) -> str:
-    """No label is anybody's free text, so none needs escaping."""
+    """As the state names it. No label is anybody's free text."""
     return metric + "{" + ",".join(f'{key}="{labels[key]}"' for key in labels) + "}"

@@ -93,7 +93,7 @@ def _on_purpose(name: str, situation: Situation) -> Way | None:
     if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:
         return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
     asked = node.is_rebooting or node.has(Flag.POWER_DOWN) or situation.asks_for_repair(node)
-    asked = asked or ours is Why.REPLACING or situation.rule_for(node) is not None
+    asked = asked or situation.is_being_replaced(name) or situation.rule_for(node) is not None
     if (
         asked
         and node.is_drained

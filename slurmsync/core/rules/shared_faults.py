@@ -18,8 +18,8 @@ def candidates(situation: Situation) -> list[str]:
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     faults, (node, machine) = situation.memory.shared_faults, situation.pair(name)
     if row := faults.get(fault := shared.fault_of(name, situation)):
-        tried = ", and a new VM did not help" if row.trial is Trial.FAILED else ""
-        text = f"shared fault in nodeset {fault}{tried}; mend its cause, then resume the nodes"
+        tried = ", which a new VM did not help," if row.trial is Trial.FAILED else ""
+        text = f"shared fault{tried} in nodeset {fault}; mend its cause, then resume the nodes"
         notice = Finding(About.SHARED, text, subject=fault)
         may_go = row.trial is Trial.WORKED or (row.trial is Trial.WAITING and name == row.node)
         if verdict.action is Action.DELETE and not may_go:

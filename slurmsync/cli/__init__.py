@@ -1,8 +1,11 @@
 """The command line. Each command is a module, imported only when it is run."""
 
+import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -33,5 +36,8 @@ def script() -> NoReturn:
     # A pass makes many objects and hardly any cycles, so searching for them is wasted time.
     gc.set_threshold(200_000)
     status = main()
-    gc.freeze()
+    # So is taking them apart one by one at the end, when every file is already closed.
+    with suppress(OSError):
+        sys.stdout.flush()
+        atexit.register(os._exit, status)
     sys.exit(status)

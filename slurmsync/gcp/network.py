@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import requests
 
@@ -18,6 +20,9 @@ class Reply(NamedTuple):
 class Network:
     def __init__(self, start: Callable[[Callable[[], Reply]], "Future[Reply]"]) -> None:
         self._start, self._session = start, requests.Session()
+        # Reading the proxy settings costs as much as a request.
+        merge = self._session.merge_environment_settings
+        self._options: Callable[[str], Any] = cache(lambda at: merge(at, {}, False, None, None))
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
 
@@ -36,7 +41,7 @@ class Network:
         try:
             # Prepared apart from the session, which would let ~/.netrc replace our token.
             request = requests.Request(method, url, headers, data=body).prepare()
-            options = self._session.merge_environment_settings(url, {}, False, None, None)
+            options = dict(self._options(urlsplit(url)._replace(path="", query="").geturl()))
             if "Metadata-Flavor" in request.headers:
                 options["proxies"] = {}
             response = self._session.send(

@@ -83,7 +83,7 @@ class Preemption:
         for line in self.site.log_path.read_text().splitlines():
             if "running scontrol -a show nodes" in line:
                 asked = _time_of(line)
-            elif asked and " preempted: down " in line:
+            elif asked and " DOWN: its Spot VM" in line:
                 window = _time_of(line) - asked
         return window.total_seconds()
 

@@ -27,7 +27,8 @@ class DrainRule(NamedTuple):
     fault: Literal["PERFORMANCE", "SDC", "XID", "unspecified"] = "unspecified"
 
     def matches(self, reason: str) -> bool:
-        return fnmatchcase(reason, self.reason.replace("[", "[[]"))
+        text, pattern = (" ".join(each.split()) for each in (reason, self.reason))
+        return fnmatchcase(text, pattern.replace("[", "[[]"))
 
 
 class Budget(NamedTuple):

@@ -22,6 +22,7 @@ def gather(slurm: Slurm, asked: str | None, user: str | None) -> list[dict[str, 
     """Of the job that is asked for, or else of those that have something to tell."""
     jobs = [job for job in slurm.job_details() if user in (None, job.user)]
     jobs = [job for job in jobs if not asked or is_asked_for(job, asked)]
+    jobs = [alike[0] for alike in group(jobs, lambda job: job.id).values()]  # Tasks yet to run.
     resting = []
     with suppress(Failure):  # PrivateData may hide the nodes.
         reasons = slurm.reasons() if any(job.state == "PENDING" for job in jobs) else ()

@@ -1,6 +1,7 @@
 """`slurmsync replace`: marks nodes, which passes then give new VMs without ending a job."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 
 from slurmsync.cli.common import names_in, open_session, require_known
 from slurmsync.cli.hands_off import user
@@ -73,12 +74,19 @@ def _mark(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, 
     skipped = group(names, obstacle)
     why = wanted.OUTDATED if arguments.outdated else f"{user(session)} asked for a new VM"
     marks = {
-        name: Replacement(situation.machines[name].id, situation.now, why, asked=True)
+        name: Replacement(vm := situation.machines[name].id, situation.now, why, vm)
         for name in skipped.pop("", ())
     }
+    nodesets = {each.name for name in marks if (each := situation.nodeset_of(name))}
+    if stopped := [n for n, roll in memory.rolls.items() if roll.stopped and n in nodesets]:
+        skipped["its roll has stopped, so the marks wait for `slurmsync retry`"] = stopped
 
     def add(memory: Memory) -> Memory:
-        return memory._replace(replacements={**marks, **memory.replacements})
+        rows = dict(memory.replacements)
+        for name, mark in marks.items():
+            is_under_way = name in rows and rows[name].leg is not Leg.WAITING
+            rows[name] = rows[name]._replace(marked=mark.marked) if is_under_way else mark
+        return memory._replace(replacements=rows)
 
     session.save(add)
     after = rolls.follow(situation.knowing(add(situation.memory)), ()).replacements
@@ -92,15 +100,24 @@ def _mark(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, 
 def _cancel(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, list[str]]:
     """The next pass lifts our drains. A node that has left comes back as any other would."""
 
-    def without(memory: Memory) -> Memory:
-        rows = {n: row for n, row in memory.replacements.items() if n not in ended}
-        kept = {n: roll for n, roll in memory.rolls.items() if chosen and n not in nodesets}
-        return memory._replace(replacements=rows, rolls=kept)
+    def nodesets_of(names: Iterable[str]) -> set[str]:
+        return {each.name for name in names if (each := cluster.locate(name).nodeset)}
 
-    cluster, settings = session.readers.cluster, session.settings
-    chosen = set(names_in(session, arguments.nodes)) if arguments.nodes else None
-    nodesets = {word for word in arguments.nodes if word in cluster.nodesets}
-    ended = [name for name in session.memory.replacements if chosen is None or name in chosen]
+    def without(memory: Memory) -> Memory:
+        rows = dict(memory.replacements)
+        for name in rows.keys() & ended:
+            row = rows.pop(name)
+            # A drain rule goes on, and so does a roll that passes would only begin again.
+            if row.drain or (row.leg is Leg.RETURNING and nodesets_of([name]) <= {*again}):
+                rows[name] = row._replace(marked="")
+        over = nodesets - nodesets_of(name for name in rows if rows[name].marked) - {*again}
+        lifted = {n: roll._replace(stopped="") for n, roll in memory.rolls.items() if n in over}
+        return memory._replace(replacements=rows, rolls={**memory.rolls, **lifted})
+
+    cluster, begun = session.readers.cluster, session.memory.replacements
+    chosen = set(names_in(session, arguments.nodes)) if arguments.nodes else begun.keys()
+    nodesets = nodesets_of(chosen) if arguments.nodes else set(cluster.nodesets)
+    ended = [n for n, row in begun.items() if n in chosen and (row.marked or not row.drain)]
+    again = sorted(name for name in nodesets if session.settings.of(name).replace_outdated)
     session.save(without)
-    again = [name for name in nodesets or cluster.nodesets if settings.of(name).replace_outdated]
     return ended, {"replace_outdated marks its nodes again": again} if again else {}, []

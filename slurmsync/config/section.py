@@ -25,7 +25,7 @@ class Section:
         return not _is_unset(self.values.get(key))
 
     def error(self, key: str, problem: str) -> UsageError:
-        return UsageError(f"{self.source}: {self._path}{key}: {problem}")
+        return UsageError(f"{self.source}: {_without_urls(f'{self._path}{key}')}: {problem}")
 
     def wrong(self, key: str, expected: str) -> UsageError:
         return self.error(key, f"expected {expected}, found {_shown(self.values.get(key))}")
@@ -102,4 +102,9 @@ def _shown(value: Any) -> str:
         return "nothing"
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
-    return repr(value)[:60]
+    return _without_urls(repr(value))[:60]
+
+
+def _without_urls(text: str) -> str:
+    """A webhook's is a secret, and a typo can put it anywhere."""
+    return re.sub(r"(https?://)[^\s']+", r"\1...", text)

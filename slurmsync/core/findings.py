@@ -76,16 +76,19 @@ def _standing(alike: list[Finding], duty: Duty | None, was: Standing | None, now
     texts = tuple(dict.fromkeys(each.text[:2000] for each in alike))[:_MOST_TEXTS]
     told = goes_on.told if goes_on else ()
     told = tuple(dict.fromkeys([*told, *map(_gist, texts)]))[:_MOST_GISTS]
+    names = {name for each in alike for name in each.names}
+    had = {**goes_on.left, **dict.fromkeys(goes_on.names, now)} if goes_on else {}
     return Standing(
         about,
         _worst(severity, goes_on.severity) if goes_on and TERMS[about].lingers else severity,
         texts,
         since,
-        tuple(sorted({name for each in alike for name in each.names})),
+        tuple(sorted(names)),
         duty,
         any(each.is_error for each in alike),
         told,
         flaps=goes_on.flaps if goes_on else was is not None,
+        left={name: at for name, at in had.items() if name not in names and now < at + _SPELL},
     )
 
 
@@ -104,7 +107,7 @@ def _is_worse(row: Standing, was: Standing) -> bool:
         return True
     if TERMS[row.about].lingers or row.severity is Severity.INFO:
         return False
-    return not set(row.names) <= set(was.names) or row.told != was.told
+    return not set(row.names) <= {*was.names, *was.left} or row.told != was.told
 
 
 def of_retries(memory: Memory, cluster: Cluster) -> Iterator[Finding]:

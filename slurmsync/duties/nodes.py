@@ -9,6 +9,7 @@ from slurmsync.core.model.finding import About
 from slurmsync.core.model.job import Reservation
 from slurmsync.core.model.machine import EVERYWHERE
 from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.node import Flag
 from slurmsync.core.model.observation import Observation, Snapshot, TheirRepair
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Wait
@@ -41,7 +42,7 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation:
     slurm = readers.slurm
     reading = readers.host.start(reservations)
     seen = read_both_sides(readers, seen, memory)._replace(reservations=reading.result())
-    situation = Situation(seen, memory)
+    situation = _with_suspended_jobs(readers, Situation(seen, memory))
     theirs = _their_repairs(readers) if situation.asking_for_repair() else {}
     seen = with_stops(readers, situation)._replace(their_repairs=theirs)
     if completing := troubles.long_completing(situation):
@@ -141,6 +142,31 @@ def _windows(readers: Readers) -> dict[str, tuple[float, float]]:
         except Failure as failure:
             readers.error(About.GOOGLE, f"cannot read the future reservation of {name}: {failure}")
     return windows
+
+
+def _with_suspended_jobs(readers: Readers, situation: Situation) -> Situation:
+    """Only a drained node can lose a running VM to us, and only if something asks for that."""
+
+    def may_lose_its_vm(name: str) -> bool:
+        node, is_replaced = situation.nodes[name], situation.is_being_replaced(name)
+        asked = is_replaced or situation.rule_for(node) or situation.asks_for_repair(node)
+        cleans_up = situation.settings_of(name).clean_up and not situation.drained_by_person(node)
+        return bool(asked or cleans_up) and name not in situation.memory.repairs
+
+    idle = situation.where(lambda n, phase: phase and n.is_drained and n.is_up and not n.has_jobs)
+    if not (names := set(filter(may_lose_its_vm, idle))):
+        return situation
+    try:
+        jobs = incidents.at_risk(readers.slurm.jobs().values(), names)
+        names &= {name for job in jobs for name in expand(job.nodes)}
+    except Failure as failure:
+        readers.error(About.SLURM, f"cannot rule out suspended jobs on drained nodes: {failure}")
+    snapshot = situation.seen.snapshot
+    nodes = dict(snapshot.nodes)
+    for name in names:
+        nodes[name] = nodes[name]._replace(flags=nodes[name].flags | {Flag.SUSPENDED_JOB.value})
+    seen = situation.seen._replace(snapshot=snapshot._replace(nodes=nodes))
+    return Situation(seen, situation.memory)
 
 
 def _turning_over(readers: Readers, names: list[str], now: float) -> frozenset[str]:

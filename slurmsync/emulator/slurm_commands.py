@@ -95,10 +95,10 @@ class Commands:
             case ["squeue", *_, "%T|%e|%N"]:
                 hung = (n for n in self.controller.nodes.values() if "COMPLETING" in n.flags)
                 return _output("".join(f"COMPLETING|{int(n.changed)}|{n.name}\n" for n in hung))
-            case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"]:
+            case ["squeue", "-a", "-h", "-t", "all", "-r", "-o", "%A|%T"]:
                 jobs = self.controller.jobs.values()
                 return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))
-            case ["squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N"]:
+            case ["squeue", "-a", "-h", "-t", "all", "-r", "-o", "%A|%T|%S|%u|%N"]:
                 return _output("".join(map(_job_line, self.controller.jobs.values())))
         return self._about_reserved_nodes(words)
 

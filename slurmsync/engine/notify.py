@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from slurmsync.core.model.settings import Settings
@@ -20,15 +21,16 @@ def deliver(session: Session) -> None:
         if not any(state.outbox.waiting(channel)):
             continue
         with suppress(Failure, OSError), try_lock(state.path / "notify.lock", state.files) as lock:
-            end = host.clock.monotonic() + _PATIENCE
+            end, tried = host.clock.monotonic() + _PATIENCE, list[Path]()
             for path, content in state.outbox.waiting(channel) if lock is not None else ():
                 why, is_final = send(channel, content, session.settings, host)
                 if why:
                     state.outbox.note_failure(channel, why)
                 if why and not is_final:
                     break
-                if not why:
-                    path.unlink(missing_ok=True)
+                tried.append(path)
+                while tried and not why:  # The channel works, so those before were at fault.
+                    tried.pop().unlink(missing_ok=True)
                 if host.clock.monotonic() >= end:
                     break
 

@@ -19,6 +19,7 @@ from slurmsync.slurm import parse
 # Anything else could change the answer: SQUEUE_USERS, for one, silently hides jobs.
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "TZ")
 _FIXED = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LC_ALL": "C", "SLURM_TIME_FORMAT": "%s"}
+_EVERY_JOB = ("-a", "-h", "-t", "all", "-r")  # Without -r, a requeued task hides in its array.
 
 
 class Slurm:
@@ -64,19 +65,17 @@ class Slurm:
         return parse.parse_nodes(output, f"{self._cluster.name}-", only)
 
     def job_states(self) -> dict[str, str]:
-        return parse.parse_job_states(self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T"))
+        return parse.parse_job_states(self._run("squeue", *_EVERY_JOB, "-o", "%A|%T"))
 
     def jobs(self) -> dict[str, Job]:
         # No job name: any user can put a line break in one.
-        return parse.parse_jobs(
-            self._run("squeue", "-a", "-h", "-t", "all", "-o", "%A|%T|%S|%u|%N")
-        )
+        return parse.parse_jobs(self._run("squeue", *_EVERY_JOB, "-o", "%A|%T|%S|%u|%N"))
 
     def job_details(self) -> list[JobDetails]:
         """No field of these is a user's text, but some may hold a bar or a line break."""
         fields = "JobID JobArrayID State UserName Partition ReqNodes Requeue BatchFlag Reason"
         layout = "".join(f"{field}:\x1f," for field in fields.split()) + "admin_comment:\x1e"
-        return parse.parse_job_details(self._run("squeue", "-a", "-h", "-t", "all", "-O", layout))
+        return parse.parse_job_details(self._run("squeue", *_EVERY_JOB, "-O", layout))
 
     def reasons(self) -> list[list[str]]:
         """Each a partition, a hostlist, and the reason of those nodes."""

@@ -19,6 +19,8 @@ def encode(value: Any) -> Any:
         return value
     if hasattr(value, "_fields"):
         return dict(zip(value._fields, map(encode, value), strict=True))
+    if isinstance(value, dict):
+        return {key: encode(item) for key, item in value.items()}
     if isinstance(value, Enum):
         return value.value if isinstance(value, str) else value.name
     return [encode(item) for item in (sorted(value) if isinstance(value, frozenset) else value)]

@@ -35,7 +35,7 @@ class Judge:
         self._sent = Reading(0, frozenset())  # The holds, as the current call left.
         self._asked_why, self._told_why = False, set()  # The stopped VMs whose events were read.
         self._told_in_reply = set()
-        self._paused_as_sent = False
+        self._paused_as_sent = self._has_restarted = False
         self._asked_slurm = False  # Where jobs run, and has had no answer since.
         self._pinged = self._is_a_rescue = False  # Likewise, and as it was at a restart.
         self.journal = Journal(world)
@@ -67,6 +67,7 @@ class Judge:
         """The restart that was confirmed by the last read of Slurm is the next call."""
         world, self._is_a_rescue = self.world, self._pinged
         self._count("restart", ["slurmctld"])
+        self._has_restarted = True
         going = set(world.our_nodes()) - set(node_names(world.site.installed()))
         for name in (name for name in sorted(going) if nodes_of(world)[name].has_job):
             at, seen = self._nodes
@@ -83,6 +84,9 @@ class Judge:
         fields = dict(word.removeprefix("--").split("=", 1) for word in words if "=" in word)
         match words:
             case ["scontrol", "reconfigure"]:
+                # The manual: a reconfigure finishes its restart. That ends with one reload.
+                self._paused_as_sent &= not self._has_restarted
+                self._has_restarted = False
                 self._count("reload", ["slurmctld"])
             case ["scontrol", "create", *_]:
                 self._count("reserve", [fields["nodes"]])

@@ -91,6 +91,7 @@ def end_faults(world):
 def end_troubles(world):
     world.note("the calm begins")
     world.mend_everything()
+    world.advance(60 * world.pace)  # A VM is not healthy until its mended slurmd has had its say.
     end_rolls(world)
 
 

@@ -309,3 +309,35 @@ def test_the_runbook_has_one_entry_for_each_kind_of_finding():
         (row[0], row[1]) for row in rows if row[1:2] and row[1] in ("info", "warning", "critical")
     ]
     assert entries == [(f"| `{each.value}`", TERMS[each].severity.value) for each in About]
+
+
+def test_a_message_that_is_refused_while_later_ones_are_taken_is_dropped(site, hook):
+    hook.status = 400
+    site.stray("c-old-0", status="TERMINATED")
+    site.minutes(1)
+    answers = iter([400, 200])
+    hook.before_answer = lambda: setattr(hook, "status", next(answers, 400))
+    site.slurm.update("c-n-0", "drain", "mine")
+    site.slurm.nodes["c-n-0"].reason_time -= 3600
+    site.minutes(1)
+    assert (events(hook), list(site.state_dir.glob("outbox/*/*.json"))) == (
+        [("open", "drained")],
+        [],
+    )
+
+
+def test_a_name_that_comes_and_goes_is_told_once_an_hour_at_most(site, hook):
+    site.stray("c-old-0", status="TERMINATED")
+    site.minutes(1)
+    for away in (1, 1, 1, 62, 1):
+        vm = site.stray("c-old-1", status="TERMINATED")
+        site.minutes(1)
+        site.compute.remove(vm)
+        site.minutes(away)
+    assert [event for event, _ in events(hook)] == ["open", "worsen", "worsen"]
+
+
+@pytest.mark.parametrize("typo", ["notify_url=URL", "notify_command: curl URL", "url URL: 3"])
+def test_a_typo_in_the_settings_does_not_mail_the_url(site, hook, typo):
+    (site.folder / "slurmsync.yaml").write_text(typo.replace("URL", hook.url))
+    assert ((result := site.run()).status, SECRET in result.err) == (2, False)

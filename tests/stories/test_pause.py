@@ -29,14 +29,14 @@ class TestPause:
         assert "paused by admin" in site.run("doctor").out
         assert (site.files("etc"), site.files("custom")) == (before, {})
         assert {"delete c-n-0", "down c-n-1", "drain c-n-2"} < result.steps("waiting")
-        assert "\nslurmsync_paused 1\n" in (site.folder / "metrics.prom").read_text()
+        assert "\nslurmsync_paused 1.0\n" in (site.folder / "metrics.prom").read_text()
         assert "Paused 8d ago by admin: looking [into] it" in site.run("status").out
         assert site.run("status", "--json").json["paused"]["until"] is None
         assert "delete waits, since slurmsync is paused" in site.run("explain", "c-n-0").out
 
         assert "Ended admin's pause" in site.run("unpause").out
         assert {"delete c-n-0", "drain c-n-2", "restart slurmctld"} < site.sync().steps()
-        assert "\nslurmsync_paused 0\n" in (site.folder / "metrics.prom").read_text()
+        assert "\nslurmsync_paused 0.0\n" in (site.folder / "metrics.prom").read_text()
         assert [line[0] for line in site.history("--since", "9d") if line[1] == "*"] == [
             "pause",
             "unpause",

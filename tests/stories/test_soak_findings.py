@@ -148,3 +148,12 @@ def test_a_drain_during_one_command_of_a_batch_is_seen_before_the_next(site):
     site.before_command("state=idle", slowly)
     assert site.sync().steps() == {"resume c-n-0"}
     assert site.slurm.nodes["c-n-1"].reason == "mine"
+
+
+def test_a_clock_that_is_put_back_does_not_make_one_drain_into_two_repairs(site):
+    site.up(0)
+    site.set(host_repair=True)
+    site.slurm.update("c-n-0", "drain", "XID")
+    site.put_clock_ahead(-7200)
+    site.minutes(25)
+    assert (len(site.calls("Faulty")), site.state("c-n-0")) == (1, "IDLE")

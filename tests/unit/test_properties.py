@@ -99,8 +99,8 @@ class TestSlurmsOutput:
     @given(st.dictionaries(MOMENTS, st.tuples(st.sampled_from(["RUNNING", "NODE_FAIL"]), MOMENTS)))
     def test_jobs_read_back(self, rows):
         jobs = [Job(number, ["c-n-0", "c-n-1"], *row) for number, row in rows.items()]
-        states = parse.parse_job_states(printed("squeue -a -h -t all -o %A|%T", jobs=jobs))
-        full = parse.parse_jobs(printed("squeue -a -h -t all -o %A|%T|%S|%u|%N", jobs=jobs))
+        states = parse.parse_job_states(printed("squeue -a -h -t all -r -o %A|%T", jobs=jobs))
+        full = parse.parse_jobs(printed("squeue -a -h -t all -r -o %A|%T|%S|%u|%N", jobs=jobs))
         assert states == {str(job.id): job.state for job in jobs}
         assert list(full.values()) == [
             (str(job.id), job.state, job.started, "user", "c-n-[0-1]") for job in jobs

@@ -88,7 +88,7 @@ SILENT, OFF = "IDLE+NOT_RESPONDING", "IDLE+POWERED_DOWN"
 
 # A nodeset, its node's state, the VM and the reason; anything else; the step or notice expected.
 def turn(leg=Leg.DRAINING):
-    return {"replacements": {"c-n-0": Replacement("1", NOW, "asked", asked=True, leg=leg)}}
+    return {"replacements": {"c-n-0": Replacement("1", NOW, "asked", marked="1", leg=leg)}}
 
 
 def rule(action):

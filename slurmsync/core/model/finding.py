@@ -82,7 +82,7 @@ TERMS = {
     About.DRAINED: Terms(_WARNING, "`scontrol update nodename=NODE state=resume` ends it"),
     About.SHARED: Terms(_WARNING, "Look at the nodeset's image, template and scripts"),
     About.LEFT_ALONE: Terms(_WARNING, f"Read the VM's serial console, {_RETRY}"),
-    About.ROLL: Terms(_WARNING, f"Mend the image or find capacity, {_RETRY}"),
+    About.ROLL: Terms(_WARNING, f"Mend what has stopped it, {_RETRY}"),
     About.CHECKS: Terms(_WARNING, "To skip the checks, delete the reservation NODE_check"),
     About.EXPOSED: Terms(_WARNING, "Save what you need from the VM now"),
     About.DYN: Terms(_WARNING, "Look at whatever makes these VMs"),

@@ -28,6 +28,7 @@ class Operation(NamedTuple):
     last_start: float | None = None  # The machine's, when the request was sent.
     error: str = ""
     host: str = ""  # The machine's, when it was reported as faulty.
+    drain: float = 0  # The time on its node's reason, when the repair ended.
 
 
 class Retry(NamedTuple):
@@ -99,6 +100,7 @@ class Standing(NamedTuple):
     gone: Past | None = None  # Since when no pass has met it.
     closed: bool = False
     flaps: bool = False
+    left: Mapping[str, Past] = {}  # The names that it has had lately.
 
     @property
     def text(self) -> str:
@@ -186,12 +188,13 @@ class Replacement(NamedTuple):
     machine: str  # The id of the VM that it had.
     since: Past  # On this leg.
     why: str
-    asked: bool = False  # By a person. The others are found anew in each pass.
+    marked: str = ""  # The VM that a person wants gone. The others are found anew in each pass.
     cure: Cure = Cure.REPLACE
     drain: str = ""  # The reason that a rule has matched.
     slurmd: float | None = None  # When that last started.
     leg: Leg = Leg.WAITING
     first: bool = False  # Others wait to see its new VM come up.
+    template: str = ""  # Its nodeset's, when it left.
 
 
 class Roll(NamedTuple):
@@ -204,6 +207,8 @@ class Roll(NamedTuple):
     node: str = ""
     shared: tuple[str, ...] = ()  # The drain rules that too many nodes match.
     insisted: bool = False  # A person has said to go on despite that.
+    fresh: Mapping[str, Past] = {}  # When nodes came up, for as long as a drain would count.
+    moving: bool = False  # Some node's turn has come, and no job holds it up.
 
 
 class Template(NamedTuple):

@@ -41,6 +41,7 @@ class Flag(str, Enum):
     POWERED_DOWN = "POWERED_DOWN"
     REBOOT_REQUESTED = "REBOOT_REQUESTED"
     REBOOT_ISSUED = "REBOOT_ISSUED"
+    SUSPENDED_JOB = "SUSPENDED_JOB"  # Ours: Slurm calls such a node IDLE.
 
 
 class Node(NamedTuple):
@@ -121,11 +122,11 @@ class Node(NamedTuple):
 
     @property
     def has_jobs(self) -> bool:
-        return self.base in ("ALLOCATED", "MIXED") or self.has(Flag.COMPLETING)
+        return self.base in ("ALLOCATED", "MIXED") or self.has(Flag.COMPLETING, Flag.SUSPENDED_JOB)
 
     @property
     def runs_jobs(self) -> bool:
-        return self.base in ("ALLOCATED", "MIXED") and self.is_up
+        return (self.base in ("ALLOCATED", "MIXED") or self.has(Flag.SUSPENDED_JOB)) and self.is_up
 
     @property
     def is_up(self) -> bool:

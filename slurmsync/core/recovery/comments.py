@@ -38,7 +38,8 @@ def before_downs(steps: Sequence[Step], situation: Situation) -> list[Step]:
     comments = []
     for job in situation.seen.jobs_at_risk:
         hit = [name for name in expand(job.nodes) if name in lost]
-        if hit and job.id in ending and not OURS.search(ending[job.id].comment):
+        if hit and job.id in ending:
             text = entry(",".join(hit), lost[hit[0]], situation.now)
-            comments.append(step_for(ending[job.id], text))
+            if "".join(text.partition(" at ")[:2]) not in ending[job.id].comment:
+                comments.append(step_for(ending[job.id], text))
     return comments[:MOST_BEFORE]

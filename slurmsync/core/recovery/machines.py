@@ -74,7 +74,7 @@ def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
         node, machine = situation.nodes[name], situation.machines.get(name)
         drained = 0 if node.reason.then else node.reason_time
         # A drain that is newer than the end of a repair is about another fault.
-        if row and not (row.finished and drained >= int(row.sent)):
+        if row and not (row.finished and drained >= int(row.sent) and drained != row.drain):
             repairs[name] = row
         elif machine and theirs and (theirs.began is None or theirs.began >= drained):
             request = Action.REPORT_HOST, theirs.operation, machine.zone, machine.id, situation.now
@@ -96,8 +96,9 @@ def follow_repairs(situation: Situation) -> Decision:
     repairs |= {name: row for name, row in asked.items() if row.finished}
     for step, _, _, error, _ in ended:
         code = error.code if error else ""
+        drain = step.node.reason_time if step.node else 0
         repairs[step.name] = asked[step.name]._replace(
-            finished=True, error=code, sent=situation.now
+            finished=True, error=code, sent=situation.now, drain=drain
         )
     # Or the original's entry would be taken over again at the node's next drain.
     ours = [name for name in situation.seen.their_repairs if name in repairs]

@@ -103,6 +103,10 @@ def _on_purpose(name: str, situation: Situation) -> Way | None:
         return Way(NEVER, "what its drain asks for is done once its jobs have ended")
     if repair and not repair.finished:
         return Way(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
+    roll = situation.memory.rolls.get(nodeset.name) if nodeset else None
+    rule = None if situation.is_being_replaced(name) else situation.rule_for(node)
+    if roll and roll.moving and rule and rule.reason not in roll.shared:
+        return Way(NEVER, "its drain rule acts once the nodes before it are back")
     return None
 
 
@@ -152,9 +156,8 @@ def _known_trouble(
         return None
     if node.has(Flag.NOT_RESPONDING) or (node.is_down and not node.has_joined(machine)):
         return Trouble.DEAD
-    return (
-        Trouble.UNSCHEDULABLE if (node.is_down or node.is_drained) and not node.has_jobs else None
-    )
+    is_idle = (node.is_down or node.is_drained) and not node.has_jobs
+    return Trouble.UNSCHEDULABLE if is_idle and not situation.rule_for(node) else None
 
 
 def candidates(situation: Situation) -> list[str]:

@@ -11,7 +11,7 @@ from slurmsync.core.model.memory import Memory
 def end_waits(
     memory: Memory, names: Collection[str], cluster: Cluster
 ) -> tuple[Memory, dict[str, list[str]]]:
-    """Also returns what has ended. A rest ends for its whole nodeset."""
+    """Also returns what has ended. A rest ends with any of its nodes, a stop with its own."""
 
     def among(table: Mapping[str, Any], chosen: Collection[str]) -> list[str]:
         return [key for key in table if key in chosen or ALL in names]
@@ -19,7 +19,13 @@ def end_waits(
     nodes = set(names)
     nodesets = {each.name for name in names if (each := cluster.locate(name).nodeset)}
     tried = {table: among(getattr(memory, table), nodes) for table in ("retries", "policy_retries")}
-    halted = {name: memory.rolls[name] for name in among(memory.rolls, nodesets)}
+    halted = {
+        name: roll
+        for name in among(memory.rolls, nodesets)
+        if not (roll := memory.rolls[name]).stopped
+        or among({roll.node: roll}, nodes)
+        or not cluster.locate(roll.node).defined
+    }
     ended = {
         "back_off": [name for table in tried.values() for name in table],
         "rest": [name for name in among(memory.rests, nodesets) if not memory.rests[name].reopened],
@@ -33,7 +39,8 @@ def end_waits(
     dropped = {"comebacks": nodes, "rests": nodesets, "tallies": nodesets, "config_failures": set()}
     dropped["relapses"] = nodes
     going_on = {
-        n: r._replace(stopped="", shared=(), insisted=bool(r.shared)) for n, r in halted.items()
+        n: r._replace(stopped="", shared=(), insisted=r.insisted or bool(r.shared))
+        for n, r in halted.items()
     }
     changes: dict[str, Any] = {"rolls": {**memory.rolls, **going_on}}
     for name, chosen in dropped.items():

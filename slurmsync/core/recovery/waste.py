@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.memory import Waste
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.recovery.troubles import leak_of
 
@@ -13,16 +13,14 @@ LOST_WORK = "lost work"
 _LONGEST_GAP = 900  # What happened while no pass was looking is not known.
 
 
+def _may_be_wasted(node: Node, phase: Phase | None) -> bool:
+    if phase is not Phase.RUNNING or node.runs_jobs or node.has(Flag.POWERING_DOWN):
+        return False
+    return not node.is_up or node.is_drained or node.has(Flag.NOT_RESPONDING, Flag.COMPLETING)
+
+
 def follow(situation: Situation) -> dict[str, Waste]:
-    idle = situation.where(
-        lambda node, phase: (
-            phase is Phase.RUNNING
-            and not (node.runs_jobs or node.has(Flag.POWERING_DOWN))
-            and (
-                not node.is_up or node.is_drained or node.has(Flag.NOT_RESPONDING, Flag.COMPLETING)
-            )
-        )
-    )
+    idle = situation.where(_may_be_wasted)
     vms = Counter(
         (nodeset.name if (nodeset := situation.nodeset_of(name)) else "", cause)
         for name in (*idle, *situation.without_node())

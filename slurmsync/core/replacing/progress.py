@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from slurmsync.core.model.machine import Mark, Phase
 from slurmsync.core.model.memory import Leg, Replacement
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.orders import CHECKS
 from slurmsync.core.model.reason import Why
 from slurmsync.core.model.settings import Cure
@@ -25,31 +25,43 @@ def advance(
     name: str, row: Replacement, failures: Mapping[str, Ending], situation: Situation
 ) -> Replacement | End:
     node, machine = situation.pair(name)
-    if not situation.has_seen(name):
+    is_blind, last = not situation.has_seen(name), situation.memory.clocks.get("last")
+    if is_blind or (last and last.gap > situation.settings_of(name).stuck_after):
+        row = row._replace(since=situation.now)
+    if is_blind:
         return row
-    if node is None:
+    if node is None or (nodeset := situation.nodeset_of(name)) is None:
         return End()
     if row.cure is Cure.REPAIR:  # The rule for host repair does the rest.
         goes_on = name in situation.memory.repairs or may_begin(name, row, situation)
         return row if goes_on and situation.rule_in_force(node) else End(done=not node.is_drained)
     if row.leg is Leg.RETURNING:
         return _returning(name, row, failures.get(name), situation)
-    has_old_vm = machine is not None and machine.id == row.machine
     if row.leg is Leg.WAITING:
-        return row if has_old_vm and row.asked else End()
+        return End()
     if row.cure is Cure.REBOOT:
         has_left = node.is_rebooting or node.slurmd_started != row.slurmd
     else:
-        has_left = (
-            node.is_off or not has_old_vm or (node.has(Flag.POWER_DOWN) and not node.has_jobs)
-        )
+        is_going = node.is_off or (node.has(Flag.POWER_DOWN) and not node.has_jobs)
+        has_left = is_going or machine is None or machine.id != row.machine
     if has_left:
-        return row._replace(leg=Leg.RETURNING, since=situation.now)
-    return row if may_begin(name, row, situation) else step_back(row)
+        return row._replace(leg=Leg.RETURNING, since=situation.now, template=nodeset.template)
+    if not may_begin(name, row, situation):
+        return End()
+    if node.has_jobs or situation.pause or situation.memory.braked:
+        return row._replace(since=situation.now)
+    limit = situation.settings_of(name).stuck_after
+    failure = f"no {'reboot' if row.cure is Cure.REBOOT else 'power-down'} in {duration(limit)}"
+    return row if situation.now < row.since + limit else End(failure=failure)
 
 
-def step_back(row: Replacement) -> Replacement | End:
-    return row._replace(leg=Leg.WAITING, first=False) if row.asked else End()
+def mark_left(name: str, row: Replacement, situation: Situation) -> Replacement | None:
+    """However a row ends, a person's mark stands for as long as the VM that they meant."""
+    node, machine = situation.pair(name)
+    if not (node and machine and machine.id == row.marked):
+        return None
+    why = "it is marked for a new VM" if row.drain else row.why
+    return Replacement(row.marked, row.since, why, row.marked)
 
 
 def is_back(name: str, row: Replacement, situation: Situation) -> bool:
@@ -62,6 +74,11 @@ def is_back(name: str, row: Replacement, situation: Situation) -> bool:
     return is_new and not node.is_rebooting and node.has_joined(machine)
 
 
+def drain_of_new_vm(name: str, node: Node, situation: Situation) -> str:
+    is_theirs = node.is_drained and not (situation.hold_on(name) or node.is_drained_by_us)
+    return f"a drain: {node.reason.head:.200}" if is_theirs else ""
+
+
 def _returning(
     name: str, row: Replacement, failed: Ending | None, situation: Situation
 ) -> Replacement | End:
@@ -69,9 +86,9 @@ def _returning(
     back, held = is_back(name, row, situation), situation.hold_on(name)
     if failed:
         return End(failure=failed.failure + (f" ({failed.words})" if failed.words else ""))
-    if back and node.is_drained and not (held or node.is_drained_by_us):
+    if back and (drain := drain_of_new_vm(name, node, situation)):
         again = row.drain and situation.rule_for(node) and node.reason.why is not Why.FAILED_CHECK
-        return End() if again else End(failure=f"a drain: {node.reason.head:.200}")
+        return End() if again else End(failure=drain)
     if back and not node.has(Flag.NOT_RESPONDING):
         reservations, has_checks = situation.seen.reservations, situation.settings_of(name).checks
         if has_checks and (reservations is None or name + CHECKS in reservations):

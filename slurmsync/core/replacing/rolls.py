@@ -38,6 +38,9 @@ def follow(situation: Situation, endings: Sequence[Ending]) -> Memory:
             begun |= _admit(
                 own, roll, nodeset, situation.remembering(rolls=rolls, replacements=begun)
             )
+            active = (n for n in own if n in begun and begun[n].leg is not Leg.WAITING)
+            moving = any(not _waits_for_jobs(n, begun[n], situation) for n in active)
+            rolls[name] = roll._replace(moving=moving and not (roll.stopped or situation.pause))
     return memory._replace(replacements=begun, rolls=rolls)
 
 
@@ -54,32 +57,46 @@ def _advance(situation: Situation, endings: Sequence[Ending]) -> Memory:
     memory, failures = situation.memory, {each.name: each for each in endings if each.failure}
     start = situation.now - RELAPSE_WINDOW
     relapses = {name: tuple(t for t in ts if t > start) for name, ts in memory.relapses.items()}
-    rows, rolls = {}, dict(memory.rolls)
+    rows, rolls = {}, {name: _watch(roll, situation) for name, roll in memory.rolls.items()}
     for name, row in memory.replacements.items():
         if (nodeset := situation.nodeset_of(name)) is None:
             continue
         roll = rolls.get(nodeset.name) or Roll(nodeset.template)
         now = progress.advance(name, row, failures, situation)
-        if (
-            isinstance(now, Replacement)
-            and now.leg is Leg.DRAINING
-            and roll.stopped
-            and not now.drain
-        ):
-            now = progress.step_back(now)
+        if isinstance(now, Replacement) and now.leg is Leg.DRAINING and roll.stopped:
+            now = now if now.drain else progress.End()
         acted = now.leg is Leg.RETURNING if isinstance(now, Replacement) else now.done
         if row.drain and row.leg is Leg.DRAINING and acted:
             relapses[name] = (*relapses.get(name, ()), situation.now)
         if isinstance(now, Replacement):
             rows[name] = now
-        elif now.failure:
-            rolls[nodeset.name] = roll._replace(stopped=now.failure, node=name, proven=False)
-        else:
-            rolls[nodeset.name] = roll._replace(
-                done=roll.done + now.done, proven=roll.proven or now.came_up
-            )
+            continue
+        if mark := progress.mark_left(name, row, situation):
+            rows[name] = mark
+        if now.failure:
+            roll = _stopped(roll, name, now.failure)
+        elif now.came_up and row.template == roll.template:
+            fresh = roll.fresh if row.drain else {**roll.fresh, name: situation.now}
+            roll = roll._replace(proven=True, fresh=fresh)
+        rolls[nodeset.name] = roll._replace(done=roll.done + 1) if now.done else roll
     relapses = {name: times for name, times in relapses.items() if times}
     return memory._replace(replacements=rows, rolls=rolls, relapses=relapses)
+
+
+def _watch(roll: Roll, situation: Situation) -> Roll:
+    """A health check may take some minutes to drain a new VM."""
+    fresh = {}
+    for name, since in roll.fresh.items():
+        node = situation.nodes.get(name)
+        if node and (failure := progress.drain_of_new_vm(name, node, situation)):
+            return _stopped(roll, name, failure)
+        if situation.now < since + situation.settings_of(name).stuck_after:
+            fresh[name] = since
+    return roll._replace(fresh=fresh)
+
+
+def _stopped(roll: Roll, name: str, failure: str) -> Roll:
+    return roll._replace(stopped=failure, node=name, proven=False, fresh={})
 
 
 def _shared(
@@ -111,10 +128,15 @@ def nodes_out(nodeset: Nodeset, situation: Situation) -> set[str]:
     return out
 
 
+def _waits_for_jobs(name: str, row: Replacement, situation: Situation) -> bool:
+    node = situation.nodes.get(name)
+    return row.leg is Leg.DRAINING and node is not None and node.has_jobs
+
+
 def _admit(
     rows: Mapping[str, Replacement], roll: Roll, nodeset: Nodeset, situation: Situation
 ) -> dict[str, Replacement]:
-    """Those that begin now."""
+    """Those that begin now, and a first that gives way to one with no job."""
 
     def turn(name: str) -> tuple[object, ...]:
         has_jobs = situation.nodes[name].has_jobs
@@ -129,19 +151,26 @@ def _admit(
     draining = sum(row.leg is Leg.DRAINING for row in situation.memory.replacements.values())
     room = min(budget - len(active), brake.room(Risk.DELETE, situation) - draining)
     ready = (n for n in rows if n not in active and room > 0 and may_begin(n, rows[n], situation))
+    ahead = {name: row for name, row in active.items() if row.cure is Cure.REPLACE}
+    is_taken = not all(_waits_for_jobs(name, row, situation) for name, row in ahead.items())
     for name in sorted(ready, key=turn):
-        row, others = rows[name], (*active.values(), *begun.values())
+        row, node = rows[name], situation.nodes[name]
         goes_alone = row.cure is Cure.REPLACE and not roll.proven
-        if len(begun) >= room or (name not in out and len(out) >= budget):
+        if room <= 0 or (name not in out and len(out) >= budget):
             continue
-        if not (goes_alone and any(each.cure is Cure.REPLACE for each in others)):
-            out.add(name)
-            begun[name] = row._replace(
-                leg=Leg.DRAINING,
-                since=situation.now,
-                slurmd=situation.nodes[name].slurmd_started,
-                first=goes_alone and len(rows) > 1,
-            )
+        if goes_alone:
+            if is_taken or (ahead and node.has_jobs):
+                continue
+            is_taken = True
+            begun |= {n: each._replace(leg=Leg.WAITING, first=False) for n, each in ahead.items()}
+        room -= 1
+        out.add(name)
+        begun[name] = row._replace(
+            leg=Leg.DRAINING,
+            since=situation.now,
+            slurmd=node.slurmd_started,
+            first=goes_alone and len(rows) > 1,
+        )
     return begun
 
 

@@ -53,10 +53,11 @@ def wanted(situation: Situation) -> dict[str, Replacement]:
             or (row and row.leg is not Leg.WAITING)
         ):
             continue
-        if not why_not(name, situation, named=rule.action is not Cure.REPLACE):
+        keeps_its_vm = rule.action is not Cure.REPLACE
+        if (machine or not keeps_its_vm) and not why_not(name, situation, named=keeps_its_vm):
             why = f"its drain matches the rule {rule.reason!r}"
-            row = Replacement(machine.id if machine else "", now, why, cure=rule.action)
-            rows[name] = row._replace(drain=node.reason.head)
+            vm, marked = machine.id if machine else "", row.marked if row else ""
+            rows[name] = Replacement(vm, now, why, marked, rule.action, node.reason.head)
     return rows
 
 

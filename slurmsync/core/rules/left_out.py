@@ -4,6 +4,7 @@ from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
+from slurmsync.core.model.settings import Cure
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.recovery import rests, retries, troubles
@@ -24,6 +25,10 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     if verdict.notice and verdict.notice.about in (About.SHARED, About.LEFT_ALONE):
         return verdict
+    rule = None if situation.is_being_replaced(name) else situation.rule_for(node)
+    if rule and rule.action is not Cure.REPORT:
+        text = f"drained, and its drain rule has yet to act: {node.reason.head:.200}"
+        return verdict._replace(notice=Finding(About.DRAINED, f"{text}; see `slurmsync status`"))
     if situation.drained_by_person(node) or (node.is_down_by_person and name in situation.machines):
         how = "drained" if node.is_drained else "set DOWN"
         notice = (

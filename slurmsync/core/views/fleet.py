@@ -11,6 +11,8 @@ from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.replacing import rolls, wanted
 
+_NOUNS = {Cure.REPLACE: "its replacement", Cure.REBOOT: "its reboot", Cure.REPAIR: "its repair"}
+
 
 def replacing(situation: Situation) -> dict[str, dict[str, Any]]:
     """By nodeset. `outdated` is None where the template has not been read."""
@@ -69,9 +71,9 @@ def about(name: str, situation: Situation) -> Iterator[str]:
         if rule and rule.action is Cure.REPLACE and (why := wanted.why_not(name, situation)):
             yield why
     if row and row.leg is Leg.WAITING:
-        yield f"it waits for its turn to {row.cure.value}, since {row.why}"
+        yield f"{_NOUNS[row.cure]} waits for its turn, since {row.why}"
     elif row:
-        yield f"its {row.cure.value} is under way ({row.leg.value}), since {row.why}"
+        yield f"{_NOUNS[row.cure]} is under way ({row.leg.value}), since {row.why}"
 
 
 def state_of(progress: dict[str, Any]) -> str:

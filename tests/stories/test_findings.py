@@ -14,6 +14,8 @@ from slurmsync.files import Files
 from tests.support.bucket import apply_first_config, publish, renderable
 from tests.support.site import ROOT, cluster_config
 
+pytestmark = pytest.mark.slow
+
 LIST, SECRET = "compute.instances.aggregatedList", "hunter2"
 
 
@@ -70,7 +72,6 @@ def test_a_revoked_role_is_one_opening_and_one_closing(site, hook):
     assert [(line["action"], line["kind"]) for line in lines] == events(hook)
 
 
-@pytest.mark.slow
 def test_twenty_minutes_of_stockouts_are_one_message_and_need_nobody(make_site, hook):
     site = make_site(cluster_config(250))
     site.set(notify_url=hook.url)

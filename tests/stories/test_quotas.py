@@ -9,6 +9,8 @@ import pytest
 from slurmsync.emulator.compute import ZONES
 from tests.support.site import cluster_config, every_sleep
 
+pytestmark = pytest.mark.slow
+
 
 def preempt(site, number, first=lambda: None):
     vms = site.up(*range(number), spot=True)
@@ -26,7 +28,6 @@ def started(result):
     return [name for step in steps for name in step["names"]]
 
 
-@pytest.mark.slow
 def test_three_thousand_preempted_vms_are_started_as_fast_as_the_quota_allows(make_site):
     site = make_site(cluster_config(3000))
     site.compute.operation_seconds = 20
@@ -109,7 +110,6 @@ def test_batches_shrink_until_they_are_answered_in_time(make_site):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "path"),
     [(["watch"], "/operations"), (["wait", "c-n-1", "--timeout=1"], "/instances")],

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.site import cluster_config, nodeset
 
+pytestmark = pytest.mark.slow
+
 HOST_ERROR, GUEST = "compute.instances.hostError", "compute.instances.guestTerminate"
 PREEMPTED, STOCKOUT = "compute.instances.preempted", "ZONE_RESOURCE_POOL_EXHAUSTED"
 
@@ -133,7 +135,6 @@ def test_a_lasting_passing_fault_is_retried_with_growing_pauses(site):
     assert minutes_with(site.minutes(20), "start c-n-0", "failed") == [0, 1, 3, 7, 15]
 
 
-@pytest.mark.slow
 def test_a_missing_permission_is_told_once_shown_and_retried_hourly(site):
     site.up(0, spot=True, status="TERMINATED")
     site.cloud.refuse("compute.instances.start", 403, "forbidden")
@@ -143,7 +144,6 @@ def test_a_missing_permission_is_told_once_shown_and_retried_hourly(site):
     assert "c-n-0: start is refused" in site.run("status").out
 
 
-@pytest.mark.slow
 def test_an_hour_of_stockout_costs_little_and_ends_by_itself(make_site):
     site = make_site(cluster_config(2, static=4))
     for vm in site.up(0, 1, 2, 3, spot=True):
@@ -178,7 +178,6 @@ def test_a_refused_boot_is_freed_at_once_and_the_nodeset_reopens_with_one_node(m
     assert {site.state(name) for name in site.slurm.nodes} == {"IDLE+POWERED_DOWN"}
 
 
-@pytest.mark.slow
 def test_a_quota_with_room_for_half_a_job_backs_off_and_tells_a_person(make_site):
     site = make_site(cluster_config(2))
     site.slurm.suspend_time = 60

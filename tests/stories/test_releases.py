@@ -19,6 +19,8 @@ from tests.support.releases import (
     value,
 )
 
+pytestmark = pytest.mark.slow
+
 HARMLESS = {"config.yaml": {"compute_startup_scripts_timeout": 301}}
 
 

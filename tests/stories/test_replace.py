@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.site import cluster_config, nodeset
 
+pytestmark = pytest.mark.slow
+
 RULES = [
     {"reason": "NHC: *", "action": "replace"},
     {"reason": "XID 79*", "action": "repair", "fault": "XID"},

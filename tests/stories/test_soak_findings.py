@@ -5,6 +5,8 @@ import pytest
 from tests.support.bucket import publish, renderable
 from tests.support.site import cluster_config
 
+pytestmark = pytest.mark.slow
+
 STOCKOUT = "GCP Error: ZONE_RESOURCE_POOL_EXHAUSTED"
 
 

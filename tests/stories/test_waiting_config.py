@@ -6,6 +6,8 @@ import yaml
 from slurmsync.host import Finished
 from tests.support.bucket import apply_first_config, publish, renderable, restarts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def site(site):

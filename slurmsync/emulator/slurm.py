@@ -94,6 +94,7 @@ class Controller:
             node.base = "DOWN"
             if "REBOOT_REQUESTED" in flags:
                 flags ^= {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
+                node.changed = self.clock.now()
         elif state in ("drain", "fail"):
             if not node.is_powered:
                 self._evict(node)
@@ -132,6 +133,7 @@ class Controller:
         elif node.is_powered:
             node.base, node.resumes, node.reason = "DOWN", True, f"{node.reason} : reboot issued"
             node.flags.add("REBOOT_ISSUED")
+            node.changed = self.clock.now()
             self.reboot_program(name)
 
     def _resume(self, node: Node) -> None:
@@ -143,7 +145,7 @@ class Controller:
         elif "INVALID_REG" in node.flags or not out_of_service:
             self._forget_reason(node)
             raise InvalidState
-        node.flags -= cleared
+        node.flags, node.resumes = node.flags - cleared, False
         if node.base == "DOWN":
             node.base, node.changed, node.heard = "IDLE", self.clock.now(), self.clock.now()
         if out_of_service:
@@ -177,8 +179,9 @@ class Controller:
         node = self.nodes[name]
         if "POWERING_DOWN" in node.flags:
             return
-        if node.resumes and "REBOOT_ISSUED" in node.flags:
+        if node.resumes and node.base == "DOWN":
             node.base, node.reason, node.flags = "IDLE", "", node.flags - {"DRAIN"}
+        node.resumes = False
         if node.is_powered or flaw:
             self._evict(node)
         node.flags -= {"POWER_UP", "POWERING_UP", "POWERED_DOWN", "NOT_RESPONDING", "REBOOT_ISSUED"}
@@ -292,6 +295,10 @@ class Controller:
                 flags -= {"POWERING_UP", "POWER_DOWN", "DRAIN", "NOT_RESPONDING"}
                 flags.add("POWERED_DOWN")
                 self.suspend_program(node.name)
+        elif "REBOOT_ISSUED" in flags:
+            if waited >= (node.timeouts or self.resume_timeout):
+                flags.remove("REBOOT_ISSUED")
+                self._give_up_on(node, "reboot timed out")
         elif not busy and ("POWER_DOWN" in flags or self._has_idled(node, waited)):
             flags -= {"POWER_DOWN", "POWERING_UP", "DRAIN", "FAIL", "NOT_RESPONDING"}
             flags.add("POWERING_DOWN")

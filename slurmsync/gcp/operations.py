@@ -11,11 +11,11 @@ from slurmsync.core.model.step import Action, group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import from_operation
-from slurmsync.gcp.listing import Listing
+from slurmsync.gcp.listing import Listing, timestamp
 
 LIST = "compute.zoneOperations.list"
 _GET_OF_TPU = "tpu.projects.locations.operations.get"
-_FIELDS = "status,httpErrorStatusCode,error/errors(code,message)"
+_FIELDS = "status,insertTime,httpErrorStatusCode,error/errors(code,message)"
 _WORTH_A_LISTING, _MOST_READS = 20, 200
 # Google writes Pacific time. In its winter offset a lower bound holds even if compared as text.
 _PACIFIC = timezone(timedelta(hours=-8))
@@ -88,4 +88,4 @@ def _progress(reply: Json | Failure) -> Progress | Failure:
         return Progress(done=True) if reply.fault is Fault.GONE else reply
     failure = from_operation(reply)
     done = reply.get("status") == "DONE" or reply.get("done", False)
-    return Progress(done, failure.error if failure else None)
+    return Progress(done, failure.error if failure else None, timestamp(reply.get("insertTime")))

@@ -44,6 +44,7 @@ def test_one_pass_handles_each_status_and_spares_the_healthy_job(slurm, make_rea
         "resume c-n-7",
         "delete c-n-8",
         f"delete_policy c-n-{ended}-0",
+        "comment 2,3",
     }
     slurm.wait_until("c-n-0", "IDLE", "POWERING_UP")
     slurm.wait_until("c-n-[2-4]", "DOWN")
@@ -123,7 +124,7 @@ def test_two_overlapping_runs_act_once_unless_forced(slurm, make_real_site):
     forced = site.run("--force", "--debug")
     go_on.set()
     assert (first.communicate(), first.returncode) == (("", ""), 0)
-    assert "INFO: 1 orphan: delete c-n-0: requested" in forced.out
+    assert "INFO: Asked Google to delete c-n-0: " in forced.out
     assert len(site.cloud.mutations()) == 1
 
 

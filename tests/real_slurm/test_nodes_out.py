@@ -152,7 +152,7 @@ def test_a_node_with_a_leftover_power_up_that_loses_its_vm_is_recovered(slurm, m
     slurm.wait_until("c-n-0", "IDLE", "POWER_UP")
     job = slurm.submit("c-n-0")
     slurm.kill_slurmd("c-n-0")
-    assert site.sync().steps() == {"down c-n-0"}
+    assert site.sync().steps() == {"down c-n-0", f"comment {job}"}
     slurm.wait_for_job(job, "PENDING")
     until(site, "power_down c-n-0")
     until(site, "resume c-n-0")
@@ -192,7 +192,8 @@ def test_refused_boots_are_freed_and_told_in_googles_words(slurm, make_real_site
     slurm.start("c-n-[0-3]")
     refuse(slurm, "c-n-[0-2]", words)
     assert site.sync().steps() == {"power_down c-n-[0-2]", "drain c-n-3"}
-    assert name in findings(site)[""] and findings(site)[""].startswith("nodeset n rests")
+    (rest,) = site.run("status", "--json").json["findings"]
+    assert name in rest["text"] and rest["text"].startswith("nodeset n rests")
     assert name in site.run("explain", "c-n-3").out
     wait_for(lambda: "POWERING_UP" not in slurm.states()["c-n-0"], "the boot to end")
 

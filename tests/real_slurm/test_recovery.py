@@ -31,7 +31,7 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     watch.send_signal(signal.SIGTERM)
     out, err = watch.communicate(timeout=10)
     assert (watch.returncode, err) == (0, "")
-    assert "1 preempted: down c-n-0: done" in out
+    assert "Set c-n-0 DOWN: its Spot VM was preempted" in out
     assert site.run("jobs", "--json").json["jobs"][0]["state"] == "recovering"
 
     site.cloud.finish_operations()

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.isolation import wait_for
 from tests.support.rendered import change
+from tests.support.site import cluster_config
 
 NODES = [f"c-n-{index}" for index in range(4)]
 
@@ -73,6 +74,7 @@ def test_a_new_template_reaches_every_node_within_the_budget_and_ends_no_job(ren
     assert set(ends := fleet.ends_of_jobs()) <= {"COMPLETED", "COMPLETING", "RUNNING", "PENDING"}
     assert ends.count("COMPLETED") > 8
     assert len(list(check.parent.glob("check-c-n-*-probe.log"))) == 4
+    fleet.turn()  # Only a pass sees that the last one is back.
     assert fleet.site.run("wait", "n", "--until", "replaced").status == 0
 
 
@@ -105,3 +107,23 @@ def test_drain_rules_reboot_and_replace_once_the_job_has_ended(rendered_site, sl
     fleet.until(lambda: fleet.out() == ["c-n-2"])
     assert (len(fleet.vms() & fleet.old), slurm.reason("c-n-2")) == (3, "mine")
     fleet.until(lambda: "Replacing" not in fleet.site.run("status").out)
+
+
+@pytest.mark.on_slurm("forky")
+def test_a_vm_that_is_preempted_in_its_reboot_is_started_once_slurm_gives_up(slurm, make_real_site):
+    site = make_real_site(cluster_config(1))
+    site.set(drain_rules=[{"reason": "leaky", "action": "reboot"}])
+    slurm.start("c-n-0", ResumeTimeout=8, SuspendExcNodes="c-n-0")
+    slurm.boot("c-n-0")
+    vm = site.add_vm("c-n-0", spot=True)
+    slurm.update("c-n-0", "drain", "leaky")
+    assert site.sync().steps() == {"reboot c-n-0"}
+    slurm.wait_until("c-n-0", "DOWN", "DRAIN", "REBOOT_ISSUED")
+    slurm.kill_slurmd("c-n-0")
+    site.compute.halt(vm)
+    assert site.sync().steps() == set()
+    slurm.wait_until("c-n-0", "DOWN", "DRAIN")
+    assert slurm.reason("c-n-0").endswith("reboot timed out")
+    assert site.sync().steps() == {"start c-n-0"}
+    slurm.start_slurmd("c-n-0")
+    slurm.wait_until("c-n-0", "IDLE")

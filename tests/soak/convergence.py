@@ -42,6 +42,8 @@ def wrongs(world):
             wrong = "slurmsync's drain remains"
         elif name_is_taken and not (node.drainer or node.down or machine.is_tpu):
             wrong = "jobs are sent to it, though a stopped VM has its name"
+        elif _is_off_and_silent(world, name) and not (node.drainer or node.down or name in held):
+            wrong = "after a reload it would take no jobs"
         elif node.drainer == "repair" and name not in held and not machine.stopped_by_person:
             # With `recovery: leave`, a VM that stops before it is reported is a person's to start.
             unreported = (world.reported.get(name) or [None])[0] != machine.id
@@ -91,6 +93,11 @@ def _switch_of(world, name):
 
 def _is_moving(state, node):
     return node.booting or bool(state.flags & {"POWER_DOWN", "POWERING_DOWN"})
+
+
+def _is_off_and_silent(world, name):
+    node = world.slurm.nodes.get(name)
+    return node and node.flags >= {"POWERED_DOWN", "NOT_RESPONDING"}
 
 
 def _is_news(world, name):

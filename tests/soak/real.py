@@ -47,7 +47,9 @@ class RealSite(Site):
     def install(self):
         super().install()
         hang = f"while [ -e {self.folder}/hung-$SLURMD_NODENAME ]; do sleep 1; done"
-        programs = {f"{verb}.py": f'echo {verb} "$1" >>{self.folder}/power' for verb in _VERBS}
+        programs = {
+            f"{verb}_wrapper.sh": f'echo {verb} "$1" >>{self.folder}/power' for verb in _VERBS
+        }
         for name, line in (programs | {"epilog.sh": hang}).items():
             (self.folder / name).write_text(f"#!/bin/sh\n{line}\n")
             (self.folder / name).chmod(0o755)

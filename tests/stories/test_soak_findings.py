@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.bucket import publish, renderable
+from slurmsync.host import Finished
+from tests.support.bucket import apply_first_config, publish, renderable
 from tests.support.site import cluster_config
 
 pytestmark = pytest.mark.slow
@@ -159,3 +160,36 @@ def test_a_clock_that_is_put_back_does_not_make_one_drain_into_two_repairs(site)
     site.put_clock_ahead(-7200)
     site.minutes(25)
     assert (len(site.calls("Faulty")), site.state("c-n-0")) == (1, "IDLE")
+
+
+def test_a_repair_that_ended_before_the_state_was_lost_is_not_waited_for(site):
+    site.up(0)
+    site.set(host_repair=True)
+    site.slurm.update("c-n-0", "drain", "XID")
+    started = site.vm("c-n-0")["lastStartTimestamp"]
+    site.minutes(2)
+    while site.vm("c-n-0")["lastStartTimestamp"] == started:
+        site.world.advance(60)
+    (site.state_dir / "state.json").unlink()
+    site.minutes(10)
+    assert site.state("c-n-0") == "IDLE"
+
+
+@pytest.mark.parametrize(("failures", "tries"), [(1, 2), (99, 4)])
+def test_a_roll_back_whose_restart_fails_is_tried_again_but_not_for_ever(site, failures, tries):
+    def run(argv, env, timeout, real=site.host.run):
+        if "reconfigure" in argv and not seen:
+            seen.append("the reload")
+            publish(site, renderable(site, 8))
+            return Finished(1, b"", b"Socket timed out")
+        if "restart" in argv and seen:
+            seen.append("a restart")
+            if len(seen) <= 1 + failures:
+                return Finished(1, b"", b"Connection timed out")
+        return real(argv, env, timeout)
+
+    nodes, seen = set(apply_first_config(site).slurm.nodes), []
+    publish(site, renderable(site, 3))
+    site.host.run = run
+    site.minutes(10)
+    assert (seen.count("a restart"), set(site.slurm.nodes) == nodes) == (tries, failures == 1)

@@ -45,6 +45,7 @@ class Progress(NamedTuple):
 
     done: bool
     error: Error | None = None
+    began: float | None = None
 
 
 class TheirRepair(NamedTuple):

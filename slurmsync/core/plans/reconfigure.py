@@ -74,6 +74,12 @@ def carried_on(change: Change, ends_forward: str, ends_back: str) -> Change:
     return change
 
 
+def back_again(change: Change) -> Change | None:
+    """After a roll-back whose restart failed, the controller may still run on the new files."""
+    is_worth_it = change.hash and change.tries < 2 * _MOST_TRIES
+    return change._replace(tries=change.tries + 1) if is_worth_it else None
+
+
 def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
     """The first failure is retried at once, and later ones after a growing pause."""
     retry = memory.config_failures.get(digest.removesuffix(IN_PART))

@@ -79,11 +79,15 @@ def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
         elif machine and theirs and (theirs.began is None or theirs.began >= drained):
             request = Action.REPORT_HOST, theirs.operation, machine.zone, machine.id, situation.now
             row = Operation(*request, Topic.REPAIR, "the original reported its host")
-            moved = theirs.began and (machine.started or 0) > theirs.began
-            repairs[name] = (
-                row if moved else row._replace(last_start=machine.started, host=machine.host)
-            )
+            row = row._replace(last_start=machine.started, host=machine.host)
+            repairs[name] = _begun(row, theirs.began)
     return repairs
+
+
+def _begun(report: Operation, began: float | None) -> Operation:
+    """A report can be older than our note of it, and a VM that started since then has moved."""
+    moved = began and (report.last_start or 0) > began
+    return report._replace(last_start=None, host="") if moved else report
 
 
 def follow_repairs(situation: Situation) -> Decision:
@@ -91,6 +95,9 @@ def follow_repairs(situation: Situation) -> Decision:
         return Sign.WORKED if operation.finished else Sign.NONE
 
     asked = repairs_asked_for(situation)
+    for name, row in asked.items():  # Google answers a repeated report with the first.
+        if progress := situation.seen.progress.get(row.id):
+            asked[name] = _begun(row, progress.began)
     running = {name: row for name, row in asked.items() if not row.finished}
     repairs, ended = operations.follow(running, sign_of, LONGEST_REPAIR, situation)
     repairs |= {name: row for name, row in asked.items() if row.finished}

@@ -161,7 +161,10 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
             writers.slurm.reload(writers.readers.settings.reconfigure_deadline)
     except Failure as failure:
         error = f"slurmctld may be down: {failure}"
-    writers.state.change_path.unlink()
+    if error and (again := reconfigure.back_again(change)):
+        writers.state.save_change(again)
+    else:
+        writers.state.change_path.unlink()
     _count_failure(writers, change)
     what = "the new config" if change.hash else "the new topology"
     writers.readers.error(

@@ -1,5 +1,6 @@
 """What befalls the cluster. Each event does nothing if it finds nothing to act on."""
 
+import re
 from contextlib import suppress
 
 from slurmsync.emulator.slurm import InvalidState
@@ -187,6 +188,13 @@ def end_rolls(world):
         if node.reason.startswith(("NHC", "leaky")) and "DRAIN" in node.flags:
             world.slurm.update(name, "drain", 'ticket "0"')
             world.drainers[name] = "person"
+
+
+def end_failed_trials(world):
+    """The finding of a shared fault that a new VM had too asks for this, once it is mended."""
+    state = "".join(p.read_text(errors="replace") for p in world.site.state_dir.glob("state.json"))
+    for nodeset in sorted(set(re.findall(r"did not help, in nodeset (\w+)", state))):
+        Process(world, Faults(world)).execute("retry", nodeset)
 
 
 def person_reloads(world):

@@ -8,7 +8,13 @@ from random import Random
 import tests.support.guard.sitecustomize  # noqa: F401
 from tests.soak.accounting import account_for_every_node
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
-from tests.soak.events import end_rolls, end_short_holds, something_happens, unpause
+from tests.soak.events import (
+    end_failed_trials,
+    end_rolls,
+    end_short_holds,
+    something_happens,
+    unpause,
+)
 from tests.soak.faults import Faults
 from tests.soak.model import ModelWorld
 from tests.soak.process import Process
@@ -93,6 +99,7 @@ def end_troubles(world):
     world.mend_everything()
     world.advance(60 * world.pace)  # A VM is not healthy until its mended slurmd has had its say.
     end_rolls(world)
+    end_failed_trials(world)
 
 
 def calm_pass(world):

@@ -109,7 +109,7 @@ def ignore_people(monkeypatch):
 
 
 def claim_everything(monkeypatch):
-    monkeypatch.setattr(Situation, "why_not_managed", lambda situation, name: "")
+    monkeypatch.setattr(Situation, "_why_not_managed", lambda situation, name: "")
 
 
 def journal_no_intent(monkeypatch):

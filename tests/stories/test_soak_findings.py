@@ -193,3 +193,19 @@ def test_a_roll_back_whose_restart_fails_is_tried_again_but_not_for_ever(site, f
     site.host.run = run
     site.minutes(10)
     assert (seen.count("a restart"), set(site.slurm.nodes) == nodes) == (tries, failures == 1)
+
+
+def test_after_a_failed_trial_a_retry_lets_clean_up_try_again(site):
+    def boot_with(flaw):
+        site.world.flaws = dict.fromkeys(["c-n-0", "c-n-1", "c-n-2"], flaw) if flaw else {}
+        site.minutes(30)
+
+    site.set(clean_up=True, stuck_after=60, clean_up_grace=60)
+    site.up(0, 1, 2)
+    for index in range(3):
+        site.slurm.register(f"c-n-{index}", "Low RealMemory")
+    boot_with("Low RealMemory")
+    assert "a new VM did not help" in site.run("status").out
+    assert "Ended the failed trial of n." in site.run("retry", "n").out
+    boot_with("")
+    assert "shared fault" not in site.run("status").out

@@ -35,7 +35,7 @@ class Situation:
         in_force = seen.holds.in_force(seen.now, seen.skew)
         self.holds, self.pause = by_name(in_force.holds), in_force.pause
         self.place = cache(seen.cluster.locate)
-        self.zones_of = cache(self._zones_of)
+        self.zones_of, self.why_not_managed = cache(self._zones_of), cache(self._why_not_managed)
         self._alike: dict[tuple[str, frozenset[str], Phase | None], list[str]] = {}  # On first use.
 
     def knowing(self, memory: Memory) -> "Situation":
@@ -101,7 +101,7 @@ class Situation:
     def hold_on(self, name: str) -> Hold | None:
         return self.holds.get(name) or self.holds.get(ALL)
 
-    def why_not_managed(self, name: str) -> str:
+    def _why_not_managed(self, name: str) -> str:
         node, nodeset = self.nodes.get(name), self.place(name).nodeset
         if not name.startswith(self.cluster.name + "-"):
             return "its name lacks this cluster's prefix"

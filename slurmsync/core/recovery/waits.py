@@ -5,7 +5,7 @@ from typing import Any
 
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.hold import ALL
-from slurmsync.core.model.memory import Memory
+from slurmsync.core.model.memory import Memory, SharedFault, Trial
 
 
 def end_waits(
@@ -26,7 +26,14 @@ def end_waits(
         or among({roll.node: roll}, nodes)
         or not cluster.locate(roll.node).defined
     }
+    failed = {
+        fault: nodeset
+        for fault, row in memory.shared_faults.items()
+        if row.trial is Trial.FAILED
+        for nodeset in among({fault.partition(":")[0]: row}, nodesets)
+    }
     ended = {
+        "failed_trial": sorted(set(failed.values())),
         "back_off": [name for table in tried.values() for name in table],
         "rest": [name for name in among(memory.rests, nodesets) if not memory.rests[name].reopened],
         "hour_left_alone": [
@@ -43,6 +50,7 @@ def end_waits(
         for n, r in halted.items()
     }
     changes: dict[str, Any] = {"rolls": {**memory.rolls, **going_on}}
+    changes["shared_faults"] = {**memory.shared_faults, **dict.fromkeys(failed, SharedFault())}
     for name, chosen in dropped.items():
         going = set(among(table := getattr(memory, name), chosen))
         changes[name] = {key: table[key] for key in table if key not in going}

@@ -19,7 +19,9 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     faults, (node, machine) = situation.memory.shared_faults, situation.pair(name)
     if row := faults.get(fault := shared.fault_of(name, situation)):
         tried = ", which a new VM did not help," if row.trial is Trial.FAILED else ""
-        text = f"shared fault{tried} in nodeset {fault}; mend its cause, then resume the nodes"
+        cure = "run `slurmsync retry`" if tried and situation.settings_of(name).clean_up else ""
+        text = f"shared fault{tried} in nodeset {fault}; mend its cause, then "
+        text += cure or "resume the nodes"
         notice = Finding(About.SHARED, text, subject=fault)
         may_go = row.trial is Trial.WORKED or (row.trial is Trial.WAITING and name == row.node)
         if verdict.action is Action.DELETE and not may_go:

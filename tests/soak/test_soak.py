@@ -60,7 +60,7 @@ def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monke
 
     compared = []
     monkeypatch.setattr(Reconciliation, "run", run)
-    assert simulate(6, stormy_passes=95).violation == ""
+    assert simulate(6, stormy_passes=120).violation == ""
     assert all(same for same, _ in compared)
     assert len(compared) > 100 and sum(steps for _, steps in compared) > 300
 

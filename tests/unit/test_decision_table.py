@@ -10,7 +10,7 @@ from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.observation import Observation, Snapshot
 from slurmsync.core.model.settings import Settings
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import MACHINE_ACTIONS, Action
+from slurmsync.core.model.step import MACHINE_ACTIONS, Action, group
 from slurmsync.core.recovery import causes
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
@@ -32,16 +32,24 @@ STATIC, DYNAMIC, BEYOND = "c-n-0", "c-n-1", "c-n-2"
 
 
 def decide(name, state, status, reason="", spot=False):
-    nodes = {name: node(name, state, reason)} if state else {}
-    machines = {} if status is None else {name: vm(name, status, spot=spot)}
-    seen = Observation(CLUSTER, DEFAULTS, 9999, unsuspendable=frozenset(), stops={name: ()})
+    ((_, verdict, steps),) = decide_each({name: (state, spot)}, status, reason, CLUSTER)
+    return verdict, steps
+
+
+def decide_each(rows, status, reason, cluster):
+    nodes = {name: node(name, state, reason) for name, (state, _) in rows.items() if state}
+    machines = {n: vm(n, status, spot=spot) for n, (_, spot) in rows.items() if status is not None}
+    stops = dict.fromkeys(rows, ())
+    seen = Observation(cluster, DEFAULTS, 9999, unsuspendable=frozenset(), stops=stops)
     situation = Situation(seen._replace(snapshot=Snapshot(nodes, machines)), NO_MEMORY)
     situation = situation.remembering(losses=causes.learn(situation))
-    verdicts, alone = judge_all(situation), classify(name, situation)
-    # A name that is nobody's candidate must be one with nothing to do.
-    assert name in verdicts or (alone.status, alone.action) == (UNCHANGED, None)
-    steps = steps_for(verdicts, situation)
-    return verdicts.get(name, alone), [step for step in steps if not step.waiting]
+    verdicts = judge_all(situation)
+    steps = group((s for s in steps_for(verdicts, situation) if not s.waiting), lambda s: s.name)
+    for name, (state, _) in rows.items():
+        verdict = verdicts.get(name) or classify(name, situation)
+        # A name that is nobody's candidate must be one with nothing to do.
+        assert name in verdicts or (verdict.status, verdict.action) == (UNCHANGED, None)
+        yield state, verdict, steps.get(name, [])
 
 
 @pytest.mark.parametrize(
@@ -109,10 +117,15 @@ CLEARS_DRAIN = set(Action) - {Action.DOWN, *MACHINE_ACTIONS}
 @pytest.mark.parametrize("status", [None, "", "NEW_STATUS", *PHASES])
 @pytest.mark.slow
 def test_no_combination_raises_or_harms(status):
-    kinds = [(STATIC, True, ()), (DYNAMIC, False, BYSTANDERS)]
-    for base, flags, (name, spot, more) in product(BASES, subsets(POWER + RULED), kinds):
-        state = "+".join([base, *flags, *more])
-        verdict, steps = decide(name, state, status, "a person's words", spot)
+    mixes = product([(True, ()), (False, BYSTANDERS)], BASES, subsets(POWER + RULED))
+    rows = {
+        f"c-n-{index}": ("+".join([base, *flags, *more]), spot)
+        for index, ((spot, more), base, flags) in enumerate(mixes)
+    }
+    half = len(rows) // 2  # The static ones are Spot.
+    cluster = Cluster("c", {"n": Nodeset("n", static=half, dynamic=half, region="r1")})
+    for state, verdict, steps in decide_each(rows, status, "a person's words", cluster):
+        base, *flags = state.split("+")
         actions = {step.action for step in steps}
         assert verdict.why, state
         if status == "RUNNING" and ("POWERED_DOWN" not in flags or base in ("ALLOCATED", "MIXED")):

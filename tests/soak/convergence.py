@@ -70,7 +70,8 @@ def _about_upkeep(world, nodes, held):
     found, folder = {}, world.site.folder
     for key, each in world.slurm.reservations.items():
         can_be_checked = nodes[each.node].up and not nodes[each.node].drainer
-        if each.node not in held and (can_be_checked or key.endswith("maintenance")):
+        has_failed = nodes[each.node].reason.startswith("slurmsync: check")
+        if each.node not in held and (can_be_checked or has_failed or key.endswith("maintenance")):
             found[each.node] = f"the reservation {key} remains"
     script = world.cloud.storage.contents.get("files/slurm-controller-script-tune_sh")
     installed = folder / "custom/controller.d/tune.sh"

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import time
+from contextlib import suppress
 
 import hostlist
 
@@ -94,11 +95,18 @@ class RealController:
             self._daemons.wait_for_controller()
         return Finished(done.returncode, done.stdout, done.stderr)
 
+    def _ask(self, *words):
+        """A controller that is busy with dead slurmds may take longer than its MessageTimeout."""
+        for _ in range(5):
+            with suppress(AssertionError):
+                return self._daemons.run(*words)
+        return self._daemons.run(*words)
+
     def _read(self):
         if time.monotonic() < self._read_at + 0.2 or not self.is_up:
             return
-        nodes = self._daemons.run("scontrol", "show", "nodes")
-        jobs = self._daemons.run("squeue", "-h", "-tall", "-o%A|%T|%n|%j")
+        nodes = self._ask("scontrol", "show", "nodes")
+        jobs = self._ask("squeue", "-h", "-tall", "-o%A|%T|%n|%j")
         self._nodes = {node.name: node for node in map(_node, nodes.strip().split("\n\n"))}
         for number, state, names, title in (line.split("|") for line in jobs.splitlines()):
             job = Job(int(number), hostlist.expand_hostlist(names))
@@ -118,9 +126,7 @@ class RealController:
 
     @property
     def never_suspended(self):
-        listed = re.search(
-            r"SuspendExcNodes *= (\S+)", self._daemons.run("scontrol", "show", "config")
-        )
+        listed = re.search(r"SuspendExcNodes *= (\S+)", self._ask("scontrol", "show", "config"))
         return set(hostlist.expand_hostlist(listed[1]))
 
     def update(self, name, state, reason=""):

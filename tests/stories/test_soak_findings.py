@@ -209,3 +209,18 @@ def test_after_a_failed_trial_a_retry_lets_clean_up_try_again(site):
     assert "Ended the failed trial of n." in site.run("retry", "n").out
     boot_with("")
     assert "shared fault" not in site.run("status").out
+
+
+def test_an_old_listing_hides_no_persons_stop_of_a_vm_that_google_had_restarted(site):
+    (vm,) = site.up(0)
+    vm["scheduling"]["automaticRestart"] = True
+    site.world.advance(60)
+    site.compute.halt(vm, "compute.instances.hostError")
+    site.compute.lagging[site.compute.key(vm)] = dict(vm)
+    site.run("pause")
+    site.sync()
+    site.world.advance(site.compute.restart_seconds + 1)
+    site.compute.halt(vm, "stop", user="ada@example.com")
+    site.run("unpause")
+    site.minutes(2)
+    assert site.calls("start") == []

@@ -162,3 +162,14 @@ def test_neither_a_second_retry_nor_a_cancel_undoes_a_retry(site):
     assert "Cancelled 0 nodes" in site.run("replace", "--cancel").out
     site.minutes(25)
     assert out(site) == []
+
+
+def test_a_drain_does_not_wait_unreported_behind_a_node_that_is_held_on_its_way_back(site):
+    site.set(drain_rules=RULES, stuck_after=300, replace_at_once=1)
+    site.world.never_registers.add("c-n-0")
+    site.slurm.update("c-n-0", "drain", "[leak]1")
+    site.minutes(2)
+    site.run("hold", "c-n-0", "--for", "9d")
+    site.slurm.update("c-n-3", "drain", "NHC: x")
+    site.minutes(20)
+    assert ("drained", "c-n-3") in needs(site)

@@ -209,6 +209,7 @@ class Roll(NamedTuple):
     insisted: bool = False  # A person has said to go on despite that.
     fresh: Mapping[str, Past] = {}  # When nodes came up, for as long as a drain would count.
     moving: bool = False  # Some node's turn has come, and no job holds it up.
+    moved: Past | None = None  # When a node last began a leg.
 
 
 class Template(NamedTuple):

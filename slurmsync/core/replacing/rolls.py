@@ -21,7 +21,7 @@ _SEVERAL = 3
 
 
 def follow(situation: Situation, endings: Sequence[Ending]) -> Memory:
-    situation = situation.remembering(templates=templates(situation))
+    situation, before = situation.remembering(templates=templates(situation)), situation.memory
     if situation.memory.replacements or situation.memory.relapses:
         situation = situation.knowing(_advance(situation, endings))
     memory, rows = situation.memory, wanted(situation)
@@ -38,10 +38,24 @@ def follow(situation: Situation, endings: Sequence[Ending]) -> Memory:
             begun |= _admit(
                 own, roll, nodeset, situation.remembering(rolls=rolls, replacements=begun)
             )
-            active = (n for n in own if n in begun and begun[n].leg is not Leg.WAITING)
-            moving = any(not _waits_for_jobs(n, begun[n], situation) for n in active)
-            rolls[name] = roll._replace(moving=moving and not (roll.stopped or situation.pause))
+            active = {n: begun[n] for n in own if n in begun and begun[n].leg is not Leg.WAITING}
+            rolls[name] = _with_pace(roll, active, before, situation)
     return memory._replace(replacements=begun, rolls=rolls)
+
+
+def _with_pace(
+    roll: Roll, active: Mapping[str, Replacement], before: Memory, situation: Situation
+) -> Roll:
+    """A hold, a queue or the brake can keep a node on one leg for ever, and others behind it."""
+    legs = {name: row.leg for name, row in before.replacements.items()}
+    if any(legs.get(name) is not row.leg for name, row in active.items()):
+        roll = roll._replace(moved=situation.now)
+    moving = any(
+        situation.now < (roll.moved or 0) + 2 * situation.settings_of(name).stuck_after
+        for name, row in active.items()
+        if not _waits_for_jobs(name, row, situation)
+    )
+    return roll._replace(moving=moving and not (roll.stopped or situation.pause))
 
 
 def templates(situation: Situation) -> dict[str, Template]:

@@ -65,6 +65,7 @@ class Process(WorldHost):
     def execute(self, *arguments):
         out, err, parsed, code = io.StringIO(), io.StringIO(), _parse(arguments), 1
         self.world.note(" ".join(["slurmsync", *arguments]))
+        self.world.skews_of_passes.append(self.world.skew)
         try:
             with redirect_stdout(out), redirect_stderr(err), disk.running(self):
                 code = _COMMANDS[parsed.command].run(parsed, self)
@@ -72,6 +73,8 @@ class Process(WorldHost):
             pass
         except Exception:
             raise Violation(f"slurmsync raised: {traceback.format_exc()}") from None
+        self.world.held()  # What has ended by this pass's clock stays so.
+        self.world.skews_of_passes.pop()
         for line in (out.getvalue() + err.getvalue()).splitlines():
             if "a bug in slurmsync" in line:
                 raise Violation(line)

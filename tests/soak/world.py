@@ -29,6 +29,7 @@ class SoakWorld(World):
         super().__init__(site.config, clock)
         self.site, self.random, self.record = site, random, record
         self.skew = 0.0  # How far the controller's clock is ahead.
+        self.skews_of_passes = []  # One that is running keeps the clock that it began with.
         self.holds = {}  # Until when each node is held.
         self.promised = set()  # The held nodes that `hold` has said it keeps.
         self.to_replace = set()  # The ids of the VMs that a person has asked to.
@@ -132,10 +133,11 @@ class SoakWorld(World):
 
     def held(self):
         """A hold ends only once it has lasted its time by both clocks."""
+        skew = max([self.skew, *self.skews_of_passes])
         self.holds = {
             name: until
             for name, until in self.holds.items()
-            if until.truly > self.clock.now() + min(0, self.skew - until.skew)
+            if until.truly > self.clock.now() + min(0, skew - until.skew)
         }
         return frozenset(self.holds)
 

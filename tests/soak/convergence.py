@@ -46,7 +46,8 @@ def wrongs(world):
             wrong = "after a reload it would take no jobs"
         elif node.drainer == "repair" and name not in held and not machine.stopped_by_person:
             # With `recovery: leave`, a VM that stops before it is reported is a person's to start.
-            unreported = (world.reported.get(name) or [None])[0] != machine.id
+            report = world.reported.get(name)
+            unreported = not report or report[0] != machine.id or report in world.forgotten
             is_left = world.site.settings["recovery"] == "leave" and machine.status == "TERMINATED"
             wrong = wrong if unreported and is_left else "its repair is not over"
         if wrong:

@@ -337,6 +337,7 @@ def state_is_corrupted(world):
     name = world.random.choice(["state.json", "state.json", "holds.json", "journal.jsonl"])
     if (path := world.site.state_dir / name).exists():
         world.strike("corrupt state", name)
+        world.forgotten.update(world.reported.values() if name == "state.json" else ())
         content = path.read_bytes()
         wrong = [b"", content[: len(content) // 2], content.replace(b":{", b":[", 2), b"\0" * 99]
         path.write_bytes(world.random.choice([each for each in wrong if each != content]))

@@ -62,6 +62,7 @@ class SoakWorld(World):
         self.cloud.storage.has_key = random.random() < 0.5
         self.cloud.unproven = random.choice(["", "", "refused", "empty"])
         self.reported = {}  # By node: its VM's run and host, as that was reported.
+        self.forgotten = set()  # Those of the reports that went with the state.
         self._add_foreign()
 
     def note(self, text):

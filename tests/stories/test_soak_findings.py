@@ -211,15 +211,16 @@ def test_after_a_failed_trial_a_retry_lets_clean_up_try_again(site):
     assert "shared fault" not in site.run("status").out
 
 
-def test_an_old_listing_hides_no_persons_stop_of_a_vm_that_google_had_restarted(site):
-    (vm,) = site.up(0)
-    vm["scheduling"]["automaticRestart"] = True
+@pytest.mark.parametrize("cause", ["hostError", "preempted"])
+def test_an_old_listing_hides_no_persons_stop_of_a_vm_that_has_run_again(site, cause):
+    (vm,) = site.up(0, spot=cause == "preempted")
     site.world.advance(60)
-    site.compute.halt(vm, "compute.instances.hostError")
+    site.compute.halt(vm, f"compute.instances.{cause}")
     site.compute.lagging[site.compute.key(vm)] = dict(vm)
     site.run("pause")
     site.sync()
-    site.world.advance(site.compute.restart_seconds + 1)
+    site.world.advance(10)
+    site.compute.set_status(vm, "RUNNING")
     site.compute.halt(vm, "stop", user="ada@example.com")
     site.run("unpause")
     site.minutes(2)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.finding import About, Finding
-from slurmsync.core.model.machine import Cause, Phase, nodes_sharing
+from slurmsync.core.model.machine import Phase, nodes_sharing
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import MACHINE_ACTIONS, Action, Outcome, Result, Step, group
-from slurmsync.core.recovery.causes import DELETES, cause_of, loss_of
+from slurmsync.core.recovery.causes import DELETES, MOST_QUESTIONS, loss_of
 from slurmsync.core.rules import judge_all, table
 from slurmsync.core.rules.steps import steps_for
 from slurmsync.core.safety.guards import GUARDS, Look
@@ -30,11 +30,13 @@ _MOST_READS = 400
 
 def questions(steps: Sequence[Step], situation: Situation) -> Questions:
     ask, reads = Questions({}, {}, set(), {}), 0
+    is_a_wave = len(situation.memory.losses) > MOST_QUESTIONS  # Its starts need all of the quota.
     # A listing that lags lacks the newest VMs, so those are the ones to read directly.
     for step in sorted(steps, key=lambda step: -((step.node and step.node.slurmd_started) or 0)):
         look = GUARDS[step.action].look
         asks = look is Look.BOTH or (look is Look.KNOWN_MACHINE and step.machine)
-        if not (asks or _may_have_run_again(step, situation)) or is_sure(step, situation):
+        asks = asks or (not is_a_wave and _may_have_run_again(step, situation))
+        if not asks or is_sure(step, situation):
             continue
         nodeset, machine = situation.nodeset_of(step.name), step.machine
         if machine and machine.is_tpu:
@@ -52,10 +54,9 @@ def questions(steps: Sequence[Step], situation: Situation) -> Questions:
 
 
 def _may_have_run_again(step: Step, situation: Situation) -> bool:
-    """Google may have restarted it since we read its cause, and a person stopped it once more."""
-    restarts = step.action is Action.START and step.machine and step.machine.restarts_itself
-    is_old_news = restarts and step.name not in situation.seen.stops
-    return bool(is_old_news) and cause_of(step.name, situation) is Cause.HOST
+    """Since an earlier pass read its cause, it may have started and been stopped by a person."""
+    is_vm = step.machine is not None and not step.machine.is_tpu
+    return step.action is Action.START and is_vm and step.name not in situation.seen.stops
 
 
 def is_sure(step: Step, situation: Situation) -> bool:

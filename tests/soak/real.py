@@ -11,6 +11,7 @@ import hostlist
 from slurmsync.clock import Clock
 from slurmsync.emulator.slurm import InvalidState, Job, Node
 from slurmsync.host import Finished
+from tests.soak.record import Violation
 from tests.soak.site import Site
 from tests.soak.world import SoakWorld
 
@@ -96,11 +97,15 @@ class RealController:
         return Finished(done.returncode, done.stdout, done.stderr)
 
     def _ask(self, *words):
-        """A controller that is busy with dead slurmds may take longer than its MessageTimeout."""
-        for _ in range(5):
+        """A controller can be silent for longer than its MessageTimeout."""
+        began = time.monotonic()
+        while time.monotonic() < began + 120:
             with suppress(AssertionError):
                 return self._daemons.run(*words)
-        return self._daemons.run(*words)
+            self._world.note("the controller does not answer")
+            time.sleep(1)
+        log = (self._daemons.folder / "slurmctld.log").read_text()
+        raise Violation(f"the controller is silent, after:\n{log[-3000:]}")
 
     def _read(self):
         if time.monotonic() < self._read_at + 0.2 or not self.is_up:

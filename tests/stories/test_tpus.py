@@ -69,6 +69,17 @@ def test_a_started_tpu_is_not_back_until_its_slurmd_is(site):
     assert site.sync().steps() == {"delete c-one-0"}
 
 
+def test_a_tpu_that_is_held_while_down_is_back_in_service_once_released(site):
+    site.slurm.register("c-one-0")
+    site.tpus.add(["c-one-0"], "c", "READY", zone="us-central1-b", age=600)
+    site.world.advance(60)
+    site.force("c-one-0", "DOWN", "ResumeTimeout reached")
+    site.run("hold", "c-one-0")
+    site.run("release", "c-one-0")
+    site.minutes(3)
+    assert site.state("c-one-0") == "IDLE"
+
+
 @pytest.mark.parametrize("state", ["IDLE+POWERED_DOWN", "ALLOCATED+POWERING_UP"])
 def test_a_preserved_tpu_is_left_stopped_while_its_node_is_off_or_booting(site, state):
     site.tpus.add(["c-one-0"], "c", "STOPPED", zone="us-central1-b")

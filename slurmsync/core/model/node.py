@@ -103,7 +103,9 @@ class Node(NamedTuple):
     def has_joined(self, machine: Machine) -> bool:
         """Whether a slurmd has registered since the machine last started."""
         # A TPU does not say when it last started, but that was after its node went DOWN.
-        went_down = self.reason_time if machine.is_tpu and self.is_down else 0
+        # The time on a drain of ours tells nothing of that.
+        tells = machine.is_tpu and self.is_down and self.reason.why not in OUR_DRAINS
+        went_down = self.reason_time if tells else 0
         return (self.slurmd_started or 0) >= int(max(machine.started or 1, went_down))
 
     @property

@@ -300,6 +300,16 @@ def end_short_holds(world):
     Process(world, Faults(world)).execute("release", *others)
 
 
+def end_holds_on_maintenance(world):
+    """A hold keeps slurmsync from cancelling a node's maintenance job, and the job from running."""
+    jobs = world.slurm.jobs.values()
+    waiting = {job.options.get("job-name") for job in jobs if job.state == "PENDING"}
+    for name in sorted(world.held()):
+        if f"{name}_maintenance" in waiting:
+            del world.holds[name]
+            Process(world, Faults(world)).execute("release", name)
+
+
 def config_changes(world):
     size = world.random.randint(FEWEST, MOST)
     world.note(f"the bucket's config gets {size} nodes in n")

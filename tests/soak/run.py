@@ -10,6 +10,7 @@ from tests.soak.accounting import account_for_every_node
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
 from tests.soak.events import (
     end_failed_trials,
+    end_holds_on_maintenance,
     end_rolls,
     end_short_holds,
     something_happens,
@@ -44,6 +45,7 @@ def simulate(seed, stormy_passes=80, focus=()):
             end_faults(world)
             account_for_every_node(world, next_pass, MOST_PASSES * 60)
             end_troubles(world)
+            end_holds_on_maintenance(world)
             _converge(world)
             account_for_every_node(world, next_pass, MOST_PASSES * 60)
         except Violation as violation:

@@ -46,8 +46,6 @@ def _soak(arguments):
         for record in [_on_the_real_slurm(arguments)] if arguments.real else runs:
             if record.violation:
                 print(record.failure(arguments.trace), flush=True)
-            elif arguments.real:
-                print(*record.trace[-arguments.trace :], sep="\n")
             record.trace.clear()
             records.append(record)
     print(summary(records))

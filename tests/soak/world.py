@@ -67,6 +67,8 @@ class SoakWorld(World):
 
     def note(self, text):
         self.record.trace.append(f"{self.clock.monotonic() - self._began:8.1f} {text}")
+        if self.is_real:  # It takes half an hour, so it shows how far it is.
+            print(self.record.trace[-1], flush=True)
 
     def strike(self, fault, detail=""):
         self.record.faults[fault] += 1

@@ -22,7 +22,7 @@ class Network:
         self._start, self._session = start, requests.Session()
         # Reading the proxy settings costs as much as a request.
         merge = self._session.merge_environment_settings
-        self._options: Callable[[str], Any] = cache(lambda at: merge(at, {}, False, None, None))
+        self._options: Callable[[str], Any] = cache(lambda at: merge(at, {}, True, None, None))
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=32))
 
@@ -47,11 +47,12 @@ class Network:
             response = self._session.send(
                 request, timeout=timeout, allow_redirects=False, **options
             )
+            content = b"".join(response.iter_content(2**20))  # Its own pieces are of 10 KB.
         except requests.Timeout:
             raise TimeoutError(f"no answer in {timeout:.1f} s") from None
         except requests.RequestException as error:
             raise ConnectionError(_root_cause(error)) from None
-        return Reply(response.status_code, response.headers, response.content)
+        return Reply(response.status_code, response.headers, content)
 
 
 def _root_cause(error: BaseException) -> str:

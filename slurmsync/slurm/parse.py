@@ -80,7 +80,8 @@ def _node(name: str, output: bytes, start: int, end: int, placed: bool) -> Node 
         return None
     started = _STARTED.search(output, state.end(), end)
     slurmd, busy = started.groups() if started else (None, None)
-    text = _FREE_TEXT.search(output, (started or state).end(), end)
+    rest = (started or state).end()
+    text = output.find(b"\n   Reason=", rest, end) > 0 and _FREE_TEXT.search(output, rest, end)
     reason, reason_time = _reason(text[1]) if text and text[1] else _NO_REASON
     place = decode(found[1]) if placed and (found := _PLACE.search(output, start, end)) else ""
     base, flags = _state(state[1])

@@ -55,12 +55,14 @@ def _row_decoder(shape: Any, fields: Mapping[str, list[str]] | None) -> _Decoder
 
     def row(value: Any) -> Any:
         if fields:
-            given = dict(zip(fields[shape.__name__], _a(list, value), strict=True))
-        else:
-            given = {key: v for key, v in _a(dict, value).items() if v != "" or key in required}
-        if not required <= given.keys():
-            raise ValueError(f"a row lacks {min(required - given.keys())}")
-        return shape(**{key: decoders[key](given[key]) for key in given if key in decoders})
+            value = dict(zip(fields[shape.__name__], _a(list, value), strict=True))
+        if not required <= _a(dict, value).keys():
+            raise ValueError(f"a row lacks {min(required - value.keys())}")
+        given = {}
+        for key, each in value.items():
+            if key in decoders and (each != "" or fields or key in required):
+                given[key] = decoders[key](each)
+        return shape(**given)
 
     return row
 

@@ -44,6 +44,14 @@ class Flag(str, Enum):
     SUSPENDED_JOB = "SUSPENDED_JOB"  # Ours: Slurm calls such a node IDLE.
 
 
+# Made once, since a pass may ask the same of ten thousand nodes.
+_DRAINED = frozenset({Flag.DRAIN, Flag.FAIL})
+_REBOOTING = frozenset({Flag.REBOOT_REQUESTED, Flag.REBOOT_ISSUED})
+_OFF = frozenset({Flag.POWERED_DOWN, Flag.POWERING_DOWN})
+_NOT_UP = _OFF | {Flag.POWERING_UP}
+_ASKED_TO_BOOT = frozenset({Flag.POWER_UP, Flag.POWERED_DOWN})
+
+
 class Node(NamedTuple):
     name: str  # As Slurm spells it, which may be fully qualified.
     base: str
@@ -71,13 +79,13 @@ class Node(NamedTuple):
 
     @property
     def is_drained(self) -> bool:
-        return self.has(Flag.DRAIN, Flag.FAIL)
+        return not self.flags.isdisjoint(_DRAINED)
 
     # A reason alone proves nothing: some versions leave it on a node that is back in service.
     @property
     def is_drained_by_us(self) -> bool:
         """With one of the drains that we also end."""
-        return self.has(Flag.DRAIN) and self.reason.why in OUR_DRAINS
+        return self.reason.why in OUR_DRAINS and self.has(Flag.DRAIN)
 
     @property
     def is_down_by_us(self) -> bool:
@@ -110,17 +118,17 @@ class Node(NamedTuple):
 
     @property
     def is_rebooting(self) -> bool:
-        return self.has(Flag.REBOOT_REQUESTED, Flag.REBOOT_ISSUED)
+        return not self.flags.isdisjoint(_REBOOTING)
 
     @property
     def is_booting(self) -> bool:
         # A request that crossed with a registration can stay for good on a node that is up.
-        return self.has(Flag.POWERING_UP) or self.flags >= {Flag.POWER_UP, Flag.POWERED_DOWN}
+        return Flag.POWERING_UP in self.flags or self.flags >= _ASKED_TO_BOOT
 
     @property
     def is_off(self) -> bool:
         """Powered down or on the way there, with no request to come back."""
-        return self.has(Flag.POWERED_DOWN, Flag.POWERING_DOWN) and not self.is_booting
+        return not (self.flags.isdisjoint(_OFF) or self.is_booting)
 
     @property
     def has_jobs(self) -> bool:
@@ -134,6 +142,3 @@ class Node(NamedTuple):
     def is_up(self) -> bool:
         """Slurm believes that a machine is there, and would run jobs on it."""
         return self.base != "DOWN" and self.flags.isdisjoint(_NOT_UP)
-
-
-_NOT_UP = (Flag.POWERED_DOWN, Flag.POWERING_DOWN, Flag.POWERING_UP)

@@ -53,6 +53,7 @@ class Situation:
         other.nodes = {name: self.nodes[name] for name in names if name in self.nodes}
         other.machines = {name: self.machines[name] for name in names if name in self.machines}
         other.unclear = {name: self.unclear[name] for name in names if name in self.unclear}
+        other.without_node = other.machines.keys() - other.nodes.keys()
         other.static, other.leaving = self.static, self.leaving
         return other
 
@@ -86,6 +87,7 @@ class Situation:
             for name in names
         ]
 
+    @cached_property
     def without_node(self) -> set[str]:
         return self.machines.keys() - self.nodes.keys()
 
@@ -188,7 +190,7 @@ class Situation:
         return node.reason.repair_kind if asks else ""
 
     def asks_for_repair(self, node: Node) -> bool:
-        return bool(self.repair_kind(node))
+        return Flag.DRAIN in node.flags and bool(self.repair_kind(node))
 
     def asking_for_repair(self) -> list[str]:
         drained = self.where(lambda node, _: node.is_drained)

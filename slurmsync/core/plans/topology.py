@@ -47,7 +47,8 @@ def plan(situation: Situation) -> Decision:
     ]
     # Where nodes are no longer moved like that, a pin keeps its node out of every other topology.
     nodes = {} if seen.moves_live else situation.nodes
-    pinned = [name for name in nodes if is_pinned(nodes[name]) and situation.place(name).defined]
+    placed = (name for name, node in nodes.items() if node.topology)
+    pinned = [name for name in placed if is_pinned(nodes[name]) and situation.place(name).defined]
     unpin = "its place must come from the file now"
     steps += (Step(Action.PLACE, name, Topic.TOPOLOGY, unpin, nodes[name]) for name in pinned)
     # A VM that is gone is no reason to disturb Slurm; its place is dropped with the next move.
@@ -61,14 +62,18 @@ def plan(situation: Situation) -> Decision:
     last = situation.memory.topology.get("tried")
     if last and situation.now < (until := last + situation.settings.topology_interval):
         steps = [step.wait(Wait.GRACE, "changes are being gathered", until) for step in steps]
+    return Decision(situation.memory, steps, _without_a_place(situation))
+
+
+def _without_a_place(situation: Situation) -> list[Finding]:
+    if not (situation.seen.needs_every_node_placed and situation.cluster.of_kind(Kind.DYN)):
+        return []
     registered = situation.where(lambda node, _: node.has(Flag.DYNAMIC))
-    dyn = (
-        tuple(sorted(filter(situation.is_dyn, registered))) if seen.needs_every_node_placed else ()
-    )
+    dyn = tuple(sorted(filter(situation.is_dyn, registered)))
     text = (
         "dyn nodes take no jobs under topology/tree before Slurm 25.05; upgrade, or drop the tree"
     )
-    return Decision(situation.memory, steps, [Finding(About.DYN, text, dyn)] if dyn else [])
+    return [Finding(About.DYN, text, dyn)] if dyn else []
 
 
 def _switch(host: str) -> list[str]:

@@ -76,7 +76,7 @@ def to_ask_about(situation: Situation) -> dict[str, float]:
         return phase in _RUN_IS_OVER or (phase is None and (node.is_up or node.is_down))
 
     since = {}
-    for name in (*situation.where(may_have_ended), *situation.without_node()):
+    for name in (*situation.where(may_have_ended), *situation.without_node):
         if ended_run(name, situation):
             loss = loss_of(name, situation)
             undecided = loss and loss.cause in (Cause.UNKNOWN, Cause.GUEST)

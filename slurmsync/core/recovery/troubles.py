@@ -128,7 +128,7 @@ def overdue(situation: Situation) -> list[str]:
     late = [name for name, row in known.items() if row.since <= start]
     for name in (
         *situation.where(lambda node, phase: phase and not node.is_up),
-        *situation.without_node(),
+        *situation.without_node,
     ):
         vm = situation.machines[name]
         changed = vm.started if vm.phase is Phase.RUNNING else vm.stopped
@@ -162,7 +162,7 @@ def _known_trouble(
 
 def candidates(situation: Situation) -> list[str]:
     out = situation.where(lambda node, phase: not takes_jobs(node, phase))
-    return [*out, *situation.without_node()]
+    return [*out, *situation.without_node]
 
 
 def watch(situation: Situation) -> dict[str, Sighting]:

@@ -23,7 +23,7 @@ def follow(situation: Situation) -> dict[str, Waste]:
     idle = situation.where(_may_be_wasted)
     vms = Counter(
         (nodeset.name if (nodeset := situation.nodeset_of(name)) else "", cause)
-        for name in (*idle, *situation.without_node())
+        for name in (*idle, *situation.without_node)
         if (cause := _cause(name, situation))
     )
     hours = min(situation.memory.clocks["last"].gap, _LONGEST_GAP) / 3600

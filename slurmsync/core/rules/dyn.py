@@ -13,7 +13,7 @@ NEVER_REGISTERED = "its VM runs, but has never registered in Slurm"
 
 def candidates(situation: Situation) -> list[str]:
     unbacked = situation.where(lambda node, phase: phase is None and node.has(Flag.DYNAMIC))
-    return [*unbacked, *situation.without_node()]
+    return [*unbacked, *situation.without_node]
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:

@@ -40,7 +40,7 @@ def candidates(situation: Situation) -> Iterator[str]:
     yield from situation.where(lambda node, phase: not is_plain(node, phase))
     yield from situation.static.intersection(situation.where(is_off))
     yield from (name for name, machine in situation.machines.items() if not machine.ours)
-    yield from (*situation.without_node(), *situation.unclear)
+    yield from (*situation.without_node, *situation.unclear)
 
 
 def classify(name: str, situation: Situation) -> Verdict:

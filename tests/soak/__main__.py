@@ -1,6 +1,7 @@
 """`scripts/soak`: many runs, each with a seed of its own, and their sum."""
 
 import os
+import signal
 import sys
 import tempfile
 from argparse import ArgumentParser
@@ -60,6 +61,7 @@ def _on_the_real_slurm(arguments):
     ):
         sys.exit("--real needs root, and the Slurm that `sudo scripts/test` fetches")
     isolation.adopt_orphans()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the daemons are ended.
     with tempfile.TemporaryDirectory(prefix="slurmsync-chaos-") as folder:
         daemons = real_slurm.RealSlurm(Path(folder, "slurm"), real_slurm.main_prefix())
         try:

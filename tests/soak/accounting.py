@@ -15,7 +15,9 @@ def account_for_every_node(world, next_pass, patience, waits_for_rests=True):
     give_up, jobs, ran = world.clock.monotonic() + patience, {}, set()
     while True:
         for name in (name for name in world.our_nodes() if name not in ran):
-            if name not in jobs or not is_live(jobs[name]):
+            if name in jobs and not is_live(jobs[name]):
+                world.end_job(jobs.pop(name))
+            if name not in jobs:
                 jobs[name] = world.slurm.submit([name])
             if jobs[name].state == "RUNNING" and world.serves(name):
                 ran.add(name)

@@ -154,6 +154,8 @@ class RealController:
             "once" if "once" in names[0] else "p",
             "--requeue" if requeue else "--no-requeue",
         ]
+        if self.is_up:  # Or it might take the job, and never say so.
+            self._daemons.wait_for_controller()
         done = self.run(words)
         job = Job(
             int(done.stdout or -len(self._jobs) - 1), names, "FAILED" if done.status else "PENDING"
@@ -161,9 +163,7 @@ class RealController:
         return self._jobs.setdefault(job.id, job)
 
     def end(self, job, state):
-        if self.is_up:
-            self.run(["scancel", str(job.id)])
-        else:
+        if re.search(b"Unable to contact|timed out", self.run(["scancel", str(job.id)]).stderr):
             self._world.later(30, lambda: self.end(job, state))
 
     def register(self, name, flaw="", rebooted=True):
@@ -217,6 +217,11 @@ class RealWorld(SoakWorld):
 
     def _command(self, words, env):
         return self.commands.run(words, env)
+
+    def end_job(self, job):
+        """Whatever its state, since one that is being requeued shows as COMPLETING."""
+        if job.id > 0:
+            self.slurm.end(job, "CANCELLED")
 
     def advance(self, seconds):
         end = time.monotonic() + seconds

@@ -94,7 +94,10 @@ class RealSlurm:
         self.start_controller()
 
     def start_controller(self):
-        self.controller = self.daemon("slurmctld", "slurmctld", "-D")
+        # It looks up a node that is off by name. With no DNS, it would stall for 10 s on each.
+        (nsswitch := self.folder / "nsswitch.conf").write_text("hosts: files\n")
+        script = 'mount --bind "$0" /etc/nsswitch.conf && exec slurmctld -D'
+        self.controller = self.daemon("slurmctld", "unshare", "-m", "sh", "-c", script, nsswitch)
         self.wait_for_controller()
 
     def reload(self):

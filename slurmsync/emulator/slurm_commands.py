@@ -131,9 +131,8 @@ class Commands:
                     *reservations,
                 ):
                     return _error("sbatch: error: Batch job submission failed")
-                return _output(
-                    f"{slurm.submit([name], False, options=options, command=command).id}"
-                )
+                new = slurm.submit([name], False, options=options, command=command)
+                return _output(f"{new.id}\n")
             case ["scancel", option, number]:
                 states = ("PENDING",) if option == "--state=PENDING" else (*ACTIVE, "PENDING")
                 if (job := slurm.jobs.get(int(number))) and job.state in states:

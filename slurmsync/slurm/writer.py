@@ -58,9 +58,10 @@ class SlurmWriter(Slurm):
         options += [f"--job-name={name}", f"--nodelist={node}"]
         options += [f"--partition={nodeset.partition}"] if nodeset and nodeset.partition else []
         output = self._change("sbatch", *options, *words)
-        if not (job := re.match(rb"[0-9]+", output)):
-            raise Failure(f"sbatch printed no job id: {output[:80]!r}")
-        return job[0].decode()
+        # Cut short, an id would be another job's.
+        if not (job := re.match(rb"([0-9]+)[;\n]", output)):
+            raise Failure(f"sbatch printed no whole job id: {output[:80]!r}")
+        return job[1].decode()
 
     def comment(self, order: Comment) -> None:
         try:

@@ -1,6 +1,7 @@
 """One run: a storm of events and faults, and then a calm in which the cluster must come right."""
 
 import tempfile
+import traceback
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -50,6 +51,8 @@ def simulate(seed, stormy_passes=80, focus=()):
             account_for_every_node(world, next_pass, MOST_PASSES * 60)
         except Violation as violation:
             record.violation, record.suspects = str(violation), violation.names
+        except Exception:  # It must name its seed, and not end the other runs.
+            record.violation = f"the soak itself failed: {traceback.format_exc()}"
     return record
 
 

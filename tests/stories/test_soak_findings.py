@@ -225,3 +225,12 @@ def test_an_old_listing_hides_no_persons_stop_of_a_vm_that_has_run_again(site, c
     site.run("unpause")
     site.minutes(2)
     assert site.calls("start") == []
+
+
+def test_a_job_id_that_was_cut_short_is_not_taken_for_another_jobs(site):
+    site.set(checks=["/bin/true"])
+    site.compute.halt(site.up(0, spot=True)[0])
+    site.before_command("--parsable", lambda: Finished(0, b"7"))  # Of "71\n".
+    site.minutes(5)
+    check, follower = site.slurm.jobs.values()
+    assert follower.options["dependency"] == f"afternotok:{check.id}"

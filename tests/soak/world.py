@@ -1,6 +1,7 @@
 """The emulator's world, with slow and fallible power programs, and a note of who did what."""
 
 import json
+import sys
 from typing import NamedTuple
 
 from slurmsync.emulator.slurm import ACTIVE
@@ -68,7 +69,7 @@ class SoakWorld(World):
     def note(self, text):
         self.record.trace.append(f"{self.clock.monotonic() - self._began:8.1f} {text}")
         if self.is_real:  # It takes half an hour, so it shows how far it is.
-            print(self.record.trace[-1], flush=True)
+            print(self.record.trace[-1], file=sys.__stdout__, flush=True)  # Not into a pass's.
 
     def strike(self, fault, detail=""):
         self.record.faults[fault] += 1

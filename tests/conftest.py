@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -25,6 +26,7 @@ os.environ.update(
 for variable in ("SLURM_CONFIG_YAML", "SLURMSYNC_SETTINGS", "COLUMNS"):
     os.environ.pop(variable, None)
 isolation.adopt_orphans()
+gc.set_threshold(200_000)  # As in the program. The large tables would spend a third on collecting.
 
 import tests.support.guard.sitecustomize  # noqa: E402, F401
 
@@ -114,9 +116,10 @@ def slurm(open_folder, prefix):
 
 
 @pytest.fixture
-def make_real_site(open_folder, server, slurm):
-    (open_folder / "scripts").mkdir()
-    return lambda config: RealSite(open_folder / "scripts", config, server, slurm)
+def make_real_site(open_folder, server, slurm, request):
+    (folder := open_folder / "scripts").mkdir()
+    in_process = bool(request.node.get_closest_marker("in_process"))
+    return lambda config: RealSite(folder, config, server, slurm, in_process)
 
 
 @pytest.fixture

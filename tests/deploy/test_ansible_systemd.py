@@ -8,12 +8,12 @@ import platform
 import re
 import shutil
 import subprocess
-import sys
 
 import pytest
 
 from slurmsync.clock import Clock
 from slurmsync.emulator.cloud import Cloud
+from slurmsync.emulator.server import environ
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
 from tests.support.site import ROOT
 
@@ -32,11 +32,25 @@ def host(offline_pip, checkout):
 
 
 @pytest.fixture(scope="module")
-def wheel(host, offline_pip):
-    source = shutil.copytree(host.checkout, host.shared / "build")
-    build = [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", host.shared, source]
-    subprocess.run(build, env=offline_pip, check=True)
-    return str(next(host.shared.glob("*.whl")))
+def bundle(offline_pip, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    emulated = environ(offline_pip["GCE_METADATA_HOST"])
+    variables = {"slurmsync_environment": emulated | {"https_proxy": "http://a%20b@proxy"}}
+    (folder / "variables.yml").write_text(json.dumps(variables))
+    python = subprocess.check_output(["/usr/bin/python3", "-V"], text=True)
+    version = re.search(r"3\.\d+", python)[0]
+    argv = [ROOT / "scripts/bundle", version, "bundle.tar.gz", "variables.yml"]
+    this_machine = {"GLIBC": platform.libc_ver()[1], "ARCH": platform.machine()}
+    subprocess.run(argv, cwd=folder, env=offline_pip | this_machine, check=True)
+    return folder / "bundle.tar.gz"
+
+
+@pytest.fixture(scope="module")
+def wheel(host, bundle):
+    """The bundle's, so that both give the same release."""
+    unpack = ["tar", "-xf", bundle, "-C", host.shared, "--wildcards", "*/slurmsync-*.whl"]
+    subprocess.run(unpack, check=True)
+    return str(next(host.shared.glob("wheels/*.whl")))
 
 
 @pytest.fixture
@@ -58,29 +72,19 @@ def verify(host, *units):
 def start_up(host, server):
     """As on a new controller, which reaches only the metadata server and Cloud Storage."""
     env = {key: host.env[key] for key in host.env if not key.startswith("PIP_")} | server.environ
+    del env["PYTHONDONTWRITEBYTECODE"]  # Or its Ansible would be compiled anew for each task.
     env["SLURMSYNC_BUNDLE"] = "gs://bucket/tools/slurmsync.tar.gz"
     return host.run("bash", host.checkout / "ansible/startup.sh", env=env)
 
 
-def bundle(folder, offline_pip, variables):
-    (folder / "variables.yml").write_text(json.dumps(variables))
-    python = subprocess.check_output(["/usr/bin/python3", "-V"], text=True)
-    version = re.search(r"3\.\d+", python)[0]
-    argv = [ROOT / "scripts/bundle", version, "bundle.tar.gz", "variables.yml"]
-    this_machine = {"GLIBC": platform.libc_ver()[1], "ARCH": platform.machine()}
-    subprocess.run(argv, cwd=folder, env=offline_pip | this_machine, check=True)
-    return (folder / "bundle.tar.gz").read_bytes()
-
-
 def test_a_new_controller_takes_over_by_itself_for_good_and_shadow_hands_back(
-    host, wheel, server, offline_pip, tmp_path
+    host, wheel, server, bundle
 ):
     server.cloud = Cloud(Clock(), "p")
     assert "NOT installed" in start_up(host, server)
     assert active(host) == {"slurmcmd.timer"}
     host.run("systemctl", "stop", "slurmcmd.timer")  # The cluster's setup has yet to start it.
-    variables = {"slurmsync_environment": server.environ | {"https_proxy": "http://a%20b@proxy"}}
-    server.cloud.storage.put("tools/slurmsync.tar.gz", bundle(tmp_path, offline_pip, variables))
+    server.cloud.storage.put("tools/slurmsync.tar.gz", bundle.read_bytes())
     assert "NOT installed" not in (said := start_up(host, server)), said
 
     assert active(host) == {"slurmsync.timer"}

@@ -9,6 +9,8 @@ from tests.real_slurm.test_maintenance import reservations, script
 from tests.support.isolation import wait_for
 from tests.support.site import cluster_config, nodeset
 
+pytestmark = pytest.mark.in_process
+
 
 def checks_on(slurm, node):
     text = slurm.run("squeue", "-h", "-tall", "--sort=i", "-o%n %j %T")

@@ -5,6 +5,8 @@ import pytest
 from tests.support.isolation import wait_for
 from tests.support.site import cluster_config
 
+pytestmark = pytest.mark.in_process
+
 
 def one_node(slurm, make_real_site, **conf):
     site = make_real_site(cluster_config(0, 1))

@@ -9,6 +9,8 @@ from tests.support.isolation import wait_for
 from tests.support.rendered import boot, change
 from tests.support.site import cluster_config
 
+pytestmark = pytest.mark.in_process
+
 
 def excluded(slurm):
     return re.search(r"SuspendExcNodes *= (\S+)", slurm.run("scontrol", "show", "config"))[1]

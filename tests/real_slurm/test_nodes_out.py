@@ -7,6 +7,8 @@ import pytest
 from tests.support.isolation import wait_for
 from tests.support.site import cluster_config
 
+pytestmark = pytest.mark.in_process
+
 current = pytest.mark.on_slurm("forky", "trixie")
 STOCKOUT = "GCP Error: ZONE_RESOURCE_POOL_EXHAUSTED"
 

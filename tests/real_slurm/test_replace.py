@@ -8,6 +8,8 @@ from tests.support.isolation import wait_for
 from tests.support.rendered import change
 from tests.support.site import cluster_config
 
+pytestmark = pytest.mark.in_process
+
 NODES = [f"c-n-{index}" for index in range(4)]
 
 

@@ -50,5 +50,6 @@ def wait_for(condition, what, seconds=30):
     give_up = time.monotonic() + seconds
     while (asked := time.monotonic()) and not (value := condition()):
         assert time.monotonic() < give_up, f"waited {seconds} s for {what}"
-        time.sleep(min(0.1 + time.monotonic() - asked, 1))  # Some conditions are a whole pass.
+        took = time.monotonic() - asked  # Some conditions are a whole pass.
+        time.sleep(min(0.1 + 3 * took, 1))
     return value

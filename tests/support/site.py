@@ -175,14 +175,15 @@ def every_sleep(site, effect):
 
 
 class RealSite(Site):
-    """Real Slurm, the real clock, and slurmsync in a process of its own."""
+    """Real Slurm, the real clock, and unless `in_process`, slurmsync in a process of its own."""
 
-    def __init__(self, folder, config, server, slurm):
-        self.slurm = slurm
+    def __init__(self, folder, config, server, slurm, in_process=False):
+        self.slurm, self._in_process = slurm, in_process
         server.cloud = Cloud(Clock(), config["project"])
         self.env = os.environ | {"SLURM_CONF": str(slurm.conf)}
         self.program = [sys.executable, "-m", "slurmsync"]
         super().__init__(folder, config | {"slurm_bin_dir": str(slurm.bin)}, server.cloud, Host())
+        self.host.environ = self.env
 
     def add_vm(self, name, **options):
         return self.compute.add_instance(name, self.config["slurm_cluster_name"], **options)
@@ -198,6 +199,8 @@ class RealSite(Site):
         )
 
     def run(self, *arguments, **options):
+        if self._in_process:
+            return super().run(*arguments, **options)
         process = self.start(*arguments, **options)
         out, err = process.communicate(timeout=100)
         return Result(process.returncode, out, err)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from slurmsync.clock import OutOfTime
 from slurmsync.core.model.finding import About, Finding
-from slurmsync.core.model.machine import nodes_sharing
+from slurmsync.core.model.machine import Machine, nodes_sharing
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, results
@@ -93,6 +93,15 @@ class SecondLook:
         self.forget()
         self._read_slurm()
         return self._situation().nodes
+
+    def vm_now(self, vm: Machine) -> Machine | None:
+        """By its name. If it has stopped or started, its steps are judged again."""
+        google, cluster = self._readers.google, self._readers.cluster.name
+        now = find_instances(google, cluster, {vm.name: [vm.zone]}).machines.get(vm.name)
+        if now and (now.status, now.started) != (vm.status, vm.started):
+            self._found.machines[vm.name] = now
+            self.forget()
+        return now
 
     def forget(self) -> None:
         self._read_at = None

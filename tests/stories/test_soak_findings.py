@@ -234,3 +234,14 @@ def test_a_job_id_that_was_cut_short_is_not_taken_for_another_jobs(site):
     site.minutes(5)
     check, follower = site.slurm.jobs.values()
     assert follower.options["dependency"] == f"afternotok:{check.id}"
+
+
+def test_a_vm_that_is_seen_stopped_after_its_id_was_refused_is_not_deleted_by_name(site):
+    def stop_it_once_the_id_was_refused(request):
+        if len(site.calls("get")) == 2:
+            site.compute.halt(vm, "stop", user="ada@example.com")
+
+    vm, site.cloud.unproven = site.stray("c-n-0"), "refused"
+    site.cloud.on("compute.instances.get", stop_it_once_the_id_was_refused, times=2)
+    site.sync()
+    assert (vm["status"], site.calls("delete")) == ("TERMINATED", [])

@@ -7,7 +7,6 @@ from slurmsync.core.model.step import Outcome, Result, Step, failed, results
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure
 from slurmsync.gcp.forms import Form
-from slurmsync.gcp.instances import find_instances
 
 _NOT_UNDERSTOOD = ("notFound", "invalid", "invalidParameter", "badRequest", "INVALID_ARGUMENT")
 
@@ -29,8 +28,7 @@ def _with_ids_or_names(writers: Writers, steps: list[Step]) -> list[Result]:
     if not denied or Form.INSTANCE_ID in readers.refused:
         return outcomes
     step, vm = next(iter(denied.items()))
-    found = find_instances(readers.google, readers.cluster.name, {vm.name: [vm.zone]}).machines
-    if vm.name not in found or found[vm.name].id != vm.id:
+    if not (now := writers.look.vm_now(vm)) or now.id != vm.id:
         return outcomes
     readers.refused.add(Form.INSTANCE_ID)
     again = {result.step.name: result for result in _in_batches(writers, list(denied))}

@@ -36,6 +36,11 @@ def pytest_addoption(parser):
     parser.addoption("--unproven", choices=["refused", "empty"], default="", help=what)
 
 
+def pytest_collection_modifyitems(items):
+    """The stories go last: their files are short, so the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name == "stories")
+
+
 def pytest_unconfigure():
     SCRATCH.cleanup()
 

@@ -41,7 +41,8 @@ def bundle(offline_pip, tmp_path_factory):
     version = re.search(r"3\.\d+", python)[0]
     argv = [ROOT / "scripts/bundle", version, "bundle.tar.gz", "variables.yml"]
     this_machine = {"GLIBC": platform.libc_ver()[1], "ARCH": platform.machine()}
-    subprocess.run(argv, cwd=folder, env=offline_pip | this_machine, check=True)
+    as_published = {"PIP_NO_BINARY": "python-hostlist"}
+    subprocess.run(argv, cwd=folder, env=offline_pip | this_machine | as_published, check=True)
     return folder / "bundle.tar.gz"
 
 

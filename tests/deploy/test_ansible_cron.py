@@ -1,6 +1,8 @@
 """The playbook from a checkout, on a host where cron runs and systemd does not."""
 
 import shutil
+import sysconfig
+import venv
 
 import pytest
 
@@ -34,7 +36,10 @@ def orphan(host, slurm, server):
 
 
 def hide_python(host):
-    """Leave only one that is too old, and no package manager."""
+    """Leave only one that is too old, and no package manager. Ansible keeps a copy of its own."""
+    venv.create(own := host.shared / "control")
+    (next(own.glob("lib/*/site-packages")) / "tests.pth").write_text(sysconfig.get_path("purelib"))
+    host.ansible = [own / "bin/python", *host.ansible]
     host.run("sh", "-c", "mkdir /hidden && mv /usr/bin/python3* /usr/bin/apt-get /hidden")
     host.run("sh", "-c", "rm -f /usr/local/bin/python3*")
     old = "import sys; sys.version_info = (3, 6, 8)"

@@ -95,6 +95,7 @@ class Sandbox:
         self.env = environ | self.guard | {"PATH": PATH, "HOME": "/tmp/home", "TMPDIR": "/tmp"}
         self.env.pop("SLURMSYNC_PUBLIC_DIR", None)
         self.env |= {"LC_ALL": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
+        self.ansible = [Path(sys.executable).with_name("ansible-playbook")]
         self._furnish()
 
     def _furnish(self):
@@ -165,9 +166,8 @@ class Sandbox:
             "ANSIBLE_REMOTE_TMP": "/tmp/ansible",
             "ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml",
         }
-        program = Path(sys.executable).with_name("ansible-playbook")
         given = json.dumps({f"slurmsync_{name}": value for name, value in variables.items()})
-        argv = [program, "-i", "host,", "-c", "local", "-e", given, *options]
+        argv = [*self.ansible, "-i", "host,", "-c", "local", "-e", given, *options]
         # The strictest umask, since slurm must be able to run what root installs.
         done = self.attempt(*argv, self.checkout / "ansible/playbook.yml", env=env, umask=0o077)
         return Play(done.returncode, " ".join(done.stdout.split()))

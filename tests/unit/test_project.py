@@ -122,6 +122,13 @@ def test_the_docs_links_lead_somewhere():
             assert anchor in ("", *anchors), (page.name, target, anchor)
 
 
+def test_a_script_that_runs_the_tests_code_installs_what_that_imports():
+    texts = {path.name: path.read_text() for path in (ROOT / "scripts").iterdir()}
+    users = {name: text for name, text in texts.items() if "python -m tests." in text}
+    assert users
+    assert [name for name, text in users.items() if "set_up_python test\n" not in text] == []
+
+
 def test_the_guard_refuses_and_records_other_addresses(strays):
     # Only the audit event is raised: no socket is involved.
     with pytest.raises(PermissionError):

@@ -180,7 +180,9 @@ class Controller:
         if "POWERING_DOWN" in node.flags:
             return
         if node.resumes and node.base == "DOWN":
-            node.base, node.reason, node.flags = "IDLE", "", node.flags - {"DRAIN"}
+            node.base, node.flags = "IDLE", node.flags - {"DRAIN"}
+            if "FAIL" not in node.flags:
+                node.reason = ""
         node.resumes = False
         if node.is_powered or flaw:
             self._evict(node)

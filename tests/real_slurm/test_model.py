@@ -82,7 +82,7 @@ class Both:
             terms = ["users=root", "starttime=now", "duration=infinite", "flags=maint,ignore_jobs"]
             what = [f"reservationname={name}", f"nodes={name}"]
             return ["scontrol", "create", "reservation", *what, *terms]
-        because = [f"reason=why{len(self.stories[name])}"] * (word in ("down", "drain"))
+        because = [f"reason=why{len(self.stories[name])}"] * (word in ("down", "drain", "fail"))
         return ["scontrol", "update", f"nodename={name}", f"state={word}", *because]
 
     def cancel(self, name):
@@ -143,4 +143,26 @@ def test_states_and_reasons_agree_after_every_turn(slurm, seed):
             for story in both.stories.values():
                 story.append("reload")
             both.settle()
+    assert not both.wrong, "\n".join(f"{name} {what}" for name, what in sorted(both.wrong.items()))
+
+
+@pytest.mark.on_slurm("forky")
+def test_they_agree_on_what_a_reboot_leaves_of_a_persons_word(slurm):
+    both = Both(slurm)
+    words = {f"plain{index}": word for index, word in enumerate(["", "drain", "fail", "down"])}
+    slurm.boot(",".join(words))
+    for name in words:
+        both.model.register(name)
+        both.do(name, "drain")
+        slurm.run("scontrol", "reboot", "nextstate=resume", name)
+        both.model.reboot(name)
+    slurm.wait_until(",".join(words), "DOWN", "DRAIN", "REBOOT_ISSUED")
+    for name, word in words.items():
+        slurm.kill_slurmd(name)
+        if word:
+            both.do(name, word)
+    time.sleep(2)  # Slurm tells a new boot from the old one by the second.
+    for name in words:
+        both.do(name, "boot")
+    both.settle()
     assert not both.wrong, "\n".join(f"{name} {what}" for name, what in sorted(both.wrong.items()))

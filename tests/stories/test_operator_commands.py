@@ -1,6 +1,8 @@
 """status, explain, jobs, history, hold, release, wait, watch and doctor."""
 
 import gc
+import os
+import shutil
 import signal
 import tracemalloc
 
@@ -333,6 +335,9 @@ class TestDoctor:
         assert "agrees with Google's" in site.run("doctor").out
 
     def test_everything_wrong_at_once(self, site):
+        if os.geteuid() == 0:
+            # Root can write anything, and this machine may have no user named slurm.
+            shutil.chown(site.config_path, "nobody")
         site.sync()
         site.state_dir.chmod(0o500)
         site.commands.version, site.commands.original_runs = "22.05.8", True
@@ -344,7 +349,7 @@ class TestDoctor:
         for words in ("ReturnToService is 1", "hides cloud", "resourcePolicies.list", "away from"):
             assert words in text
         assert "slurmcmd.timer" in text
-        assert "cannot write" in text
+        assert f"cannot write {site.state_dir} |" in text
 
     def test_a_broken_config_and_missing_credentials(self, site):
         site.cloud.has_service_account = False

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from slurmsync.clock import OVERTIME
 from slurmsync.core import hostlists
-from slurmsync.core.model.orders import CONTROLLER, Cancel, Comment, Reserve
+from slurmsync.core.model.orders import CONTROLLER, Comment, Reserve
 from slurmsync.core.words import duration
 from slurmsync.errors import Failure
 from slurmsync.log import log
@@ -70,9 +70,8 @@ class SlurmWriter(Slurm):
             if not re.search("already finished|Invalid job id", str(failure)):
                 raise
 
-    def cancel(self, order: Cancel) -> None:
-        for job in order.jobs:  # One by one, to keep their order.
-            self._change("scancel", "--state=PENDING" if order.only_pending else "--quiet", job)
+    def cancel(self, job: str, only_pending: bool) -> None:
+        self._change("scancel", "--state=PENDING" if only_pending else "--quiet", job)
 
     def restart(self, daemon: str, patience: float) -> None:
         """Raises Failure unless the daemon is back."""

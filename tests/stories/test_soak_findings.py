@@ -245,3 +245,37 @@ def test_a_vm_that_is_seen_stopped_after_its_id_was_refused_is_not_deleted_by_na
     site.cloud.on("compute.instances.get", stop_it_once_the_id_was_refused, times=2)
     site.sync()
     assert (vm["status"], site.calls("delete")) == ("TERMINATED", [])
+
+
+def job_states(site):
+    return [job.state for job in site.slurm.jobs.values()]
+
+
+@pytest.mark.parametrize(
+    ("stop", "go_on"), [(["pause"], ["unpause"]), (["hold", "c-n-0"], ["release", "c-n-0"])]
+)
+def test_a_person_stops_a_chain_of_checks_between_two_of_its_jobs(site, stop, go_on):
+    site.set(checks=["/bin/true", "/bin/sync"])
+    site.compute.halt(site.up(0, spot=True)[0])
+    site.before_command("--parsable", lambda: site.run(*stop) and None)
+    results = site.minutes(5)
+    assert len(site.slurm.jobs) == 1
+    assert any("submit c-n-0" in result.steps("skipped") for result in results)
+    assert not any("submit c-n-0" in result.steps() for result in results)
+    site.run(*go_on)
+    site.minutes(3)
+    live = [state for state in job_states(site) if state != "CANCELLED"]
+    assert live == ["RUNNING", "PENDING", "PENDING"]
+
+
+def test_a_pause_stops_the_cancelling_of_a_chain_between_two_of_its_jobs(site):
+    site.set(checks=["/bin/true", "/bin/sync"])
+    site.compute.halt(site.up(0, spot=True)[0])
+    site.minutes(5)
+    site.before_command("--quiet", lambda: site.run("pause") and None)
+    site.set(checks=[])
+    site.sync()
+    assert job_states(site).count("CANCELLED") == 1
+    site.run("unpause")
+    site.sync()
+    assert job_states(site) == ["CANCELLED"] * 3

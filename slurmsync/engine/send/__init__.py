@@ -14,7 +14,7 @@ SENDERS: dict[object, Sender] = {
     Action.RESERVE: one_at_a_time(lambda to, step, order: to.slurm.reserve(step.name, order)),
     Action.UNRESERVE: one_at_a_time(lambda to, _, order: to.slurm.unreserve(order.name)),
     Action.COMMENT: one_at_a_time(lambda to, _, order: to.slurm.comment(order)),
-    Action.CANCEL: one_at_a_time(lambda to, _, order: to.slurm.cancel(order)),
+    Action.CANCEL: one_at_a_time(jobs.cancel),
     Action.SUBMIT: one_at_a_time(jobs.submit),
     Action.WRITE: one_at_a_time(files.write),
     Action.VERIFY_DELETE: one_at_a_time(files.dequeue),

@@ -1,6 +1,6 @@
-"""Submits maintenance jobs, and chains of checks."""
+"""Submits and cancels maintenance jobs, and chains of checks. A chain may be left at any job."""
 
-from slurmsync.core.model.orders import NewJob, Submit
+from slurmsync.core.model.orders import Cancel, NewJob, Submit
 from slurmsync.core.model.step import Step
 from slurmsync.engine.send.writers import Writers
 
@@ -33,5 +33,12 @@ def submit(writers: Writers, step: Step, order: Submit) -> None:
             words = [f"--dependency={any_failed}", "--output=/dev/null", str(follower)]
             words += [writers.readers.cluster.slurm_bin_dir, step.name]
             words += [word for each in chain for word in (each.id, each.failure)]
+        writers.confirm(step)
         submitted = job.id or writers.slurm.submit(step.name, job.name, [*order.options, *words])
         chain.append(job._replace(id=submitted))
+
+
+def cancel(writers: Writers, step: Step, order: Cancel) -> None:
+    for job in order.jobs:  # One by one, to keep their order.
+        writers.confirm(step)
+        writers.slurm.cancel(job, order.only_pending)

@@ -15,6 +15,10 @@ from slurmsync.slurm.writer import SlurmWriter
 from slurmsync.state.folder import StateFolder
 
 
+class _Dropped(Exception):
+    """The second look has the step's result."""
+
+
 class Writers:
     def __init__(
         self, readers: Readers, state: StateFolder, situation: Situation, look: SecondLook
@@ -29,6 +33,11 @@ class Writers:
         reader = self.readers.google
         return GoogleWriter(reader.transport, reader.credentials, reader.project, reader.refused)
 
+    def confirm(self, step: Step) -> None:
+        """Before each command of a step that goes `one_at_a_time`. It ends there if it must."""
+        if not self.look.confirm([step]):
+            raise _Dropped
+
 
 Sender = Callable[[Writers, list[Step]], list[Result]]
 
@@ -38,9 +47,12 @@ def one_at_a_time(send: Callable[[Writers, Step, Any], Error | None]) -> Sender:
 
     def sender(writers: Writers, steps: list[Step]) -> list[Result]:
         outcomes = []
-        for step in (step for step in steps if writers.look.confirm([step])):
+        for step in steps:
             try:
+                writers.confirm(step)
                 error = send(writers, step, step.order)
+            except _Dropped:
+                continue
             except (Failure, OSError) as failure:
                 error = Error(str(failure))
             outcomes.append(failed(step, error) if error else Result(step, Outcome.DONE))

@@ -217,6 +217,33 @@ def test_vms_with_too_little_memory_are_one_fault_and_failed_boots(slurm, make_r
 
 
 @pytest.mark.on_slurm("forky")
+def test_a_fault_of_registration_needs_no_job_though_its_flag_has_gone(slurm, make_real_site):
+    site = make_real_site(cluster_config(100))
+    site.set(clean_up=True, stuck_after=1, clean_up_grace=1)
+    slurm.start("c-n-[0-99]", each="TmpDisk=1", TmpFS=site.folder / "scratch")
+    slurm.update("c-n-[0-2]", "power_up")
+    slurm.wait_until("c-n-[0-2]", "IDLE", "POWERING_UP")
+    for index in range(3):
+        site.add_vm(f"c-n-{index}")
+        slurm.start_slurmd(f"c-n-{index}")
+    slurm.wait_until("c-n-[0-2]", "IDLE", "DRAIN", "INVALID_REG")
+    (site.folder / "scratch").mkdir()
+    for index in range(3):
+        slurm.kill_slurmd(f"c-n-{index}")
+        slurm.start_slurmd(f"c-n-{index}")
+    wait_for(lambda: "INVALID_REG" not in str(slurm.states()), "valid registrations")
+    until(site, "delete c-n-0")
+    assert findings(site)["c-n-1"].startswith("shared fault in nodeset n: Low TmpDisk;")
+    slurm.kill_slurmd("c-n-0")
+    until(site, "power_up c-n-0")
+    slurm.wait_until("c-n-0", "IDLE", "POWERING_UP")
+    site.add_vm("c-n-0", age=0)
+    slurm.start_slurmd("c-n-0")
+    slurm.wait_until("c-n-0", "IDLE")
+    until(site, "delete c-n-[1-2]")
+
+
+@pytest.mark.on_slurm("forky")
 @pytest.mark.parametrize("helps", [True, False])
 def test_clean_up_tries_one_of_fifteen_nodes_with_an_epilog_error(slurm, make_real_site, helps):
     site = make_real_site(cluster_config(100))

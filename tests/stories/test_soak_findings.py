@@ -279,3 +279,17 @@ def test_a_pause_stops_the_cancelling_of_a_chain_between_two_of_its_jobs(site):
     site.run("unpause")
     site.sync()
     assert job_states(site) == ["CANCELLED"] * 3
+
+
+@pytest.mark.parametrize(
+    ("reason", "deletes"),
+    [("Low TmpDisk", 3), ("gres/gpu count too low", 3), ("Epilog error", 1), ("our own", 1)],
+)
+def test_a_trial_waits_for_a_job_unless_the_reason_is_one_of_registration(site, reason, deletes):
+    site.set(clean_up=True, stuck_after=60, clean_up_grace=60, slurm_drain_reasons=[reason])
+    site.up(0, 1, 2)
+    for index in range(3):
+        site.slurm.register(f"c-n-{index}", reason)
+        site.slurm.register(f"c-n-{index}")  # INVALID_REG goes, and the drain stays.
+    site.minutes(30)
+    assert len(site.calls("delete")) == deletes

@@ -13,6 +13,17 @@ Minor = NewType("Minor", int)  # Of a version of Cluster Toolkit.
 Url = NewType("Url", str)  # A secret.
 Recovery = Literal["restart", "recreate", "leave"]
 
+# Slurm's, for a slurmd that registers with less than the config says.
+REGISTRATION_REASONS = (
+    "Low RealMemory",
+    "Low socket*core*thread count",
+    "Low CPUs",
+    "Low TmpDisk",
+    "gres/",
+    "CoreSpec differ",
+    "Failed to set topology",
+)
+
 
 class Cure(str, Enum):
     REPLACE = "replace"
@@ -60,13 +71,7 @@ class NodeSettings(NamedTuple):
     drain_rules: tuple[DrainRule, ...] = ()
     price_per_hour: float = 0
     slurm_drain_reasons: tuple[str, ...] = (
-        "Low RealMemory",
-        "Low socket*core*thread count",
-        "Low CPUs",
-        "Low TmpDisk",
-        "gres/",
-        "CoreSpec differ",
-        "Failed to set topology",
+        *REGISTRATION_REASONS,
         "Prolog/Epilog failure",
         "Duplicate jobid",
         "Job env setup error",

@@ -5,6 +5,7 @@ import re
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.memory import SharedFault, Trial
 from slurmsync.core.model.node import Flag, Node
+from slurmsync.core.model.settings import REGISTRATION_REASONS
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.recovery import troubles
@@ -66,4 +67,6 @@ def _next(row: SharedFault, names: list[str], situation: Situation) -> SharedFau
 
 
 def _is_drained_by_a_job(node: Node) -> bool:
-    return node.is_drained and not node.has(Flag.INVALID_REG)
+    # The flag ends with the next valid registration, but the drain and its reason stay.
+    rejected = node.has(Flag.INVALID_REG) or node.reason.text.startswith(REGISTRATION_REASONS)
+    return node.is_drained and not rejected

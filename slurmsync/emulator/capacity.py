@@ -81,6 +81,8 @@ class Capacity:
 
         compute = self._compute
         instance = compute.get_instance(request)
+        if instance["status"] != "RUNNING":
+            raise Refusal(400, "INSTANCE_SHOULD_BE_RUNNING", "The instance is not running.")
         return compute.begin(
             request, compute.key(instance), instance, reported, self.report_seconds
         )

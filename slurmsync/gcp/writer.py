@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from slurmsync.core.model.machine import Machine
 from slurmsync.core.model.observation import Policy
+from slurmsync.core.model.orders import Report
 from slurmsync.core.model.step import Action, Step, group
 from slurmsync.gcp import groups
 from slurmsync.gcp.client import Call, Google, Json
@@ -64,11 +65,11 @@ class GoogleWriter(Google):
         # By id, so that a new VM that has taken the name since is spared.
         instance = machine.name if Form.INSTANCE_ID in self.refused else machine.id
         where = {"zone": machine.zone, "instance": instance, "fields": "name"}
-        if step.action is Action.REPORT_HOST and step.node:
-            fault = {"behavior": _BEHAVIORS[str(step.order)], "description": step.node.reason.text}
+        if isinstance(report := step.order, Report) and step.node:
+            fault = {"behavior": _BEHAVIORS[report.fault], "description": step.node.reason.text}
             body = {"disruptionSchedule": "IMMEDIATE", "faultReasons": [fault]}
             # The same for one drain, so that a pass which has lost its state reports no host twice.
-            once = uuid.uuid5(uuid.NAMESPACE_URL, f"{machine.id} {step.node.reason_time}")
+            once = uuid.uuid5(uuid.NAMESPACE_URL, f"{report.machine} {report.drained}")
             method = "compute.instances.reportHostAsFaulty"
             return self.prepare(method, body=body, requestId=str(once), **where), machine.zone
         return self.prepare(f"compute.instances.{step.action.value}", **where), machine.zone

@@ -178,7 +178,7 @@ class Judge:
         for name in names:
             node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
             self._judge_one(action, reason, name, node, machine)
-            if action == "report_host":
+            if (action, machine.status) == ("report_host", "RUNNING"):  # Google takes no other.
                 self.world.reported[name] = self.world.run_of(name)
             returns = (action, node.drainer, machine.status) == ("resume", "repair", "RUNNING")
             if returns and self.world.reported.get(name) == self.world.run_of(name):

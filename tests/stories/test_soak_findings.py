@@ -1,5 +1,7 @@
 """The smallest story of each kind of harm that the soak has caught."""
 
+from contextlib import suppress
+
 import pytest
 
 from slurmsync.host import Finished
@@ -293,3 +295,56 @@ def test_a_trial_waits_for_a_job_unless_the_reason_is_one_of_registration(site, 
         site.slurm.register(f"c-n-{index}")  # INVALID_REG goes, and the drain stays.
     site.minutes(30)
     assert len(site.calls("delete")) == deletes
+
+
+class TestAReportWithNoAnswerWhoseVmThenStops:
+    METHOD = "compute.instances.reportHostAsFaulty"
+
+    @pytest.fixture
+    def vm(self, site):
+        site.set(host_repair=True, recovery="leave")
+        (vm,) = site.up(0)
+        vm["scheduling"]["automaticRestart"] = False
+        site.slurm.update("c-n-0", "drain", "XID")
+        return vm
+
+    def go_on(self, site, vm, *stop, **who):
+        site.cloud.traps.clear()
+        site.world.advance(10)
+        site.compute.halt(vm, *stop, **who)
+        site.slurm.update("c-n-0", "down", "XID")  # That gives the drain another time.
+        return set().union(*(result.steps() for result in site.minutes(20)))
+
+    @pytest.mark.parametrize("lost", ["reply", "pass"])
+    def test_is_repeated_as_it_was_and_followed(self, site, vm, lost):
+        def send_and_die(*request, real=site.host.network.send):
+            reply = real(*request)
+            if site.calls("Faulty"):
+                raise KeyboardInterrupt
+            return reply
+
+        with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
+            if lost == "reply":
+                site.cloud.drop(self.METHOD, times=99, after=True)
+            else:
+                patch.setattr(site.host.network, "send", send_and_die)
+            site.sync()
+        assert "power_down c-n-0" in self.go_on(site, vm, "compute.instances.hostError")
+        assert len({call.query["requestId"] for call in site.calls("Faulty")}) == 1
+
+    def test_leaves_the_vm_to_a_person_if_it_never_arrived(self, site, vm):
+        site.cloud.drop(self.METHOD, times=99)
+        site.sync()
+        tries = len(site.calls("Faulty"))
+        assert "power_down c-n-0" not in self.go_on(site, vm, "compute.instances.hostError")
+        assert len(site.calls("Faulty")) == tries + 1
+        status = site.run("status", "--json").json
+        assert [each["names"] for each in status["needs_person"]] == [["c-n-0"]]
+        assert "is tried again" not in str(status)
+
+    def test_is_not_repeated_after_a_persons_stop(self, site, vm):
+        site.cloud.drop(self.METHOD, times=99, after=True)
+        site.sync()
+        tries = len(site.calls("Faulty"))
+        assert "power_down c-n-0" not in self.go_on(site, vm, "stop", user="ada@example.com")
+        assert len(site.calls("Faulty")) == tries

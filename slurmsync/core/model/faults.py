@@ -38,6 +38,7 @@ _BY_CODE = {
     "failedprecondition": Fault.IMPOSSIBLE,
     "resourceinusebyanotherresource": Fault.IN_USE,
     "resourcenotready": Fault.BUSY,
+    "instanceshouldberunning": Fault.BUSY,
     "resourcenotfound": Fault.GONE,
 }
 # These have no code of their own.

@@ -7,6 +7,7 @@ from typing import NamedTuple, NewType
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.finding import About, Severity
 from slurmsync.core.model.machine import Cause
+from slurmsync.core.model.orders import Report
 from slurmsync.core.model.settings import Cure, Settings
 from slurmsync.core.model.step import Action, Risk, Topic
 
@@ -315,13 +316,14 @@ class Memory(NamedTuple):
     spent: Mapping[str, Spent] = {}
     notices: Mapping[str, Notice] = {}  # By their text.
     findings: Mapping[str, Standing] = {}  # By their id.
-    braked: Mapping[str, Sighting] = {}  # By node, like the next eight.
+    braked: Mapping[str, Sighting] = {}  # By node, like the next nine.
     losses: Mapping[str, Loss] = {}
     drained: Mapping[str, str] = {}  # The reason of each drain of ours.
     troubles: Mapping[str, Sighting] = {}
     boots: Mapping[str, Boot] = {}
     comebacks: Mapping[str, tuple[Past, ...]] = {}
     repairs: Mapping[str, Operation] = {}  # Once one has finished, `sent` is when it did.
+    unanswered: Mapping[str, Report] = {}  # Google may or may not have these.
     maintenance: Mapping[str, Maintenance] = {}
     checks: Mapping[str, Sighting] = {}
     tallies: Mapping[str, tuple[Tally, ...]] = {}  # By nodeset, like the next.

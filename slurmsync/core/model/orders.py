@@ -13,6 +13,14 @@ class Reserve(NamedTuple):
     minutes: str = "infinite"
 
 
+class Report(NamedTuple):
+    """Of a faulty host. Google answers one with the same machine and drain as it did the first."""
+
+    fault: str
+    machine: str
+    drained: str  # When.
+
+
 class Cancel(NamedTuple):
     jobs: tuple[str, ...]
     only_pending: bool = False

@@ -5,7 +5,7 @@ from functools import partial
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.machine import Cause, Mark, Phase
 from slurmsync.core.model.memory import Operation, counted
-from slurmsync.core.model.orders import RepairsOver
+from slurmsync.core.model.orders import RepairsOver, Report
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import COMEBACKS, Action, Outcome, Step, Topic
 from slurmsync.core.recovery import causes, operations, retries
@@ -112,4 +112,14 @@ def follow_repairs(situation: Situation) -> Decision:
     over = RepairsOver(tuple((n, not repairs[n].error) for n in ours if repairs[n].finished))
     file, why = situation.settings.repairs_file, "a repair that the original began has ended"
     steps = [Step(Action.WRITE, file, Topic.REPAIR, why, order=over)] if over.worked else []
-    return Decision(situation.memory._replace(repairs=repairs), steps, results=ended)
+    memory = situation.memory._replace(repairs=repairs, unanswered=_still_unanswered(situation))
+    return Decision(memory, steps, results=ended)
+
+
+def _still_unanswered(situation: Situation) -> dict[str, Report]:
+    asking = {*situation.asking_for_repair(), *situation.unclear}
+    return {
+        name: report
+        for name, report in situation.memory.unanswered.items()
+        if name in asking and not retries.is_gone(name, report.machine, situation)
+    }

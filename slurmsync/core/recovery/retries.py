@@ -88,6 +88,8 @@ def is_gone(name: str, target_id: str, situation: Situation) -> bool:
 def is_obsolete(name: str, retry: Retry, situation: Situation) -> bool:
     """Whether a failure no longer matters: its machine is gone, or is in service after all."""
     node, machine = situation.pair(name)
+    if retry.action is Action.REPORT_HOST and machine and machine.phase is Phase.STOPPED:
+        return name not in situation.memory.unanswered  # No other is sent for a stopped VM.
     in_service = node and node.is_up and machine and machine.phase is Phase.RUNNING
     return bool(in_service) or is_gone(name, retry.target_id, situation)
 

@@ -22,7 +22,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     running = machine is not None and machine.phase is Phase.RUNNING
     if (repair := situation.memory.repairs.get(name)) is None:
-        if not running or not situation.is_managed_vm(name):
+        if not (running or _may_be_in_repair(name, situation)) or not situation.is_managed_vm(name):
             return verdict
         if node.has_jobs:
             return leave("its host is reported as faulty once its jobs have ended")
@@ -40,16 +40,25 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired", risk=None)
     if machine is None and not situation.would_see(name):
         return verdict
-    if machine and causes.ended_run(name, situation):
-        loss = causes.loss_of(name, situation)
-        if (
-            loss is None or loss.unread or loss.cause is Cause.PERSON
-        ):  # They may want what is on its disk.
-            return verdict
+    if machine and causes.ended_run(name, situation) and _may_be_kept(name, situation):
+        return verdict
     coming = machine is not None and machine.phase is not Phase.STOPPED
     why = "its VM did not return from host repair"
     patience = situation.settings_of(name).stuck_after if coming else 0
     return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=repair.sent + patience)
+
+
+def _may_be_in_repair(name: str, situation: Situation) -> bool:
+    """A report that got no answer may be what stopped its VM, and only a repeat can tell."""
+    machine = situation.machines.get(name)
+    stopped = machine is not None and machine.phase is Phase.STOPPED
+    return stopped and name in situation.memory.unanswered and not _may_be_kept(name, situation)
+
+
+def _may_be_kept(name: str, situation: Situation) -> bool:
+    """A person who has stopped a VM may want what is on its disk."""
+    loss = causes.loss_of(name, situation)
+    return loss is None or loss.unread or loss.cause is Cause.PERSON
 
 
 def _is_where_it_was(machine: Machine, report: Operation) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from slurmsync.core.model.machine import Cause, Machine
 from slurmsync.core.model.node import HALTED, Node, NodeStatus
+from slurmsync.core.model.orders import Report
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import COMEBACKS, MACHINE_ACTIONS, Action, Step, Topic, Wait
@@ -48,8 +49,8 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
             if node.has_jobs and not (node.is_up or node.is_down):
                 step = step.wait(Wait.NOT_READY, "a drain would end the job that it is booting for")
         elif action in MACHINE_ACTIONS:
-            fault = situation.repair_kind(node) if node and action is Action.REPORT_HOST else None
-            step = step._replace(reason="", order=fault)
+            report = _report(name, situation) if action is Action.REPORT_HOST else None
+            step = step._replace(reason="", order=report)
         if situation.now < verdict.not_before:
             step = step.wait(Wait.GRACE, "it has a grace", verdict.not_before)
         if verdict.suspends and exclusions.unsuspendable(situation) is None:
@@ -67,6 +68,14 @@ def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Acti
         yield retries.how_to_remove(machine, situation)
     if verdict.status in HALTED and (cure := retries.how_to_recover(name, situation)):
         yield cure
+
+
+def _report(name: str, situation: Situation) -> Report:
+    """A DOWN or a silent slurmd gives a drain another time, so a repeat is taken from memory."""
+    node, machine = situation.nodes[name], situation.machines[name]
+    report = Report(str(situation.repair_kind(node)), machine.id, str(node.reason_time))
+    earlier = situation.memory.unanswered.get(name)
+    return earlier if earlier and earlier.machine == machine.id else report
 
 
 def _down_reason(name: str, node: Node, verdict: Verdict, situation: Situation) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.memory import Memory, Operation, Past, Sighting
+from slurmsync.core.model.orders import Report
 from slurmsync.core.model.reason import OUR_DRAINS, parse_reason
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, Topic
@@ -29,6 +30,8 @@ def claim(
             host = step.machine.host if step.machine and step.action is Action.REPORT_HOST else ""
             rows[name] = Operation(*request, last_start=started, host=host)
             mine.append(step)
+    if reports := {step.name: step.order for step in mine if isinstance(step.order, Report)}:
+        memory = memory._replace(unanswered={**memory.unanswered, **reports})
     return brake.spend(_with(memory, table, rows), mine, 1, situation), mine
 
 
@@ -46,6 +49,10 @@ def enter(
             if row and outcome is Outcome.REQUESTED:
                 rows[name] = row._replace(id=operation, location=location)
         memory = _with(memory, table, rows)
+        if action is Action.REPORT_HOST:
+            answered = {result.step.name for result in outcomes if _is_an_answer(result)}
+            rest = {n: row for n, row in memory.unanswered.items() if n not in answered}
+            memory = memory._replace(unanswered=rest)
         groups = {r.step.machine.group for r in outcomes if r.step.machine and r.operation[0]}
         shrunk = dict.fromkeys(
             groups - {""} if action is Action.DELETE else (), Sighting(SHRUNK, now)
@@ -83,6 +90,11 @@ def enter(
 def _may_have_worked(result: Result) -> bool:
     unanswered = result.error is not None and result.error.fault is Fault.PASSING
     return unanswered or result.outcome in (Outcome.DONE, Outcome.REQUESTED)
+
+
+def _is_an_answer(result: Result) -> bool:
+    refused = result.error and result.error.fault not in (Fault.PASSING, Fault.THROTTLED)
+    return bool(refused) or result.outcome is Outcome.REQUESTED
 
 
 def _with(memory: Memory, table: str, rows: Any) -> Memory:

@@ -57,8 +57,8 @@ def _may_be_in_repair(name: str, situation: Situation) -> bool:
 
 def _may_be_kept(name: str, situation: Situation) -> bool:
     """A person who has stopped a VM may want what is on its disk."""
-    loss = causes.loss_of(name, situation)
-    return loss is None or loss.unread or loss.cause is Cause.PERSON
+    by_a_person = causes.cause_of(name, situation) is Cause.PERSON
+    return by_a_person or not causes.is_explained(name, situation)
 
 
 def _is_where_it_was(machine: Machine, report: Operation) -> bool:

@@ -151,6 +151,7 @@ def test_they_agree_on_what_a_reboot_leaves_of_a_persons_word(slurm):
     both = Both(slurm)
     words = {f"plain{index}": word for index, word in enumerate(["", "drain", "fail", "down"])}
     slurm.boot(",".join(words))
+    slurm.tell_boots_apart()
     for name in words:
         both.model.register(name)
         both.do(name, "drain")
@@ -161,7 +162,7 @@ def test_they_agree_on_what_a_reboot_leaves_of_a_persons_word(slurm):
         slurm.kill_slurmd(name)
         if word:
             both.do(name, word)
-    time.sleep(2)  # Slurm tells a new boot from the old one by the second.
+    slurm.tell_boots_apart()
     for name in words:
         both.do(name, "boot")
     both.settle()

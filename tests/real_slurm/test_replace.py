@@ -117,6 +117,7 @@ def test_a_vm_that_is_preempted_in_its_reboot_is_started_once_slurm_gives_up(slu
     site.set(drain_rules=[{"reason": "leaky", "action": "reboot"}])
     slurm.start("c-n-0", ResumeTimeout=8, SuspendExcNodes="c-n-0")
     slurm.boot("c-n-0")
+    slurm.tell_boots_apart()
     vm = site.add_vm("c-n-0", spot=True)
     slurm.update("c-n-0", "drain", "leaky")
     assert site.sync().steps() == {"reboot c-n-0"}

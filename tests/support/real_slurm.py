@@ -168,6 +168,10 @@ class RealSlurm:
             self.start_slurmd(name)
         self.wait_until(nodes, "IDLE")
 
+    def tell_boots_apart(self):
+        """Slurm goes by the second, so a slurmd that has just started passes for a rebooted one."""
+        time.sleep(2)
+
     def start_slurmd(self, name, *options):
         self.slurmds[name] = self.daemon(name, "slurmd", "-D", "-b", "-N", name, *options)
 

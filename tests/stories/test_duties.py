@@ -155,6 +155,23 @@ class TestHostRepair:
         assert site.slurm.nodes["c-n-0"].reason == "slurmsync: host repair failed: NO_SPARE_HOST"
         assert (site.state("c-n-0"), last.json["notices"][0]["names"]) == ("IDLE+DRAIN", ["c-n-0"])
 
+    @pytest.mark.parametrize(
+        ("status", "reason", "minutes"),
+        [(403, "forbidden", [0]), (503, "backendError", [0, 1, 3, 7, 15])],
+    )
+    def test_a_refused_report_backs_off_and_stands_as_long_as_the_drain(
+        self, site, status, reason, minutes
+    ):
+        site.up(0)
+        site.slurm.update("c-n-0", "drain", "XID")
+        site.cloud.refuse("compute.instances.reportHostAsFaulty", status, reason)
+        sent = [result.steps("failed", "refused_again") for result in site.minutes(20)]
+        assert [minute for minute, steps in enumerate(sent) if steps] == minutes
+        assert "report_host" in site.run("status").out
+        site.slurm.update("c-n-0", "down", "a person's own")
+        site.minutes(1)
+        assert "report_host" not in site.run("status").out
+
     def test_a_repair_that_the_original_began_is_taken_over(self, site):
         (vm,) = site.up(0)
         site.slurm.update("c-n-0", "drain", "PERFORMANCE")

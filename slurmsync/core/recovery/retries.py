@@ -3,7 +3,7 @@
 from slurmsync.core.model.faults import Error, Fault
 from slurmsync.core.model.machine import Cause, Machine, Mark, Phase
 from slurmsync.core.model.memory import Past, Retry
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action
 from slurmsync.core.recovery.causes import cause_of
@@ -86,12 +86,18 @@ def is_gone(name: str, target_id: str, situation: Situation) -> bool:
 
 
 def is_obsolete(name: str, retry: Retry, situation: Situation) -> bool:
-    """Whether a failure no longer matters: its machine is gone, or is in service after all."""
+    """Whether a failure no longer matters: its machine is gone, or needs that action no more."""
+    if is_gone(name, retry.target_id, situation):
+        return True
     node, machine = situation.pair(name)
-    if retry.action is Action.REPORT_HOST and machine and machine.phase is Phase.STOPPED:
-        return name not in situation.memory.unanswered  # No other is sent for a stopped VM.
-    in_service = node and node.is_up and machine and machine.phase is Phase.RUNNING
-    return bool(in_service) or is_gone(name, retry.target_id, situation)
+    return bool(node and machine and not _still_needs(retry.action, node, machine, situation))
+
+
+def _still_needs(action: Action, node: Node, machine: Machine, situation: Situation) -> bool:
+    if action is Action.REPORT_HOST:  # Of a stopped VM, only an unanswered report is repeated.
+        may_be_sent = machine.phase is not Phase.STOPPED or node.name in situation.memory.unanswered
+        return may_be_sent and situation.asks_for_repair(node)
+    return not (node.is_up and machine.phase is Phase.RUNNING)
 
 
 def _has_given_up(machine: Machine, situation: Situation, refusals: int) -> bool:

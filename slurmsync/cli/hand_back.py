@@ -65,7 +65,8 @@ def _lift(session: Session) -> None:
     readers = session.readers
     cluster, slurm = readers.cluster, readers.slurm
     if readers.metadata.role != "controller" or (
-        cluster.backup_controller and is_standing_by(slurm, readers.transport, readers.metadata)
+        cluster.backup_controller
+        and is_standing_by(slurm.ping(), readers.transport, readers.metadata)
     ):
         return
     seen = read_slurm_alone(readers, session.observe())._replace(

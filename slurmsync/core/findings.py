@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from slurmsync.core.hostlists import abridge
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.faults import REFUSALS, Fault
 from slurmsync.core.model.finding import TERMS, About, Finding, Severity
 from slurmsync.core.model.memory import Duty, Memory, Past, Standing
 from slurmsync.core.model.step import Action, group
-from slurmsync.core.recovery.retries import REFUSALS
 from slurmsync.core.words import duration
 
 TOO_LONG = 4 * 3600  # For what recovery handles by itself.

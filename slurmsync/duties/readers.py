@@ -14,13 +14,13 @@ from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.memory import Checksums, Memory, Past
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
-from slurmsync.slurm.commands import Slurm
 
 if TYPE_CHECKING:
     from slurmsync.gcp.bucket import Bucket
     from slurmsync.gcp.client import Google
     from slurmsync.gcp.metadata import Metadata
     from slurmsync.gcp.transport import Transport
+    from slurmsync.slurm.commands import Slurm
 
 _REFUSAL_STANDS = 7 * 86400
 
@@ -109,7 +109,9 @@ class Readers:
         self.cluster = self.with_release(cluster)
 
     @cached_property
-    def slurm(self) -> Slurm:
+    def slurm(self) -> "Slurm":
+        from slurmsync.slurm.commands import Slurm
+
         return Slurm(self.host, self.cluster, self.deadline, self.settings.command_timeout)
 
     @cached_property

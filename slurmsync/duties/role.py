@@ -1,6 +1,6 @@
 """Whether this host is a controller, a login node or a compute node, and if it is in charge."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from slurmsync.core.model.cluster import Cluster
@@ -8,7 +8,6 @@ from slurmsync.core.model.finding import About
 from slurmsync.errors import Failure
 from slurmsync.gcp.metadata import Metadata, read_metadata, read_path
 from slurmsync.gcp.transport import Transport
-from slurmsync.slurm.commands import Slurm
 
 _ROLES = ("controller", "login", "compute")
 GLANCE = 0.3  # The metadata server is on the VM's own host, and answers in milliseconds.
@@ -35,9 +34,10 @@ def learn_role(
     return metadata._replace(role=role or metadata.role)
 
 
-def is_standing_by(slurm: Slurm, transport: Transport, metadata: Metadata) -> bool:
+def is_standing_by(
+    controllers: Mapping[str, bool], transport: Transport, metadata: Metadata
+) -> bool:
     """Of two controllers, the first that answers is in charge. If neither does, the primary."""
-    controllers = slurm.ping()
     active = next((name for name, is_up in controllers.items() if is_up), next(iter(controllers)))
     names = {transport.host.name}
     if names.isdisjoint(map(_short, controllers)) and metadata.on_google:

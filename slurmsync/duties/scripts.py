@@ -1,6 +1,7 @@
 """Finds this host's custom scripts that are new in the bucket. None is ever run or removed."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.finding import About
@@ -10,7 +11,9 @@ from slurmsync.core.model.step import Action, Step, Topic
 from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
-from slurmsync.gcp.bucket import Bucket
+
+if TYPE_CHECKING:
+    from slurmsync.gcp.bucket import Bucket
 
 _AROUND_JOBS = ("prolog", "epilog", "task_prolog", "task_epilog")
 
@@ -53,7 +56,7 @@ def _path(root: Path, token: str, name: str) -> Path:
     return path
 
 
-def _install(bucket: Bucket, name: str, path: Path) -> list[Step]:
+def _install(bucket: "Bucket", name: str, path: Path) -> list[Step]:
     present = read_if_present(path)
     if present is not None and bucket.matches(name, present):
         return []

@@ -11,10 +11,6 @@ from slurmsync.engine.session import Session
 _HIDES_NODES = re.compile(r"(?im)^[^#\n]*\bPrivateData\s*=\s*\S*\bnodes?\b")
 
 
-def is_wanted(session: Session) -> bool:
-    return public_status_path(session.readers.host.environ).parent.is_dir()
-
-
 def publish(session: Session) -> None:
     readers, memory, beat = session.readers, session.memory, session.memory.heartbeat["last"]
     conf = readers.host.environ.get("SLURM_CONF") or f"{readers.cluster.output_dir}/slurm.conf"

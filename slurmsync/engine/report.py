@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 from slurmsync.core import hostlists
 from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.faults import REFUSALS, Fault
 from slurmsync.core.model.finding import TERMS, About, Finding
 from slurmsync.core.model.memory import Duty
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
 from slurmsync.core.model.verdict import Verdict
-from slurmsync.core.recovery.retries import REFUSALS
 from slurmsync.core.views.sentences import sentence
 from slurmsync.core.words import count
 from slurmsync.errors import Failure

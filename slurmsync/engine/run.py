@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from slurmsync.config.cluster import parse_cluster
+from slurmsync.config.installation import public_status_path
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.core.model.decision import Note
@@ -14,7 +15,6 @@ from slurmsync.core.model.step import Topic
 from slurmsync.duties import scripts
 from slurmsync.duties.reconfigure.detect import new_hash
 from slurmsync.duties.role import is_standing_by
-from slurmsync.engine import public
 from slurmsync.engine.session import Session
 from slurmsync.engine.telling import tell
 from slurmsync.errors import Failure, UsageError
@@ -48,7 +48,9 @@ def _run_duties(session: Session, is_controller: bool) -> None:
     with session.duty(Duty.SCRIPTS):  # First, since a new config may name them.
         session.act(session.memory, scripts.plan(readers, session.memory))
     one_of_two = is_controller and bool(readers.cluster.backup_controller)
-    standby = one_of_two and is_standing_by(readers.slurm, readers.transport, readers.metadata)
+    standby = one_of_two and is_standing_by(
+        readers.slurm.ping(), readers.transport, readers.metadata
+    )
     with session.duty(Duty.RECONFIGURE):
         _reconfigure(session, standby)
     _undo_if_failed(session)
@@ -60,7 +62,7 @@ def _run_duties(session: Session, is_controller: bool) -> None:
 
         done = Reconciliation(session).run(all_duties(readers, session.memory))
         _undo_if_failed(session)
-        if session.report.statuses and (session.settings.metrics_file or public.is_wanted(session)):
+        if session.report.statuses and (session.settings.metrics_file or _is_published(session)):
             done.count()
         if session.options.record and session.report.statuses:
             done.write_record(Path(session.options.record))
@@ -143,8 +145,14 @@ def _finish(session: Session) -> None:
     session.save(beat)
     if has_metrics:
         metrics.write_metrics(session)
-    if session.report.role == "controller" and public.is_wanted(session):
-        session.report.saves("the status for users", public.publish, session)
+    if session.report.role == "controller" and _is_published(session):
+        from slurmsync.engine.public import publish
+
+        session.report.saves("the status for users", publish, session)
+
+
+def _is_published(session: Session) -> bool:
+    return public_status_path(session.readers.host.environ).parent.is_dir()
 
 
 def _keep_good_config(session: Session) -> None:

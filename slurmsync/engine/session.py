@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from slurmsync.config.installation import find_installation
 from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Duty, Memory
-from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.step import Result
 from slurmsync.duties.readers import Readers
 from slurmsync.engine.report import Report
@@ -17,6 +16,9 @@ from slurmsync.files import Files
 from slurmsync.host import Host
 from slurmsync.log import log
 from slurmsync.state.folder import StateFolder
+
+if TYPE_CHECKING:
+    from slurmsync.core.model.observation import Observation
 
 
 class Options(NamedTuple):
@@ -58,8 +60,10 @@ class Session:
             self.report.error(About.FILES, self.state.store.problem)
         return memory
 
-    def observe(self) -> Observation:
+    def observe(self) -> "Observation":
         """What every duty's reading starts from."""
+        from slurmsync.core.model.observation import Observation
+
         readers, (holds, problem) = self.readers, self.state.holds.read()
         if problem:
             self.report.error(About.FILES, problem)
@@ -68,7 +72,11 @@ class Session:
         return seen._replace(is_asked=self.options.is_a_command)
 
     def act(
-        self, before: Memory, decision: Decision, seen: Observation | None = None, record: str = ""
+        self,
+        before: Memory,
+        decision: Decision,
+        seen: "Observation | None" = None,
+        record: str = "",
     ) -> list[Result]:
         """Carry out a decision that was made from this memory."""
         self.state.store.apply(before, decision.memory)

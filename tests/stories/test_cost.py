@@ -22,7 +22,13 @@ NEVER_ON_A_QUIET_PASS = (
     "slurmsync.render",
     "slurmsync.duties.reconfigure.new_config",
     "slurmsync.engine.executor",
+    "slurmsync.engine.public",
 )
+ONLY_ON_A_CONTROLLER = {
+    "slurmsync.core.decide",
+    "slurmsync.core.model.observation",
+    "slurmsync.slurm.commands",
+}
 
 
 def cost_of_a_pass(site):
@@ -86,7 +92,8 @@ def test_a_quiet_pass_imports_only_what_it_uses(site, role):
     argv = [sys.executable, "-c", LIST_MODULES, "--config", site.config_path]
     modules = subprocess.check_output(argv, text=True).split()
     assert [name for name in modules if name.startswith(NEVER_ON_A_QUIET_PASS)] == []
-    assert ("slurmsync.core.decide" in modules) == (role == "controller")
+    wanted = ONLY_ON_A_CONTROLLER if role == "controller" else set()
+    assert ONLY_ON_A_CONTROLLER.intersection(modules) == wanted
 
 
 class TestCrowdedZones:

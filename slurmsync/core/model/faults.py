@@ -18,6 +18,10 @@ class Fault(Enum):
     NEEDS_PERSON = "a fault that needs a person"
 
 
+# The faults that another machine, perhaps in another zone, might not meet.
+REFUSALS = (Fault.STOCKOUT, Fault.QUOTA, Fault.IMPOSSIBLE, Fault.BOOT)
+
+
 class Error(NamedTuple):
     text: str
     code: str = ""

@@ -3,6 +3,7 @@
 from functools import partial
 
 from slurmsync.core.model.decision import Decision
+from slurmsync.core.model.faults import REFUSALS
 from slurmsync.core.model.machine import Cause, Mark, Phase
 from slurmsync.core.model.memory import Operation, counted
 from slurmsync.core.model.orders import RepairsOver, Report
@@ -30,7 +31,7 @@ def follow_requests(situation: Situation) -> tuple[Decision, list[Ending]]:
             loss = memory.losses.get(step.name)
             recoveries.append(now - (loss.noticed if loss else memory.operations[step.name].sent))
             endings.append(Ending(step.name))
-        elif step.action is Action.START and error and error.fault in retries.REFUSALS:
+        elif step.action is Action.START and error and error.fault in REFUSALS:
             endings.append(Ending(step.name, error.fault.value, printable(error.text[:200])))
     memory = memory._replace(
         operations=still_open,

@@ -1,6 +1,6 @@
 """What to do about a machine that has stopped or is unwanted, given what has been tried."""
 
-from slurmsync.core.model.faults import Error, Fault
+from slurmsync.core.model.faults import REFUSALS, Error, Fault
 from slurmsync.core.model.machine import Cause, Machine, Mark, Phase
 from slurmsync.core.model.memory import Past, Retry
 from slurmsync.core.model.node import Flag, Node
@@ -8,8 +8,6 @@ from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action
 from slurmsync.core.recovery.causes import cause_of
 
-# The faults that another machine, perhaps in another zone, might not meet.
-REFUSALS = (Fault.STOCKOUT, Fault.QUOTA, Fault.IMPOSSIBLE, Fault.BOOT)
 _RESTARTS_IN_PLACE = 2
 _FIRST_PAUSE = 60
 _HOUR = 3600

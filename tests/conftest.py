@@ -37,7 +37,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The stories go last: their files are short, so the workers end together."""
+    """The stories go last: they are short, so the workers end together."""
     items.sort(key=lambda item: item.path.parent.name == "stories")
 
 
@@ -129,7 +129,9 @@ def make_real_site(open_folder, server, slurm, request):
 
 @pytest.fixture
 def rendered_site(make_real_site):
-    return rendered.prepare(make_real_site(cluster_config(1)))
+    site = rendered.prepare(make_real_site(cluster_config(1)))
+    site.set(reconfigure_deadline=6)  # Or a roll-back would wait two minutes.
+    return site
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from slurmsync.emulator.server import environ
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
 from tests.support.site import ROOT
 
+pytestmark = pytest.mark.xdist_group("systemd")
 JOURNAL = "/run/systemd/journal.txt"
 SETTINGS = "/slurm/scripts/slurmsync.yaml"
 UNITS = "/etc/systemd/system"

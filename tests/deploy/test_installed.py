@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.site import cluster_config
 
+pytestmark = pytest.mark.xdist_group("installed")  # They share one install.
 # The distribution's, since the user slurm may not be allowed into the folder of ours.
 SYSTEM_PYTHON = "/usr/bin/python3"
 

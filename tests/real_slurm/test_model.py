@@ -21,6 +21,9 @@ PARTITIONS = {
     "hasty": "ResumeTimeout=2 SuspendTimeout=2",
 }
 EACH, TURNS = 14, 9
+# Slurm takes in a round of pings only once it has given up on the dead, after 10 s. An answer
+# from before a slurmd's end would then bring its node back from DOWN.
+LAST_ANSWER_COUNTS = 11
 SEEDS = range(int(os.environ.get("SLURMSYNC_TEST_SEEDS", 1)))
 
 
@@ -131,7 +134,7 @@ def test_states_and_reasons_agree_after_every_turn(slurm, seed):
         for name in list(slurm.slurmds):
             if words[name] == "down" or not nodes[name].is_powered:
                 slurm.kill_slurmd(name)
-        time.sleep(2.5)
+        time.sleep(LAST_ANSWER_COUNTS)
         for name in nodes.keys() - both.wrong.keys():
             both.do(name, words[name])
         both.settle()

@@ -23,7 +23,6 @@ def prepare(site):
     slurm.without_cgroups(slurm.conf.parent)
     slurm.env["SLURM_CONF"] = str(slurm.conf)
     site.env |= {"PATH": f"{site.programs}:{slurm.path}", "SLURM_CONF": str(slurm.conf)}
-    site.set(reconfigure_deadline=6)
     return site
 
 

@@ -1,5 +1,6 @@
 """What a switch must survive on the real controller: a failover, a waiting config, going back."""
 
+import os
 import re
 import secrets
 import subprocess
@@ -131,14 +132,12 @@ def test_a_cluster_with_slurms_own_authentication_is_reconfigured(rendered_site,
     site, key = rendered_site, rendered_site.folder / "etc/slurm.key"
     key.write_bytes(secrets.token_bytes(1024))
     key.chmod(0o600)
-    sockets = {
-        "RUNTIME_DIRECTORY": str(site.folder),
-        "SLURM_SACK_SOCKET": str(site.folder / "sack.socket"),
-    }
-    site.env |= sockets
     site.config["enable_slurm_auth"] = True
     lines = "AuthType=auth/slurm", "CredType=cred/slurm"
-    assert [change(site, size, *lines).status for size in (1, 2)] == [0, 0]
+    for size in (1, 2):
+        result = change(site, size, *lines)
+        assert result.status == 0, result.err
+    assert os.listdir("/run") == ["slurmctld"], "its socket is in the machine's own /run"
     assert site.sync().json["nodes"]["unchanged"] == 2
     assert "Slurm rejects the rendered files" in change(site, 3, *lines, "NoSuchKey=1").err
 

@@ -9,15 +9,18 @@ import subprocess
 import time
 from pathlib import Path
 
-_CLONE_NEWNET = 0x40000000
+_CLONE_NEWNET, _CLONE_NEWNS = 0x40000000, 0x20000
 _PR_SET_CHILD_SUBREAPER = 36
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def enter_private_network():
     """Return whether this thread, and all that it starts, now has loopback only."""
-    if not shutil.which("ip") or _libc.unshare(_CLONE_NEWNET) != 0:
+    if not shutil.which("ip") or _libc.unshare(_CLONE_NEWNET | _CLONE_NEWNS) != 0:
         return False
+    # Sockets with a path are in no network namespace, and auth/slurm's is always in /run.
+    subprocess.run(["mount", "-n", "--make-rprivate", "/"], check=True)
+    subprocess.run(["mount", "-n", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run"], check=True)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     # With 127.0.0.1 alone, address look-ups fail and slurmctld dies.
     subprocess.run(["ip", "addr", "add", "127.0.0.2/8", "dev", "lo"], check=True)

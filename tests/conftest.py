@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from slurmsync.core.model.step import group
 from slurmsync.emulator.server import Server
 from tests.support import isolation, real_slurm, rendered
 from tests.support.site import ROOT, ModelSite, RealSite, cluster_config
@@ -37,8 +38,12 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The stories go last: they are short, so the workers end together."""
-    items.sort(key=lambda item: item.path.parent.name == "stories")
+    """Tests that wait run beside those that compute, and the long ones are over first."""
+    places = {}
+    for folder, own in group(items, lambda item: item.path.parent.name).items():
+        span = {"deploy": 0, "real_slurm": 0.5, "soak": 0.5}.get(folder, 1)
+        places |= {test: span * number / len(own) for number, test in enumerate(own)}
+    items.sort(key=places.get)
 
 
 def pytest_unconfigure():

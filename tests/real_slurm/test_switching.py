@@ -11,7 +11,7 @@ import yaml
 
 from tests.support import releases
 from tests.support.bucket import PROGRAMS
-from tests.support.isolation import wait_for
+from tests.support.isolation import SHARED_RUN, wait_for
 from tests.support.real_slurm import RealSlurm
 from tests.support.rendered import boot, change, prepare
 from tests.support.site import RealSite
@@ -137,7 +137,7 @@ def test_a_cluster_with_slurms_own_authentication_is_reconfigured(rendered_site,
     for size in (1, 2):
         result = change(site, size, *lines)
         assert result.status == 0, result.err
-    assert os.listdir("/run") == ["slurmctld"], "its socket is in the machine's own /run"
+    assert os.stat("/run/slurmctld/sack.socket").st_dev != SHARED_RUN
     assert site.sync().json["nodes"]["unchanged"] == 2
     assert "Slurm rejects the rendered files" in change(site, 3, *lines, "NoSuchKey=1").err
 

@@ -6,6 +6,8 @@ from random import Random
 
 from tests.soak import run
 from tests.soak.accounting import account_for_every_node
+from tests.soak.faults import Faults
+from tests.soak.process import Process
 from tests.soak.real import RealSite, RealWorld
 from tests.soak.record import Record, Violation
 from tests.soak.site import CHECK, choose_settings
@@ -27,6 +29,8 @@ def chaos(seed, seconds, daemons, folder, mends=True):
         while time.monotonic() < end:
             run.stormy_pass(world)
         run.end_faults(world)
+        if not mends:
+            _end_stockout(world)
         account_for_every_node(world, next_pass, _PATIENCE, waits_for_rests=False)
         if mends:
             run.end_troubles(world)
@@ -36,3 +40,9 @@ def chaos(seed, seconds, daemons, folder, mends=True):
     except Violation as violation:
         record.violation, record.suspects = str(violation), violation.names
     return record
+
+
+def _end_stockout(world):
+    """Or one finding could account for nearly every node, and no job would show anything."""
+    world.compute.start_errors.clear()
+    Process(world, Faults(world)).execute("retry", "--all")

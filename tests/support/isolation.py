@@ -11,6 +11,7 @@ from pathlib import Path
 
 _CLONE_NEWNET, _CLONE_NEWNS = 0x40000000, 0x20000
 _PR_SET_CHILD_SUBREAPER = 36
+SHARED_RUN = os.stat("/run").st_dev if os.path.isdir("/run") else None
 _libc = ctypes.CDLL(None, use_errno=True)
 
 

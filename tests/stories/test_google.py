@@ -1,5 +1,7 @@
 """Google as it is documented: its causes, its keys, and whose a VM is."""
 
+import json
+
 import pytest
 
 from tests.support.bucket import publish, renderable
@@ -55,6 +57,39 @@ class TestAHostReport:
         site.cloud.capacity.lull_seconds = 1e9
         assert "Google has yet to move it" in site.minutes(30)[-1].json["notices"][0]["text"]
         assert site.state("c-n-0") == "IDLE+DRAIN"
+
+    @pytest.mark.parametrize("sender", ["slurmsync", "the original"])
+    @pytest.mark.parametrize(
+        ("away", "lull", "first"),
+        [
+            (5, 45, [(6, "resume")]),
+            (5, 1e9, []),
+            # By then the report is done, so the host that is seen may be either one.
+            (14, 45, [(15, "power_down")]),
+            (14, 1e9, [(15, "power_down")]),
+        ],
+    )
+    def test_that_is_not_in_the_state(self, site, sender, away, lull, first):
+        site.cloud.capacity.migrates, site.cloud.capacity.lull_seconds = True, lull
+        site.minutes(1)
+        if sender == "the original":
+            (report,) = site.compute.operations.values()
+            entry = {"operation_id": report["name"], "status": "REPAIR_IN_PROGRESS"}
+            (site.folder / "repairs.json").write_text(json.dumps({"c-n-0": entry}))
+        (site.state_dir / "state.json").unlink()
+        site.world.advance(away * 60)
+        results = site.minutes(30)
+        ends = sorted(
+            (minute, action)
+            for action in ("resume", "power_down")
+            for minute in minutes_with(results, f"{action} c-n-0")
+        )
+        assert ends[:1] == [(pytest.approx(minute, abs=1), action) for minute, action in first]
+
+    def test_a_vm_that_shows_no_host_and_never_stops_is_replaced(self, site):
+        site.cloud.capacity.lull_seconds = 1e9
+        del site.vm("c-n-0")["resourceStatus"]
+        assert minutes_with(site.minutes(28), "power_down c-n-0") == [26]
 
 
 @pytest.mark.parametrize("action", ["Stop", "Delete"])

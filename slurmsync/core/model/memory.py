@@ -28,7 +28,7 @@ class Operation(NamedTuple):
     finished: bool = False  # By the cloud's account; the result is still to be seen.
     last_start: float | None = None  # The machine's, when the request was sent.
     error: str = ""
-    host: str = ""  # The machine's, when it was reported as faulty.
+    host: str = ""  # The faulty one: the machine's, as seen while its report was running.
     drain: float = 0  # The time on its node's reason, when the repair ended.
 
 

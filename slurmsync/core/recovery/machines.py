@@ -80,8 +80,7 @@ def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
         elif machine and theirs and (theirs.began is None or theirs.began >= drained):
             request = Action.REPORT_HOST, theirs.operation, machine.zone, machine.id, situation.now
             row = Operation(*request, Topic.REPAIR, "the original reported its host")
-            row = row._replace(last_start=machine.started, host=machine.host)
-            repairs[name] = _begun(row, theirs.began)
+            repairs[name] = _begun(row._replace(last_start=machine.started), theirs.began)
     return repairs
 
 
@@ -98,6 +97,9 @@ def follow_repairs(situation: Situation) -> Decision:
     asked = repairs_asked_for(situation)
     for name, row in asked.items():  # Google answers a repeated report with the first.
         if progress := situation.seen.progress.get(row.id):
+            # Only until the report is done is the VM sure to be on the faulty host.
+            if not (row.host or progress.done) and (machine := situation.machines.get(name)):
+                row = row._replace(host=machine.host)
             asked[name] = _begun(row, progress.began)
     running = {name: row for name, row in asked.items() if not row.finished}
     repairs, ended = operations.follow(running, sign_of, LONGEST_REPAIR, situation)

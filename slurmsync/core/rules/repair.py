@@ -34,8 +34,12 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         why = f"its host's repair failed with {repair.error}"
         reason = f"{Why.RETIRED.value}: {repair.error}"
         return ask_for(Action.DRAIN, Topic.REPAIR, why, risk=None, reason=reason)
-    if machine and running and _is_where_it_was(machine, repair):
-        return leave("its host is reported, and Google has yet to move it")
+    overdue = repair.sent + situation.settings_of(name).stuck_after
+    if machine and running and not _has_moved(machine, repair):
+        if repair.host:
+            return leave("its host is reported, and Google has yet to move it")
+        why = "nothing shows whether its VM has left the reported host"
+        return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=overdue)
     if machine and running and node.has_joined(machine) and not node.has(Flag.NOT_RESPONDING):
         return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired", risk=None)
     if machine is None and not situation.would_see(name):
@@ -44,8 +48,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     coming = machine is not None and machine.phase is not Phase.STOPPED
     why = "its VM did not return from host repair"
-    patience = situation.settings_of(name).stuck_after if coming else 0
-    return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=repair.sent + patience)
+    at = overdue if coming else repair.sent
+    return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=at)
 
 
 def _may_be_in_repair(name: str, situation: Situation) -> bool:
@@ -61,7 +65,7 @@ def _may_be_kept(name: str, situation: Situation) -> bool:
     return by_a_person or not causes.is_explained(name, situation)
 
 
-def _is_where_it_was(machine: Machine, report: Operation) -> bool:
+def _has_moved(machine: Machine, report: Operation) -> bool:
     """A report is DONE before the repair begins, so the sign is a new start or a new host."""
-    same_host = not (machine.host and report.host) or machine.host == report.host
-    return (machine.id, machine.started) == (report.target_id, report.last_start) and same_host
+    new_host = bool(machine.host and report.host) and machine.host != report.host
+    return new_host or (machine.id, machine.started) != (report.target_id, report.last_start)

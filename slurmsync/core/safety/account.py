@@ -27,8 +27,7 @@ def claim(
         if rows.get(name) in (None, known.get(name)):
             started = step.machine.started if step.machine else None
             request = step.action, "", "", target_id, now, step.topic, step.why
-            host = step.machine.host if step.machine and step.action is Action.REPORT_HOST else ""
-            rows[name] = Operation(*request, last_start=started, host=host)
+            rows[name] = Operation(*request, last_start=started)
             mine.append(step)
     if reports := {step.name: step.order for step in mine if isinstance(step.order, Report)}:
         memory = memory._replace(unanswered={**memory.unanswered, **reports})

@@ -127,7 +127,7 @@ def _crowded(seen: Observation, memory: Memory) -> list[str]:
 
 def details(seen: Observation, memory: Memory) -> list[str]:
     wanted = {
-        "physicalHost": (seen.cluster.split and seen.settings.topology) or memory.repairs,
+        "physicalHost": seen.follows_hosts or memory.repairs,
         "upcomingMaintenance": seen.cluster.follows_maintenance or seen.settings.has_checks,
     }
     return [field for field in wanted if wanted[field]]

@@ -16,7 +16,8 @@ SUMMARY = "cloud_topology.summary.json"
 
 
 def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    hosts = {name: vm.host for name, vm in seen.snapshot.machines.items() if vm.host and vm.ours}
+    machines = seen.snapshot.machines if seen.follows_hosts else {}
+    hosts = {name: vm.host for name, vm in machines.items() if vm.host and vm.ours}
     has_dyn = seen.settings.topology and seen.cluster.of_kind(Kind.DYN)
     if not (hosts or has_dyn):
         return None

@@ -133,6 +133,10 @@ class TestTopology:
             del site.config["login_groups"]
             site.configure()
         assert (site.sync().json["steps"], "physicalHost" in str(site.cloud.calls)) == ([], False)
+        site.set(host_repair=True)
+        site.slurm.update("c-n-0", "drain", "XID")  # A repair reads the hosts too.
+        steps = {step["action"] for result in site.minutes(3) for step in result.json["steps"]}
+        assert (steps, self.commands(site, "reconfigure")) == ({"report_host"}, 0)
 
 
 class TestHostRepair:

@@ -129,3 +129,8 @@ class Observation(NamedTuple):
     places: Mapping[str, str] = {}  # Where nodes belong, if Slurm can move them as it runs.
     moves_live: bool = False
     needs_every_node_placed: bool = False  # In a tree that cannot be added to.
+
+    @property
+    def follows_hosts(self) -> bool:
+        """Whether the topology does. A repair has the physical hosts read either way."""
+        return self.cluster.split and self.settings.topology

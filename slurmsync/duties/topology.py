@@ -8,6 +8,7 @@ from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.observation import Observation
+from slurmsync.core.plans.topology import followed_hosts
 from slurmsync.duties.readers import Readers
 from slurmsync.files import read_if_present
 
@@ -16,8 +17,7 @@ SUMMARY = "cloud_topology.summary.json"
 
 
 def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    machines = seen.snapshot.machines if seen.follows_hosts else {}
-    hosts = {name: vm.host for name, vm in machines.items() if vm.host and vm.ours}
+    hosts = followed_hosts(seen.snapshot.machines, seen)
     has_dyn = seen.settings.topology and seen.cluster.of_kind(Kind.DYN)
     if not (hosts or has_dyn):
         return None

@@ -124,8 +124,12 @@ class TestTopology:
         assert self.commands(site, "restart") == 0
         assert results[-1].steps() == {"place c-n-0"}
 
+    @pytest.mark.parametrize("dyn", [{}, {"d": {"nodeset_feature": "f"}}])
     @pytest.mark.parametrize("off", ["setting", "layout"])
-    def test_it_runs_only_on_the_split_layout_and_can_be_turned_off(self, site, off):
+    def test_it_runs_only_on_the_split_layout_and_can_be_turned_off(self, site, off, dyn):
+        (site.folder / "etc").mkdir()
+        (site.folder / "etc/cloud.conf").write_text("\nTopologyPlugin=topology/tree\n")
+        site.configure(nodeset_dyn=dyn)
         self.move(site, site.up(0), "a")
         if off == "setting":
             site.set(topology=False)

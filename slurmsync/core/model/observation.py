@@ -132,5 +132,5 @@ class Observation(NamedTuple):
 
     @property
     def follows_hosts(self) -> bool:
-        """Whether the topology does. A repair has the physical hosts read either way."""
+        """Whether the topology is kept in step with the physical hosts."""
         return self.cluster.split and self.settings.topology

@@ -1,19 +1,30 @@
 """Which nodes have moved to another physical host since Slurm was last told."""
 
+from collections.abc import Mapping
+
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.finding import About, Finding
+from slurmsync.core.model.machine import Machine
 from slurmsync.core.model.node import Flag, Node
+from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait
+
+
+def followed_hosts(machines: Mapping[str, Machine], seen: Observation) -> dict[str, str]:
+    """By node. A repair has the hosts read even where the topology does not follow them."""
+    if not seen.follows_hosts:
+        return {}
+    return {name: vm.host for name, vm in machines.items() if vm.host and vm.ours}
 
 
 def physical_hosts(situation: Situation) -> dict[str, str]:
     told = situation.seen.told_hosts
     hosts = {name: host for name, host in told.items() if host and not situation.has_seen(name)}
-    for name, machine in situation.machines.items():
-        if machine.host and machine.ours and situation.place(name).defined:
-            hosts[name] = machine.host
+    for name, host in followed_hosts(situation.machines, situation.seen).items():
+        if situation.place(name).defined:
+            hosts[name] = host
     return hosts
 
 
@@ -51,12 +62,13 @@ def plan(situation: Situation) -> Decision:
     pinned = [name for name in placed if is_pinned(nodes[name]) and situation.place(name).defined]
     unpin = "its place must come from the file now"
     steps += (Step(Action.PLACE, name, Topic.TOPOLOGY, unpin, nodes[name]) for name in pinned)
+    hosts = {} if seen.moves_live else followed_hosts(situation.machines, seen)
     # A VM that is gone is no reason to disturb Slurm; its place is dropped with the next move.
     steps += (
         Step(Action.PLACE, name, Topic.TOPOLOGY, why)
-        for name, machine in ({} if seen.moves_live else situation.machines).items()
-        if machine.host and machine.ours and machine.host != (told := seen.told_hosts.get(name, ""))
-        if _switch(machine.host) != _switch(told) and situation.place(name).defined
+        for name, host in hosts.items()
+        if host != (told := seen.told_hosts.get(name, ""))
+        if _switch(host) != _switch(told) and situation.place(name).defined
         if not (name in nodes and is_pinned(nodes[name]))
     )
     last = situation.memory.topology.get("tried")

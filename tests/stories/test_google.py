@@ -84,7 +84,9 @@ class TestAHostReport:
             for action in ("resume", "power_down")
             for minute in minutes_with(results, f"{action} c-n-0")
         )
-        assert ends[:1] == [(pytest.approx(minute, abs=1), action) for minute, action in first]
+        # Repeating a report takes a pass, which delays only the wait from its end.
+        delay = {"resume": 0, "power_down": sender == "slurmsync"}
+        assert ends[:1] == [(minute + delay[action], action) for minute, action in first]
 
     def test_a_vm_that_shows_no_host_and_never_stops_is_replaced(self, site):
         site.cloud.capacity.lull_seconds = 1e9

@@ -87,7 +87,7 @@ def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
 def _begun(report: Operation, began: float | None) -> Operation:
     """A report can be older than our note of it, and a VM that started since then has moved."""
     moved = began and (report.last_start or 0) > began
-    return report._replace(last_start=None, host="") if moved else report
+    return report._replace(last_start=None) if moved else report
 
 
 def follow_repairs(situation: Situation) -> Decision:

@@ -3,8 +3,7 @@
 import os
 import pwd
 import re
-import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
 from slurmsync.slurm import parse
+from slurmsync.slurm.complaints import complaint
 
 # Anything else could change the answer: SQUEUE_USERS, for one, silently hides jobs.
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "TZ")
@@ -46,10 +46,8 @@ class Slurm:
         began = self._host.clock.monotonic()
         status, stdout, stderr = self._attempt(program, *arguments, **env)
         if status != 0:
-            said = " ".join(parse.decode(stderr.strip() or stdout[:300]).split())[-300:]
-            raise SlurmFailure(
-                f"{_title(program, arguments)} failed: {said or f'exit status {status}'}"
-            )
+            said = complaint(stdout, stderr) or f"exit status {status}"
+            raise SlurmFailure(f"{_title(program, arguments)} failed: {said}")
         self.slowest = max(self.slowest, self._host.clock.monotonic() - began)
         return stdout
 
@@ -119,21 +117,9 @@ class Slurm:
         which = ["-a", "-h", "-t", "all", "-u", our_users()]
         return parse.parse_own_jobs(self._run("squeue", *which, "-o", "%A|%T|%n|%r|%j"))
 
-    def check_syntax(self, contents: Mapping[str, str], folder: Path) -> None:
-        """slurmctld has no check-only mode, but every client parses slurm.conf."""
-        with tempfile.TemporaryDirectory(prefix="slurmsync-") as name:
-            stage = Path(name)
-            for file in contents.keys() & {"slurm.conf", "cloud.conf"}:
-                content = contents[file].replace(f"{folder}/cloud.conf", f"{stage}/cloud.conf")
-                (stage / file).write_text(content, errors="surrogateescape")
-            for other in folder.glob("*"):  # The site's own includes.
-                if not (stage / other.name).exists():
-                    (stage / other.name).symlink_to(other)
-            try:
-                self._run("scontrol", "show", "hostnames", "x", SLURM_CONF=f"{stage}/slurm.conf")
-            except Failure as failure:
-                problem = str(failure).replace(f"{stage}/", "")
-                raise Failure(f"Slurm rejects the rendered files: {problem}") from None
+    def parse_conf(self, path: Path) -> None:
+        """Raises Failure if Slurm rejects the file. slurmctld has no check-only mode."""
+        self._run("scontrol", "show", "hostnames", "x", SLURM_CONF=str(path))
 
 
 def own_user() -> str:

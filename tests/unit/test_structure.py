@@ -112,7 +112,7 @@ def test_other_modules_write_only_our_own_files():
         *("files", "locks", "log"),
         *("engine.consoles", "engine.metrics", "engine.reconcile", "engine.run"),
         *("engine.notify", "engine.public"),
-        *("slurm.commands", "cli.demo"),  # In temporary folders.
+        *("slurm.syntax_check", "cli.demo"),  # In temporary folders.
     }
 
 

@@ -25,6 +25,7 @@ from slurmsync.duties.topology import told_hosts
 from slurmsync.errors import Failure, UsageError
 from slurmsync.render.check import defined_in
 from slurmsync.slurm import exclusions
+from slurmsync.slurm.syntax_check import check_syntax
 
 
 def plan_new(
@@ -172,7 +173,7 @@ def _prepare(
         hosts = told_hosts(folder) if readers.settings.topology else {}
         release = fetched.cluster.release
         files, secrets = render_files(readers, fetched.config, release, folder, hosts, going)
-        readers.slurm.check_syntax({file.name: file.content for file in files}, folder)
+        check_syntax(readers.slurm, {file.name: file.content for file in files}, folder)
         rendered = (swap_for(folder / file.name, *file[1:]) for file in files)
         swaps = [swap for swap in rendered if swap and not _only_has_held_nodes(swap)]
         daemon = CONTROLLER if in_doubt or swaps else ""

@@ -2,7 +2,7 @@
 
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import MACHINE_ACTIONS, Action
-from slurmsync.engine.send import change, cloud, files, jobs, nodes
+from slurmsync.engine.send import change, cloud, files, jobs, nodes, topology
 from slurmsync.engine.send.writers import Sender, one_at_a_time
 
 SENDERS: dict[object, Sender] = {
@@ -10,7 +10,7 @@ SENDERS: dict[object, Sender] = {
     **dict.fromkeys([Action.SPARE, Action.UNSPARE], nodes.change_exclusions),
     **dict.fromkeys([*MACHINE_ACTIONS, Action.DELETE_POLICY, Action.DELETE_GROUP], cloud.request),
     **dict.fromkeys([Change, Action.RESTART, Action.RELOAD], change.carry_out),
-    Action.PLACE: change.place,
+    Action.PLACE: topology.place,
     Action.RESERVE: one_at_a_time(lambda to, step, order: to.slurm.reserve(step.name, order)),
     Action.UNRESERVE: one_at_a_time(lambda to, _, order: to.slurm.unreserve(order.name)),
     Action.COMMENT: one_at_a_time(lambda to, _, order: to.slurm.comment(order)),

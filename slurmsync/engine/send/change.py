@@ -4,19 +4,15 @@ The whole change, with the files that it replaces, is saved before the first of 
 Whichever pass finds that record plans anew from the top, so a kill at any point is harmless.
 """
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
-from slurmsync.config.section import Section
-from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.model.finding import About
 from slurmsync.core.model.orders import CONTROLLER, Change
 from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
-from slurmsync.core.plans import reconfigure, topology
+from slurmsync.core.plans import reconfigure
 from slurmsync.duties.reconfigure.swaps import swap_for
-from slurmsync.duties.topology import SUMMARY
 from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure, UsageError
@@ -49,39 +45,6 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
     worked = group(steps, lambda step: not error or (written and step.action is Action.WRITE))
     done = results(worked.get(True, ()), Outcome.DONE)
     return done + results(worked.get(False, ()), Outcome.FAILED, error)
-
-
-def place(writers: Writers, steps: list[Step]) -> list[Result]:
-    if steps[0].reason:
-        try:
-            writers.slurm.place([step.node.name for step in steps if step.node], steps[0].reason)
-        except Failure as failure:
-            return results(steps, Outcome.FAILED, str(failure))
-        return results(steps, Outcome.DONE)
-    # Rendering is a dozen modules, which no other step needs.
-    from slurmsync.duties.reconfigure.render_files import render_topology
-
-    readers, path = writers.readers, writers.readers.config_path
-    folder, hosts = Path(readers.cluster.output_dir), topology.physical_hosts(writers.situation)
-    try:
-        file = render_topology(readers, Section(read_yaml(path), str(path)), hosts)
-        if file is None:
-            return results(steps, Outcome.SKIPPED, "this cluster has no topology file")
-        # 23.02 orders its nodes by switch, and can reorder them only at a start.
-        reloads = readers.slurm.version() != (23, 2)
-        swap = swap_for(folder / file.name, *file[1:])
-        summary = json.dumps(topology.summary(hosts, writers.situation))
-        swaps = tuple(filter(None, [swap, swap_for(folder / SUMMARY, summary, 0o600)]))
-    except (Failure, UsageError, OSError) as failure:
-        return results(steps, Outcome.FAILED, str(failure))
-    pinned = [step.node.name for step in steps if step.node]
-    change = Change("", swaps, CONTROLLER if swap or pinned else "", reloads)
-    try:
-        if (steps := writers.look.confirm(steps)) and pinned:
-            writers.slurm.place(pinned, "")  # They are nowhere until the reload.
-    except Failure as failure:
-        return results(steps, Outcome.FAILED, str(failure))
-    return carry_out(writers, steps, change) if steps else []
 
 
 def _is_current(change: Change, unfinished: Change | None) -> bool:

@@ -67,14 +67,14 @@ def test_other_hosts_list_the_bucket_and_nothing_else(site, role):
 
 
 @pytest.mark.slow
-def test_a_mass_preemption_is_one_update_and_no_look_up(make_site):
+def test_a_mass_preemption_is_one_update_and_two_look_ups(make_site):
     site = make_site(cluster_config(1100))
     vms = site.up(*range(1100), spot=True)
     site.world.advance(5)
     for vm in vms:
         site.compute.halt(vm)
     calls, _ = cost_of_a_pass(site)
-    assert (calls["compute.instances.start"], calls["compute.instances.get"]) == (1100, 0)
+    assert (calls["compute.instances.start"], calls["compute.instances.get"]) == (1100, 2)
     assert site.cloud.http_requests.count("/batch/compute/v1") == 4
     assert len(site.commands.updates()) == 1
 

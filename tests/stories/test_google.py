@@ -223,7 +223,7 @@ def test_names_stand_in_for_ids_that_do_not_work_and_that_is_remembered(site, ho
         site.compute.halt(site.up(index, spot=True)[0])
         site.cloud.http_requests.clear()
         assert f"start c-n-{index}" in site.minutes(1)[0].steps("requested")
-    assert site.cloud.http_requests.count("/batch/compute/v1") == 2  # To follow one, and to start.
+    assert site.cloud.http_requests.count("/batch/compute/v1") == 3  # To follow, read and start.
     assert "an instance's id for its name, so it is not used" in site.run("doctor").out
 
 

@@ -83,11 +83,14 @@ def test_a_mass_preemption_takes_one_update_and_a_few_batches(make_site):
     site.up(*range(1100), spot=True, status="TERMINATED")
     assert site.sync().steps() == {"down c-n-[0-1099]", "start c-n-[0-1099]"}
     assert len(site.commands.updates()) == 1
-    assert site.cloud.http_requests.count("/batch/compute/v1") == 4
+    assert site.cloud.http_requests.count("/batch/compute/v1") == 5
 
 
 def test_an_odd_pair_is_mailed_once_not_every_minute(site):
     site.stray("c-old-0", status="TERMINATED")
     first, second = site.minutes(2)
-    assert "Slurm has no such node and its VM is TERMINATED: c-old-0" in first.err
+    assert (
+        "Slurm has no such node and its VM is TERMINATED; delete the VM if nobody wants it: c-old-0"
+        in first.err
+    )
     assert (second.err, second.json["notices"]) == ("", first.json["notices"])

@@ -16,6 +16,7 @@ from slurmsync.core.model.step import Action, Step, Wait
 from slurmsync.core.recovery import causes, incidents, machines, troubles
 from slurmsync.core.views.boot_stage import boot_began_after
 from slurmsync.duties.causes import with_stops
+from slurmsync.duties.members import groups_of_stopped_vms
 from slurmsync.duties.progress import with_progress
 from slurmsync.duties.readers import Readers
 from slurmsync.duties.templates import with_templates
@@ -45,6 +46,7 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation:
     situation = _with_suspended_jobs(readers, Situation(seen, memory))
     theirs = _their_repairs(readers) if situation.asking_for_repair() else {}
     seen = with_stops(readers, situation)._replace(their_repairs=theirs)
+    seen = seen._replace(groups=groups_of_stopped_vms(readers, situation))
     if completing := troubles.long_completing(situation):
         seen = seen._replace(turning_over=_turning_over(readers, completing, seen.now))
     repairs = machines.repairs_asked_for(Situation(seen, memory) if theirs else situation)

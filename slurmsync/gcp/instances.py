@@ -33,7 +33,7 @@ PHASES = {
     "SUSPENDED": Phase.SUSPENDED,
     "REPAIRING": Phase.REPAIRING,
 }
-_MARKS = {"PENDING": Mark.QUEUED}
+MARKS = {"PENDING": Mark.QUEUED, "PENDING_STOP": Mark.PENDING_STOP}
 _LONG_AGO = 1.0
 
 
@@ -170,7 +170,7 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         zone,
         status,
         PHASES.get(status, Phase.UNKNOWN),
-        _MARKS.get(status),
+        MARKS.get(status),
         (labels.get("slurm_cluster_name"), labels.get("slurm_instance_role"))
         == (cluster, "compute"),
         bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",

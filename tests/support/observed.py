@@ -1,9 +1,9 @@
 """Nodes and VMs for the pure functions, written as Slurm and Google would show them."""
 
-from slurmsync.core.model.machine import Machine, Mark, Phase
+from slurmsync.core.model.machine import Machine, Phase
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.reason import parse_reason
-from slurmsync.gcp.instances import PHASES
+from slurmsync.gcp.instances import MARKS, PHASES
 
 
 def node(name, state, reason="", **more):
@@ -13,5 +13,5 @@ def node(name, state, reason="", **more):
 
 
 def vm(name, status, started=1, **more):
-    phase, mark = PHASES.get(status, Phase.UNKNOWN), Mark.QUEUED if status == "PENDING" else None
+    phase, mark = PHASES.get(status, Phase.UNKNOWN), MARKS.get(status)
     return Machine(name, "1", "r1-a", status, phase, mark, started=started, **more)

@@ -74,7 +74,7 @@ def decide_each(rows, status, reason, cluster):
         (DYNAMIC, "ALLOCATED", "spot SUSPENDED", "terminated", "down"),
         (DYNAMIC, "ALLOCATED", "SUSPENDING", "terminated", "down"),
         (DYNAMIC, "ALLOCATED", "spot STOPPING", "preempted", "down"),
-        (DYNAMIC, "ALLOCATED", "PENDING_STOP", "terminated", "down"),
+        (DYNAMIC, "ALLOCATED", "PENDING_STOP", "unchanged", "drain"),
         (DYNAMIC, "ALLOCATED", "REPAIRING", "terminated", ""),
         (DYNAMIC, "ALLOCATED+POWERING_UP", "STOPPING", "unchanged", ""),
         (DYNAMIC, "IDLE", None, "unbacked", "down"),

@@ -26,7 +26,7 @@ class Nodeset(NamedTuple):
     partition: str = ""  # One that it is in.
     exclusive: bool = False  # In some partition, its nodes are powered down after each job.
     flex: bool = False
-    in_group: bool = False  # Its VMs are members of managed instance groups.
+    in_group: bool = False  # Its Flex-start VMs are made by managed instance groups.
     future_reservation: str = ""
     reserves_maintenance: bool = False
     takes_maintenance_early: bool = False

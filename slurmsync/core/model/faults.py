@@ -18,8 +18,9 @@ class Fault(Enum):
     NEEDS_PERSON = "a fault that needs a person"
 
 
+SHORTAGES = (Fault.STOCKOUT, Fault.QUOTA)
 # The faults that another machine, perhaps in another zone, might not meet.
-REFUSALS = (Fault.STOCKOUT, Fault.QUOTA, Fault.IMPOSSIBLE, Fault.BOOT)
+REFUSALS = (*SHORTAGES, Fault.IMPOSSIBLE, Fault.BOOT)
 
 
 class Error(NamedTuple):

@@ -75,7 +75,7 @@ TERMS = {
     About.JOBS: Terms(_WARNING, "`slurmsync jobs JOBID` says why one waits", True, lingers=True),
     About.NEW_CONFIG: Terms(_WARNING, "Mend the cause, and run terraform again", True),
     About.CONFIG_WAITS: Terms(_INFO, "Let the jobs end, or cancel them", True),
-    About.UNKNOWN: Terms(_WARNING, "Delete the VM if nobody wants it"),
+    About.UNKNOWN: Terms(_WARNING, _EXPLAIN),
     About.LEAK: Terms(_WARNING, "The setting `clean_up` removes such VMs"),
     About.BOOT: Terms(_WARNING, "Read the VM's serial console"),
     About.OUT: Terms(_WARNING, _EXPLAIN),

@@ -22,6 +22,7 @@ class Mark(str, Enum):
     """What a status says beyond its phase."""
 
     QUEUED = "queued"  # It waits for capacity.
+    PENDING_STOP = "pending stop"  # In a graceful shutdown, which may last hours. Its jobs run on.
     PARKED = "parked"  # A stopped TPU that can start again.
     PREEMPTED = "preempted"  # A TPU that cannot.
 

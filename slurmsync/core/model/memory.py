@@ -42,6 +42,7 @@ class Retry(NamedTuple):
     refusals: int = 0  # Those that a new machine might not meet.
     fault: Fault = Fault.PASSING
     error: str = ""
+    shortages: int = 0  # Those of the refusals that were stockouts or quotas.
 
 
 class Spent(NamedTuple):
@@ -120,6 +121,7 @@ class Loss(NamedTuple):
     zone: str = ""
     unread: bool = False
     refused: Past | None = None  # Since when even the narrowest question has failed.
+    group: str | None = None  # The managed group of the stopped VM, once that has been read.
 
 
 class Checksums(NamedTuple):

@@ -98,6 +98,7 @@ class Observation(NamedTuple):
     windows: Mapping[str, tuple[float, ...]] = {}  # Of future reservations, by nodeset.
     stops: Mapping[str, tuple[Event, ...]] = {}  # Of each node whose events were read.
     unread_stops: Mapping[str, Unread] = {}
+    groups: Mapping[str, str] = {}  # The managed group of each stopped VM that was read, or "".
     templates: Mapping[str, float | None] = {}  # When each that was read was created.
     bucket: str = ""  # This deployment's.
     their_repairs: Mapping[str, TheirRepair] = {}

@@ -17,6 +17,8 @@ class Why(str, Enum):
     BLOCKED = "slurmsync: name clash"
     LEAVING = "slurmsync: leaving the config"
     REPLACING = "slurmsync: replacing"
+    PENDING_STOP = "slurmsync: stop pending"
+    RESIZING = "slurmsync: new size in the config"
     LOST = "slurmsync: "
     REFUSED = "GCP Error"  # The resume program's. The next four are Slurm's own.
     SILENT = "Not responding"
@@ -29,7 +31,16 @@ class Why(str, Enum):
 OURS = Why.LOST.value
 _OUR_WHYS = frozenset(why for why in Why if why.startswith(OURS))
 # Those that we also end.
-OUR_DRAINS = (Why.HELD, Why.RESTING, Why.UNRESERVED, Why.BLOCKED, Why.LEAVING, Why.REPLACING)
+OUR_DRAINS = (
+    Why.HELD,
+    Why.RESTING,
+    Why.UNRESERVED,
+    Why.BLOCKED,
+    Why.LEAVING,
+    Why.RESIZING,
+    Why.REPLACING,
+    Why.PENDING_STOP,
+)
 # From 23.02, Slurm adds these to whatever reason is there as it sets a node DOWN.
 _ADDED = {
     "Not responding": Why.SILENT,

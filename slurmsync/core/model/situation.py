@@ -9,7 +9,7 @@ from typing import Any
 from slurmsync.core.hostlists import expand, is_safe_name
 from slurmsync.core.model.cluster import Kind, Nodeset
 from slurmsync.core.model.hold import ALL, Hold, by_name
-from slurmsync.core.model.machine import EVERYWHERE, Machine, Phase, region_of
+from slurmsync.core.model.machine import EVERYWHERE, Machine, Mark, Phase, region_of
 from slurmsync.core.model.memory import Leg, Memory, Past
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.observation import Observation
@@ -164,6 +164,16 @@ class Situation:
         anywhere = not regions or "" in regions
         near = {z for z in self.seen.snapshot.zones if anywhere or region_of(z) in regions}
         return sorted(named | near)
+
+    def is_shutting_down(self, name: str) -> bool:
+        """Whether its node is up on a VM that will stop, once its graceful shutdown is over."""
+        node, machine = self.pair(name)
+        if node is None or not node.is_up:
+            return False
+        if machine is None:  # Our drain stays while the VM cannot be seen.
+            is_ours = node.is_drained_by_us and node.reason.why is Why.PENDING_STOP
+            return is_ours and not self.would_see(name)
+        return machine.ours and machine.mark is Mark.PENDING_STOP
 
     def rule_for(self, node: Node) -> DrainRule | None:
         """The first drain rule that matches. None is about a reason of ours, or a FAIL."""

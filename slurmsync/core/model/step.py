@@ -67,6 +67,7 @@ class Topic(str, Enum):
     FUTURE = "future"
     REST = "rest"
     BLOCKED = "blocked"
+    PENDING_STOP = "pending_stop"
     REOPEN = "reopen"
     CHECKS = "checks"
     MAINTENANCE = "maintenance"

@@ -1,4 +1,9 @@
-"""Removes a managed group that we have emptied. The suspend program finds one only by a member."""
+"""Removes the managed group of a Flex-start job once we have emptied it.
+
+The suspend program finds a group only by a member. Any other group is meant to outlast its members.
+"""
+
+from collections.abc import Iterable, Iterator
 
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.memory import Sighting
@@ -6,6 +11,16 @@ from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, Topic
 
 SHRUNK, DELETED = "shrunk", "deleted"
+
+
+def groups_of_jobs_shrunk(outcomes: Iterable[Result], situation: Situation) -> Iterator[str]:
+    """The resume program makes a group for each job on a Flex-start nodeset's dynamic nodes."""
+    for step, outcome, *_ in outcomes:
+        is_deleted = step.action is Action.DELETE and outcome is Outcome.REQUESTED
+        if is_deleted and step.machine and step.machine.group:
+            nodeset, _, is_static = situation.place(step.name)
+            if nodeset and nodeset.in_group and not is_static:
+                yield step.machine.group
 
 
 def plan(situation: Situation) -> Decision:

@@ -20,6 +20,7 @@ from slurmsync.core.replacing import rolls
 from slurmsync.core.replacing.progress import is_back
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
+from slurmsync.core.rules.table import unknown_finding
 from slurmsync.core.safety import clocks, strangers
 from slurmsync.core.words import count
 
@@ -116,8 +117,9 @@ def _findings(
 ) -> Iterator[Finding]:
     def notice(name: str) -> Finding | None:
         verdict = verdicts[name]
-        is_unknown = verdict.status is NodeStatus.unknown
-        return Finding(About.UNKNOWN, f"unknown: {verdict.why}") if is_unknown else verdict.notice
+        if verdict.status is NodeStatus.unknown:
+            return unknown_finding(name, verdict, situation)
+        return verdict.notice
 
     def graded(finding: Finding, names: Sequence[str]) -> Finding:
         grave = finding.about in _LOSES_NODES and not situation.static.isdisjoint(names)

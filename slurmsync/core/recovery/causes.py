@@ -135,7 +135,11 @@ def learn(situation: Situation) -> dict[str, Loss]:
         )
         failing = (loss.refused or situation.now) if refused and loss.unread else loss.refused
         kept[name] = loss._replace(after=after, refused=failing)
-    return kept | {n: _explain(n, events, situation) for n, events in situation.seen.stops.items()}
+    for name, events in situation.seen.stops.items():
+        kept[name] = _explain(name, events, situation)
+    for name in situation.seen.groups.keys() & kept.keys():
+        kept[name] = kept[name]._replace(group=situation.seen.groups[name])
+    return kept
 
 
 def _explain(name: str, events: Sequence[Event], situation: Situation) -> Loss:
@@ -146,7 +150,9 @@ def _explain(name: str, events: Sequence[Event], situation: Situation) -> Loss:
         began = (node.slurmd_started or 0) if node else 0
         events = [e for e in events if e.cause in DELETES and e.at >= began]
     earlier = loss_of(name, situation)
-    loss = Loss(ended_run(name, situation), earlier.noticed if earlier else situation.now)
+    loss = Loss(ended_run(name, situation), situation.now)
+    if earlier:
+        loss = loss._replace(noticed=earlier.noticed, group=earlier.group)
     if not events:
         return loss
     # Any stop also shuts the guest down, so that event is the weakest. A person's is the strongest.

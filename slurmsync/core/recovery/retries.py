@@ -1,12 +1,12 @@
 """What to do about a machine that has stopped or is unwanted, given what has been tried."""
 
-from slurmsync.core.model.faults import REFUSALS, Error, Fault
+from slurmsync.core.model.faults import REFUSALS, SHORTAGES, Error, Fault
 from slurmsync.core.model.machine import Cause, Machine, Mark, Phase
 from slurmsync.core.model.memory import Past, Retry
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action
-from slurmsync.core.recovery.causes import cause_of
+from slurmsync.core.recovery.causes import cause_of, loss_of
 
 _RESTARTS_IN_PLACE = 2
 _FIRST_PAUSE = 60
@@ -32,6 +32,7 @@ def after_failure(
         refusals=earlier.refusals + (error.fault in REFUSALS),
         fault=error.fault,
         error=error.text,
+        shortages=earlier.shortages + (error.fault in SHORTAGES),
     )
 
 
@@ -47,7 +48,6 @@ def how_to_remove(machine: Machine, situation: Situation) -> Action:
 
 def how_to_recover(name: str, situation: Situation) -> Action | None:
     node, machine = situation.nodes[name], situation.machines[name]
-    nodeset = situation.nodeset_of(name)
     policy = situation.settings_of(name).recovery
     if machine.phase is not Phase.STOPPED or policy == "leave":
         return None
@@ -61,9 +61,16 @@ def how_to_recover(name: str, situation: Situation) -> Action | None:
     if situation.drained_by_person(node) or node.is_down_by_person:
         return Action.START  # They may want what is on its disk.
     tries = 1 if machine.is_tpu else _RESTARTS_IN_PLACE
-    in_group = nodeset is not None and nodeset.in_group  # Its group would make it anew anyway.
-    replace = policy == "recreate" or in_group or _has_given_up(machine, situation, tries)
-    return Action.DELETE if replace else Action.START
+    replace = policy == "recreate" or _has_given_up(machine, situation, tries)
+    return Action.DELETE if replace or _is_group_member(name, situation) else Action.START
+
+
+def _is_group_member(name: str, situation: Situation) -> bool:
+    """The config is believed only while the VM's own metadata cannot be read."""
+    loss, nodeset = loss_of(name, situation), situation.nodeset_of(name)
+    if loss and loss.group is not None:
+        return bool(loss.group)
+    return nodeset is not None and nodeset.in_group
 
 
 def is_preserved(machine: Machine, situation: Situation) -> bool:
@@ -100,4 +107,11 @@ def _still_needs(action: Action, node: Node, machine: Machine, situation: Situat
 
 def _has_given_up(machine: Machine, situation: Situation, refusals: int) -> bool:
     retry = retry_of(machine, situation)
-    return retry is not None and (retry.action is Action.DELETE or retry.refusals >= refusals)
+    if retry is None:
+        return False
+    if retry.action is Action.DELETE:
+        return True
+    if machine.spot or machine.is_tpu:
+        return retry.refusals >= refusals
+    # Giving up any other VM ends no shortage, and loses its disk.
+    return retry.fault not in SHORTAGES and retry.refusals - retry.shortages >= refusals

@@ -90,6 +90,8 @@ def _on_purpose(name: str, situation: Situation) -> Way | None:
         return Way(NEVER)  # The rest is a finding of its own.
     if ours is Why.LEAVING and name in situation.leaving:
         return Way(NEVER, "it goes with the new config, once no job needs it")  # Likewise.
+    if ours is Why.PENDING_STOP and situation.is_shutting_down(name):
+        return Way(NEVER, "it goes DOWN when its VM stops")  # Google limits a graceful shutdown.
     if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:
         return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
     asked = node.is_rebooting or node.has(Flag.POWER_DOWN) or situation.asks_for_repair(node)

@@ -54,8 +54,9 @@ def end_waits(
     for name, chosen in dropped.items():
         going = set(among(table := getattr(memory, name), chosen))
         changes[name] = {key: table[key] for key in table if key not in going}
+    afresh = {"at": 0, "refusals": 0, "shortages": 0}
     # These rows stay, and with them their finding, until a request has worked.
     for name, keys in tried.items():
         table = getattr(memory, name)
-        changes[name] = {**table, **{key: table[key]._replace(at=0, refusals=0) for key in keys}}
+        changes[name] = {**table, **{key: table[key]._replace(**afresh) for key in keys}}
     return memory._replace(**changes), {what: ended[what] for what in ended if ended[what]}

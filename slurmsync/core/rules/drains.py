@@ -28,6 +28,7 @@ def candidates(situation: Situation) -> Iterator[str]:
         if (nodeset := situation.nodeset_of(name)) and nodeset.name in closed:
             yield name
     yield from situation.where(lambda node, phase: node.is_drained or (phase and node.is_off))
+    yield from situation.where(lambda _, phase: phase is Phase.STOPPING)
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
@@ -48,6 +49,9 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     if name in situation.leaving:
         return _drain(node, Topic.RECONFIGURE, "the new config drops it", Why.LEAVING.value)
+    if situation.is_shutting_down(name):
+        why = "its VM is in a graceful shutdown"
+        return _drain(node, Topic.PENDING_STOP, why, f"{Why.PENDING_STOP.value}: {why}")
     if nodeset and nodeset.future_reservation:
         if (window := situation.seen.windows.get(nodeset.name)) is None:
             return leave("its future reservation could not be read")

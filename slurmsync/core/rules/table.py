@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from slurmsync.core.model.cluster import Place
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Cause, Machine, Mark, Phase
 from slurmsync.core.model.node import Flag, Node, NodeStatus
 from slurmsync.core.model.situation import Situation
@@ -52,6 +53,15 @@ def classify(name: str, situation: Situation) -> Verdict:
         return verdict._replace(risk=Risk.DELETE)
     action = _ACTIONS.get(verdict.status)
     return verdict._replace(action=action) if action else verdict
+
+
+def unknown_finding(name: str, verdict: Verdict, situation: Situation) -> Finding:
+    """A delete is advised only for a VM of ours that was read clearly, and has no node."""
+    node, machine = situation.pair(name)
+    subject = f"unknown: {verdict.why}"
+    is_stray = node is None and machine and machine.ours and name not in situation.unclear
+    cure = "; delete the VM if nobody wants it" if is_stray else ""
+    return Finding(About.UNKNOWN, subject + cure, subject=subject)
 
 
 def _classify_alone(name: str, situation: Situation) -> Verdict:
@@ -115,6 +125,8 @@ def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     if node.is_up:
         if node.has(Flag.POWER_DOWN) and not node.has_jobs:
             return leave("Slurm is about to power it down")
+        if _is_idle_under_a_drain_that_we_act_on(node, situation):
+            return _recycled_without_a_down(node, situation)
         if why := causes.DELETES.get(causes.cause_of(name, situation)):  # It was seen to go.
             return _lost(node, Verdict(NodeStatus.unbacked, why))
         return _absent(node, "it is up in Slurm but has no VM")
@@ -150,6 +162,22 @@ def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     return leave("it is powered down and has no VM")
 
 
+def _is_idle_under_a_drain_that_we_act_on(node: Node, situation: Situation) -> bool:
+    if not node.is_drained or node.is_drained_by_us or node.has_jobs or node.is_rebooting:
+        return False
+    return situation.rule_for(node) is not None or not situation.drained_by_person(node)
+
+
+def _recycled_without_a_down(node: Node, situation: Situation) -> Verdict:
+    """A DOWN must repeat the drain's reason, and could write it over one that a person just set.
+
+    Later passes would then act on a node that is the person's. With no job, it needs no DOWN.
+    """
+    if situation.drained_by_person(node):
+        return leave("it has no VM, and its drain rule has yet to act")
+    return Verdict(NodeStatus.power_down, "it is drained and has no VM", risk=Risk.ABSENCE)
+
+
 def _absent(node: Node, why: str) -> Verdict:
     return _lost(node, Verdict(NodeStatus.unbacked, why, risk=Risk.ABSENCE))
 
@@ -166,6 +194,8 @@ def _with_both(name: str, node: Node, machine: Machine, situation: Situation) ->
         return _unknown(node, machine)
     if machine.phase is Phase.RUNNING:
         return _running(node, machine)
+    if machine.mark is Mark.PENDING_STOP:
+        return leave(f"{its} still runs, in a graceful shutdown")
     if machine.mark is Mark.PARKED and is_preserved(machine, situation):
         if node.is_booting or node.is_off:
             return _without_preserved_tpu(name, node, situation)

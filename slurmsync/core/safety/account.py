@@ -9,7 +9,7 @@ from slurmsync.core.model.orders import Report
 from slurmsync.core.model.reason import OUR_DRAINS, parse_reason
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Result, Step, Topic
-from slurmsync.core.plans.groups import DELETED, SHRUNK
+from slurmsync.core.plans.groups import DELETED, SHRUNK, groups_of_jobs_shrunk
 from slurmsync.core.recovery import operations, quotas
 from slurmsync.core.safety import brake
 from slurmsync.core.safety.guards import GUARDS
@@ -40,7 +40,7 @@ def enter(
     """Take in the results of one batch, and return them as they are to be told."""
     action = outcomes[0].step.action
     unspent = [result.step for result in outcomes if not _may_have_worked(result)]
-    memory = brake.spend(memory, unspent, -1, situation)
+    memory = brake.forget_taken(brake.spend(memory, unspent, -1, situation), outcomes)
     if table := GUARDS[action].followed_in:
         rows = dict(getattr(memory, table))
         for step, outcome, _, _, (operation, location) in outcomes:
@@ -52,10 +52,7 @@ def enter(
             answered = {result.step.name for result in outcomes if _is_an_answer(result)}
             rest = {n: row for n, row in memory.unanswered.items() if n not in answered}
             memory = memory._replace(unanswered=rest)
-        groups = {r.step.machine.group for r in outcomes if r.step.machine and r.operation[0]}
-        shrunk = dict.fromkeys(
-            groups - {""} if action is Action.DELETE else (), Sighting(SHRUNK, now)
-        )
+        shrunk = dict.fromkeys(groups_of_jobs_shrunk(outcomes, situation), Sighting(SHRUNK, now))
         memory = memory._replace(
             limits=quotas.learn(memory, outcomes), groups={**memory.groups, **shrunk}
         )

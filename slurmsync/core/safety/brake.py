@@ -9,7 +9,7 @@ from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.memory import Memory, Spent, sighted
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Risk, Step, Topic, Wait
+from slurmsync.core.model.step import Outcome, Result, Risk, Step, Topic, Wait
 from slurmsync.core.words import duration
 
 
@@ -19,7 +19,9 @@ def apply(steps: Sequence[Step], situation: Situation) -> Decision:
     if situation.seen.release_brake and not situation.pause:
         names = [step.name for step in steps if step.name in known and not step.waiting]
         notes = [Note(Topic.BRAKE, "release_brake", names, "with --release-brake")] if names else []
-        return Decision(situation.memory._replace(braked={}), steps, notes=notes)
+        # A step that this pass does not reach keeps its place, so each is forgotten once taken.
+        still_wanted = {name: known[name] for name in names}
+        return Decision(situation.memory._replace(braked=still_wanted), steps, notes=notes)
     if situation.settings.brake_release == "manual":
         # Only a new verdict ends the wait for a person, and neither a gap nor a hold is one.
         risky = {step.name for step in steps if step.risk}
@@ -93,6 +95,13 @@ def spend(memory: Memory, steps: Iterable[Step], sign: int, situation: Situation
         if (total := row.steps + sign * number) > 0:
             account[key] = row._replace(steps=total)
     return memory._replace(spent=account)
+
+
+def forget_taken(memory: Memory, outcomes: Iterable[Result]) -> Memory:
+    """The brake no longer holds a step that has been sent."""
+    sent = (Outcome.DONE, Outcome.REQUESTED)
+    taken = {step.name for step, outcome, *_ in outcomes if step.risk and outcome in sent}
+    return memory._replace(braked={n: row for n, row in memory.braked.items() if n not in taken})
 
 
 def _recent(spent: Mapping[str, Spent], situation: Situation) -> dict[str, Spent]:

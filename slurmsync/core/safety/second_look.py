@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision
-from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Phase, nodes_sharing
 from slurmsync.core.model.node import NodeStatus
 from slurmsync.core.model.situation import Situation
@@ -105,8 +104,11 @@ def confirm(steps: Sequence[Step], fresh: Situation) -> Decision:
         same = now.status.value == step.topic.value or not step.judged
         found = "its node or machine is not as planned" if same else now.why
         skipped.append(Result(step, Outcome.SKIPPED, f"at a second look, {found}"))
-        if now.status is NodeStatus.unknown:
-            findings.append(Finding(About.UNKNOWN, f"unknown: {now.why}", (step.name,)))
+        could_be_read = step.name not in fresh.unclear  # A failed read is an error of its own.
+        if now.status is NodeStatus.unknown and could_be_read:
+            findings.append(
+                table.unknown_finding(step.name, now, fresh)._replace(names=(step.name,))
+            )
     return Decision(fresh.memory, kept, findings, skipped)
 
 

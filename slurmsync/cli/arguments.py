@@ -138,7 +138,7 @@ def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
     add["replace"]("--outdated", help="those whose VM is older than its template", **switch)
     add["replace"]("--cancel", help="end it for these nodes, or for all", **switch)
     add["replace"]("-n", "--dry-run", default=SUPPRESS, help="only say what it would do", **switch)
-    add["hold"]("--for", dest="length", **_length("1h", "how long"))
+    add["hold"]("--for", dest="length", **_length(None, "how long"))
     add["hold"]("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
     add["pause"]("--for", dest="length", **_length(None, "how long"))
     add["pause"]("--why", default="", metavar="TEXT", help="shown by status")

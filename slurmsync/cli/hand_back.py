@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from slurmsync.cli.common import open_session
-from slurmsync.cli.hands_off import as_json, user
+from slurmsync.cli.hands_off import as_json, keep_from_power_saving, user
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.finding import About
@@ -12,10 +12,7 @@ from slurmsync.core.model.hold import ALL, Hold, by_name
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Topic
 from slurmsync.core.plans import hand_back
-from slurmsync.core.plans.holds import plan as plan_exclusions
-from slurmsync.duties import holds as exclusions
 from slurmsync.duties.nodes import read_slurm_alone
-from slurmsync.duties.role import is_standing_by
 from slurmsync.duties.topology import told_hosts
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
@@ -64,18 +61,14 @@ def _end_holds(session: Session) -> list[Hold]:
 def _lift(session: Session) -> None:
     readers = session.readers
     cluster, slurm = readers.cluster, readers.slurm
-    if readers.metadata.role != "controller" or (
-        cluster.backup_controller
-        and is_standing_by(slurm.ping(), readers.transport, readers.metadata)
-    ):
+    if readers.metadata.role != "controller" or readers.is_standby:
         return
     seen = read_slurm_alone(readers, session.observe())._replace(
         reservations=slurm.reservations(),
         check_jobs=slurm.own_jobs(),
         told_hosts=told_hosts(Path(cluster.output_dir)),
     )
-    if spared := exclusions.read(readers, seen, session.memory):
-        session.act(session.memory, plan_exclusions(Situation(spared, session.memory)), spared)
+    keep_from_power_saving(session, seen)
     decision = hand_back.plan(Situation(seen, session.memory))
     # Slurm keeps a reservation until its jobs have ended.
     cancels = [step for step in decision.steps if step.action is Action.CANCEL]

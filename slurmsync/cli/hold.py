@@ -7,7 +7,7 @@ from slurmsync.cli.common import (
     open_session,
     require_known_to_config,
 )
-from slurmsync.cli.hands_off import as_json, in_force, new_hold, user
+from slurmsync.cli.hands_off import as_json, in_force, keep_from_power_saving, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.core import hostlists
 from slurmsync.core.hostlists import abridge
@@ -15,14 +15,12 @@ from slurmsync.core.model import hold as holds
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.finding import About
-from slurmsync.core.model.hold import ALL, Hold, Holds
-from slurmsync.core.model.node import Flag
+from slurmsync.core.model.hold import ALL, NEVER, Hold, Holds
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Topic
-from slurmsync.core.plans.holds import plan, why_unspared
+from slurmsync.core.plans.holds import why_unspared
 from slurmsync.core.rules import judge_all
 from slurmsync.core.rules.steps import steps_for
-from slurmsync.duties import holds as exclusions
 from slurmsync.duties.nodes import read_slurm_alone
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
@@ -42,7 +40,8 @@ def run(arguments: Namespace, host: Host) -> int:
         return int(bool(problems))
     for hold in changed:
         if change is _hold:
-            say(f"Holding {hold.subject} until {clock_time(hold.until)}.")
+            end = clock_time(hold.until) if hold.until < NEVER else "`slurmsync release`"
+            say(f"Holding {hold.subject} until {end}.")
         else:
             say(f"Released {hold.subject}, held by {hold.owner}: {hold.why}")
     if not changed:
@@ -68,7 +67,8 @@ def _hold(session: Session, names: list[str], arguments: Namespace) -> list[Hold
         return was._replace(holds=(*others, *own, hold))
 
     session.state.holds.change(add)
-    session.tell([Note(Topic.HOLD, "hold", names, f"{hold.owner}: {hold.why}", until=hold.until)])
+    why = f"{hold.owner}: {hold.why}"
+    session.tell([Note(Topic.HOLD, "hold", names, why, until=as_json(hold)["until"])])
     return [hold]
 
 
@@ -95,8 +95,7 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
         steps = steps_for(judge_all(situation), situation)
         drains = [step for step in steps if step.action in (Action.DRAIN, Action.UNDRAIN)]
         session.act(memory, Decision(memory, drains), seen)
-        if more := exclusions.read(readers, seen, memory):
-            session.act(memory, plan(Situation(seen := more, memory)), seen)
+        seen, keeping = keep_from_power_saving(session, seen)
     except Failure as failure:
         session.report.error(
             About.SLURM, f"The change is saved, and a later pass will tell Slurm: {failure}"
@@ -106,14 +105,12 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
     if not holding:
         drained = [name for name in nodes if situation.drained_by_person(nodes[name])]
         return f"Somebody else's drain stays on {abridge(drained, 200)}." if drained else ""
-    unspared = why_unspared(seen)
-    caveats = [f"An idle node may still be powered down: {unspared}."] if unspared else []
+    caveats = [f"{abridge(each.names, 200)}: {each.text}." for each in keeping.findings]
+    if unspared := why_unspared(seen):
+        caveats.append(f"Slurm may still power an idle node down, but its VM is kept: {unspared}.")
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
         which = abridge(down, 200)
         caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")
-    if marked := [n for n in nodes if nodes[n].has(Flag.POWER_DOWN) and not nodes[n].is_off]:
-        which = abridge(marked, 200)
-        caveats.append(f"The hold cannot keep {which}: Slurm deletes its VM once it has no job.")
     if booting := [step.name for step in drains if step.waiting]:
         caveats.append(
             f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."

@@ -6,34 +6,30 @@ from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.core.model.decision import Note
-from slurmsync.core.model.hold import ALL, NEVER
+from slurmsync.core.model.hold import ALL, NEVER, Hold
 from slurmsync.core.model.step import Topic
+from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 
 
 def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host, read_only=False) as session:
-        pause = new_hold(session, ALL, arguments) if arguments.command == "pause" else None
-        try:
-            before = session.state.holds.change(lambda was: was._replace(pause=pause)).pause
-        except (Failure, OSError) as failure:
-            instead = "is NOT paused; stop its schedule instead, or set `shadow: true`"
-            raise Failure(f"{failure}. slurmsync {instead if pause else 'is as it was'}") from None
-        if pause:
-            until = as_json(pause)["until"]
-            why = f"{pause.owner}: {pause.why}"
-            session.tell([Note(Topic.PAUSE, "pause", [ALL], why, until=until)])
-        elif before:
-            session.tell([Note(Topic.PAUSE, "unpause", [ALL], f"by {user(session)}")])
-    errors = session.report.problems()
+        before = session.state.holds.read()[0].pause
+        pause = None
+        if arguments.command == "pause":
+            pause = _pause(session, new_hold(session, ALL, arguments))
+        else:
+            _unpause(session, before)
+    # A damaged config is no failure of a pause.
+    errors = [error for error in session.report.problems() if error not in session.readers.errors]
     if arguments.json:
         now, was = (hold and as_json(hold) for hold in (pause, before))
         print_json({"paused": now, "before": was, "errors": errors})
         return int(bool(errors))
     if pause:
         end = clock_time(pause.until) if pause.until < NEVER else "`slurmsync unpause`"
-        say(f"Paused until {end}. Passes on this host read and report, and change nothing.")
+        say(f"Paused until {end}. Passes read and report, and change nothing.")
     if before:
         say(f"{'It replaces' if pause else 'Ended'} {before.owner}'s pause: {before.why}")
     elif not pause:
@@ -41,3 +37,28 @@ def run(arguments: Namespace, host: Host) -> int:
     for error in errors:
         say(error, "red")
     return int(bool(errors))
+
+
+def _pause(session: Session, pause: Hold) -> Hold:
+    """Return the pause as it holds."""
+    holds = session.state.holds
+    try:
+        holds.switch_to_paused()
+    except OSError as error:
+        instead = "stop its schedule instead, or set `shadow: true`"
+        raise Failure(f"{error}. slurmsync is NOT paused; {instead}") from None
+    what = "the pause's owner, reason and end"
+    if not session.report.saves(what, holds.change, lambda was: was._replace(pause=pause)):
+        pause = pause._replace(until=NEVER)
+    why = f"{pause.owner}: {pause.why}"
+    session.tell([Note(Topic.PAUSE, "pause", [ALL], why, until=as_json(pause)["until"])])
+    return pause
+
+
+def _unpause(session: Session, before: Hold | None) -> None:
+    try:
+        session.state.holds.change(lambda was: was._replace(pause=None))
+    except (Failure, OSError) as failure:
+        raise Failure(f"{failure}. slurmsync is as it was") from None
+    if before:
+        session.tell([Note(Topic.PAUSE, "unpause", [ALL], f"by {user(session)}")])

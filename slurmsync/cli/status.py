@@ -38,7 +38,7 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _gather(session: Session) -> dict[str, Any]:
-    nodesets, replacing, out, unread = {}, {}, [], ""
+    nodesets, replacing, out, unread, standby = {}, {}, [], "", False
     try:
         if session.readers.metadata.role == "controller":
             found = Reconciliation(session).run({Duty.NODES: nodes.read})
@@ -48,6 +48,7 @@ def _gather(session: Session) -> dict[str, Any]:
                 static_nodes_out(situation),
                 {} if unread else fleet.replacing(situation),
             )
+            standby = session.readers.is_standby
     except Failure as failure:
         unread = str(failure)
     holds = in_force(session)
@@ -61,6 +62,7 @@ def _gather(session: Session) -> dict[str, Any]:
         "healthy": succeeded is not None and now <= succeeded + session.settings.stale_after,
         "running": beat is not None and now <= beat.attempted + session.settings.stale_after,
         "shadow": session.settings.shadow,
+        "standby": standby,
         "last_attempt": beat.attempted if beat else None,
         "last_success": succeeded,
         "last_errors": beat.problems if beat else (),
@@ -79,6 +81,8 @@ def _gather(session: Session) -> dict[str, Any]:
 
 def _show(status: dict[str, Any], now: float) -> None:
     show_last_pass(status, now)
+    if status["standby"]:
+        say("This controller stands by. Only the passes of the one in charge count.", "yellow")
     if status["shadow"]:
         alive = status["running"]
         how = "only watches; the original is in charge" if alive else "is dead, and proves nothing"
@@ -110,9 +114,7 @@ def _show(status: dict[str, Any], now: float) -> None:
         )
     if holds := status["holds"]:
         heading("Holds")
-        lines = (
-            [_held(h["nodes"]), h["owner"], relative(h["until"], now), h["why"]] for h in holds
-        )
+        lines = ([_held(h["nodes"]), h["owner"], _end_of(h, now), h["why"]] for h in holds)
         table(["Nodes", "Owner", "Ends", "Why"], lines)
     _show_replacing(status["replacing"])
     _show_waste(status["waste"])
@@ -143,6 +145,10 @@ def _show_waste(waste: Sequence[dict[str, Any]]) -> None:
         heading("Waste")
         money = ["Cost an hour", "Cost so far"] if priced else []
         table(["Nodeset", "Cause", "VMs now", "Hours so far", *money], map(cells, shown))
+
+
+def _end_of(hold: Mapping[str, Any], now: float) -> str:
+    return relative(hold["until"], now) if hold["until"] else "at release"
 
 
 def _held(nodes: str) -> str:

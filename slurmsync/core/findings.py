@@ -61,7 +61,8 @@ def follow(
                 _SPELL if TERMS[row.about].lingers else _STEADY * row.flaps,
             )
             row = row._replace(gone=gone, closed=now >= gone + wait)
-            news += [News(Turn.CLOSE, key, row)] if row.closed else []
+            if row.closed and not TERMS[row.about].is_event:
+                news.append(News(Turn.CLOSE, key, row))
         rows[key] = row
     return rows, news
 
@@ -145,6 +146,8 @@ def headline(news: News, now: float) -> str:
         return f"Over after {duration((row.gone or now) - row.since)}"
     if news.turn is Turn.WORSEN:
         return f"Worse after {duration(now - row.since)}"
+    if TERMS[row.about].is_event:
+        return "Note"
     return "Being handled" if row.severity is Severity.INFO else "Needs a person"
 
 

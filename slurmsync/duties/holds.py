@@ -12,7 +12,8 @@ from slurmsync.slurm import exclusions
 
 
 def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    known = seen.holds.spared or memory.edited_files or any(h.owner for h in seen.holds.holds)
+    left_behind = seen.holds.spared or seen.holds.protected or memory.edited_files
+    known = left_behind or any(hold.owner for hold in seen.holds.holds)
     usual = Path(seen.cluster.output_dir, "cloud.conf")  # In case the state has been lost.
     if not (known or exclusions.MARK.encode() in (read_if_present(usual) or b"")):
         return None

@@ -24,7 +24,7 @@ from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
 from slurmsync.gcp.events import list_creations
 from slurmsync.gcp.future_reservations import read_window
-from slurmsync.gcp.instances import list_instances
+from slurmsync.gcp.instances import PROTECTION, list_instances
 from slurmsync.gcp.listing import timestamp
 from slurmsync.gcp.tpus import list_tpus
 from slurmsync.slurm import parse
@@ -131,6 +131,7 @@ def details(seen: Observation, memory: Memory) -> list[str]:
     wanted = {
         "physicalHost": seen.follows_hosts or memory.repairs,
         "upcomingMaintenance": seen.cluster.follows_maintenance or seen.settings.has_checks,
+        PROTECTION: seen.holds.holds or seen.holds.protected,
     }
     return [field for field in wanted if wanted[field]]
 

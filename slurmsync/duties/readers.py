@@ -127,6 +127,15 @@ class Readers:
         return learn_role(self.transport, self.cluster, self.settings.role, self.error)
 
     @cached_property
+    def is_standby(self) -> bool:
+        """Whether this is a controller, and the other of a pair is in charge. Raises Failure."""
+        from slurmsync.duties.role import is_standing_by
+
+        if self.metadata.role != "controller" or not self.cluster.backup_controller:
+            return False
+        return is_standing_by(self.slurm.ping(), self.transport, self.metadata)
+
+    @cached_property
     def google(self) -> "Google":
         from slurmsync.gcp.client import Google
         from slurmsync.gcp.credentials import Credentials

@@ -71,6 +71,9 @@ class Compute:
             "compute.instances.get": Route("GET", instance, self.get_instance),
             "compute.instances.start": Route("POST", instance + "/start", self.start_instance),
             "compute.instances.delete": Route("DELETE", instance, self.delete_instance),
+            "compute.instances.setDeletionProtection": Route(
+                "POST", zone + "/instances/{resource}/setDeletionProtection", self.protect_instance
+            ),
             "compute.instances.getSerialPortOutput": Route(
                 "GET", instance + "/serialPort", self.read_console
             ),
@@ -297,7 +300,8 @@ class Compute:
         return f"zones/{zone}" if zone else f"regions/{request.path['region']}"
 
     def get_instance(self, request: Request) -> Json:
-        scope, wanted = self.scope(request), request.path["instance"]
+        scope = self.scope(request)
+        wanted = request.path.get("instance") or request.path["resource"]
         instance = self.instances.get(self._keys.get(wanted, f"{scope}/{wanted}"))
         if instance is None or wanted not in (instance["id"], instance["name"]):
             raise not_found(f"{scope}/instances/{wanted}")
@@ -322,6 +326,15 @@ class Compute:
             return code
 
         return self.begin(request, self.key(instance), instance, finish)
+
+    def protect_instance(self, request: Request) -> Json:
+        def finish() -> None:
+            instance["deletionProtection"] = request.query["deletionProtection"] == "true"
+
+        instance = self.get_instance(request)
+        if any(item["key"] == "created-by" for item in instance["metadata"]["items"]):
+            raise Refusal(400, "badRequest", "A member of a managed group cannot be protected.")
+        return self.begin(request, self.key(instance), instance, finish, 0)
 
     def delete_instance(self, request: Request) -> Json:
         instance = self.get_instance(request)

@@ -121,7 +121,8 @@ class World:
         self._boots.pop(name, None)
 
     def _suspend(self, name: str) -> None:
-        if instance := self.compute.find(name):
+        instance = self.compute.find(name)
+        if instance and not instance.get("deletionProtection"):
             self.compute.remove(instance)
 
 

@@ -2,19 +2,18 @@
 
 import json
 import re
-from pathlib import Path
 
 from slurmsync.config.installation import public_status_path
 from slurmsync.duties.conf_files import read_conf
 from slurmsync.engine.session import Session
+from slurmsync.state.shared_folder import slurm_conf_path
 
 _HIDES_NODES = re.compile(r"(?im)^[^#\n]*\bPrivateData\s*=\s*\S*\bnodes?\b")
 
 
 def publish(session: Session) -> None:
     readers, memory, beat = session.readers, session.memory, session.memory.heartbeat["last"]
-    conf = readers.host.environ.get("SLURM_CONF") or f"{readers.cluster.output_dir}/slurm.conf"
-    texts = read_conf(Path(conf)).values()
+    texts = read_conf(slurm_conf_path(readers.cluster, readers.host.environ)).values()
     private = not texts or any(map(_HIDES_NODES.search, texts))
     resting = {name: rest.cause for name, rest in memory.rests.items() if rest.reopened is None}
     status = {

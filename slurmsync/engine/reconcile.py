@@ -6,10 +6,12 @@ from pathlib import Path
 from slurmsync.core.decide import decide_for
 from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.finding import About
+from slurmsync.core.model.hold import Holds
 from slurmsync.core.model.memory import Duty, Memory, unchecked
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Outcome, Step, Topic
+from slurmsync.core.plans import protection
 from slurmsync.core.plans.holds import left_in_slurm
 from slurmsync.core.safety.guards import GUARDS
 from slurmsync.duties import (
@@ -76,6 +78,8 @@ class Reconciliation:
             return
         if duty is Duty.NODES and session.state.holds.never_saved():
             seen = self._with_holds_left_in_slurm(seen)
+        if duty is Duty.NODES and seen.holds.protected:
+            seen = self._without_lifted_protections(seen, before)
         part = decide_for(duty, seen, self.decision)
         if duty is Duty.NODES:
             more = nodes.read_for_steps(session.readers, seen, part.steps)
@@ -108,9 +112,22 @@ class Reconciliation:
             session.state.holds.change(lambda was: was._replace(holds=(*was.holds, *found)))
             for hold in found:
                 why = f"{hold.owner}: {hold.why}"
-                warning = f"the holds were lost, so {hold.nodes} is held for a day more, for {why}"
-                session.tell([Note(Topic.HOLD, "hold", hold.names(), why, warning, hold.until)])
+                warning = (
+                    f"the holds were lost, so {hold.nodes} is held until it is released, for {why}"
+                )
+                session.tell([Note(Topic.HOLD, "hold", hold.names(), why, warning)])
         return seen._replace(holds=seen.holds._replace(holds=found)) if found else seen
+
+    def _without_lifted_protections(self, seen: Observation, memory: Memory) -> Observation:
+        def without(holds: Holds) -> Holds:
+            rest = {name: vm for name, vm in holds.protected.items() if lifted.get(name) != vm}
+            return holds._replace(protected=rest)
+
+        session, names = self._session, protection.lifted(Situation(seen, memory))
+        lifted = {name: seen.holds.protected[name] for name in names}
+        if lifted and not session.dry_run:
+            session.report.saves("the holds", session.state.holds.change, without)
+        return seen._replace(holds=without(seen.holds))
 
     def _record(self) -> Record:
         errors = self._session.readers.errors[self._earlier_errors :]

@@ -8,13 +8,12 @@ from slurmsync.config.installation import public_status_path
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.core.model.decision import Note
-from slurmsync.core.model.finding import About
+from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.memory import Duty, Heartbeat, Memory, unchecked
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Topic
 from slurmsync.duties import scripts
 from slurmsync.duties.reconfigure.detect import new_hash
-from slurmsync.duties.role import is_standing_by
 from slurmsync.engine.session import Session
 from slurmsync.engine.telling import tell
 from slurmsync.errors import Failure, UsageError
@@ -43,14 +42,19 @@ def run_pass(session: Session) -> None:
 
 def _run_duties(session: Session, is_controller: bool) -> None:
     readers = session.readers
+    with suppress(Failure):  # An unfinished reconfigure may be why Slurm cannot say.
+        if readers.is_standby:
+            session.state.stand_by()
     _carry_on(session)
     _undo_if_failed(session)
     with session.duty(Duty.SCRIPTS):  # First, since a new config may name them.
         session.act(session.memory, scripts.plan(readers, session.memory))
-    one_of_two = is_controller and bool(readers.cluster.backup_controller)
-    standby = one_of_two and is_standing_by(
-        readers.slurm.ping(), readers.transport, readers.metadata
-    )
+    standby = readers.is_standby
+    if is_controller and readers.cluster.backup_controller and not session.state.holds.is_shared:
+        problem = "Slurm's StateSaveLocation, which both controllers share, cannot be found"
+        readers.notice(
+            About.SETUP, f"holds and the pause apply on this controller alone: {problem}"
+        )
     with session.duty(Duty.RECONFIGURE):
         _reconfigure(session, standby)
     _undo_if_failed(session)
@@ -145,7 +149,8 @@ def _finish(session: Session) -> None:
     session.save(beat)
     if has_metrics:
         metrics.write_metrics(session)
-    if session.report.role == "controller" and _is_published(session):
+    is_in_charge = session.report.role == "controller" and not session.state.is_standby
+    if is_in_charge and _is_published(session):
         from slurmsync.engine.public import publish
 
         session.report.saves("the status for users", publish, session)
@@ -169,8 +174,8 @@ def _end_expired_holds(session: Session) -> None:
     stored, problem = holds_file.read()
     if problem:
         session.report.error(About.FILES, problem)
-    mendable = problem and all(hold.owner for hold in stored.holds)
-    if not mendable and stored.in_force(now, skew) == stored:
+    holds_file.tidy()
+    if stored.in_force(now, skew) == stored:
         return
     before = holds_file.change(lambda was: was.in_force(now, skew))
     notes = []
@@ -178,8 +183,9 @@ def _end_expired_holds(session: Session) -> None:
         topic = Topic.PAUSE if hold is before.pause else Topic.HOLD
         what = "pause" if hold is before.pause else f"hold on {hold.subject}"
         if hold.has_ended(now, skew):
-            warning = f"{hold.owner}'s {what} has expired: {hold.why}"
-            notes.append(Note(topic, "expire", hold.names(), f"{hold.owner}: {hold.why}", warning))
+            text = f"{hold.owner}'s {what} has expired: {hold.why}"
+            session.report.find(Finding(About.EXPIRED, text, subject=f"{text} {hold.until:.0f}"))
+            notes.append(Note(topic, "expire", hold.names(), f"{hold.owner}: {hold.why}"))
     session.tell(notes)
 
 

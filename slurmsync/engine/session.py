@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from slurmsync.config.installation import find_installation
+from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.decision import Decision, Note
 from slurmsync.core.model.finding import About
 from slurmsync.core.model.memory import Duty, Memory
@@ -16,6 +18,7 @@ from slurmsync.files import Files
 from slurmsync.host import Host
 from slurmsync.log import log
 from slurmsync.state.folder import StateFolder
+from slurmsync.state.shared_folder import shared_folder, slurm_conf_path
 
 if TYPE_CHECKING:
     from slurmsync.core.model.observation import Observation
@@ -50,8 +53,18 @@ class Session:
         self.readers = Readers(
             host, self.installation, self.report.find, lambda: self.state.store.memory
         )
-        self.state = StateFolder(self.installation, Files(self.installation.config_path))
+        self.state = StateFolder(
+            self.installation, Files(self.installation.config_path), self._shared_folder
+        )
         self.began = self.readers.now()
+
+    def _shared_folder(self) -> Path | None:
+        try:
+            cluster = self.readers.cluster
+        except UsageError:  # A pause must work without the config.
+            cluster = Cluster("", {})
+        conf = slurm_conf_path(cluster, self.readers.host.environ)
+        return shared_folder(conf, bool(cluster.backup_controller))
 
     @property
     def memory(self) -> Memory:

@@ -19,6 +19,7 @@ _FIELDS = (
     "labels.slurm_cluster_name,labels.slurm_instance_role,"
     "scheduling(preemptible,provisioningModel,automaticRestart)"
 )
+PROTECTION = "deletionProtection"
 PHASES = {
     "PENDING": Phase.STARTING,
     "PROVISIONING": Phase.STARTING,
@@ -60,7 +61,7 @@ class Inventory(NamedTuple):
 def list_instances(
     google: Google, cluster: str, details: Sequence[str] = (), crowded: Sequence[str] = ()
 ) -> Inventory:
-    """`details` are the parts of resourceStatus that some duty needs.
+    """`details` are PROTECTION and the parts of resourceStatus, where some duty needs them.
 
     The pages of a listing are serial, so all `crowded` zones but the last get listings of their
     own, side by side. The last stays with everywhere else, and shows that its filter works.
@@ -106,7 +107,10 @@ def _ours(cluster: str) -> str:
 
 
 def _fields(details: Sequence[str]) -> str:
-    return _FIELDS + (f",resourceStatus({','.join(details)})" if details else "")
+    of_status = ",".join(field for field in details if field != PROTECTION)
+    more = [f"resourceStatus({of_status})"] if of_status else []
+    more += [PROTECTION] if PROTECTION in details else []
+    return ",".join([_FIELDS, *more])
 
 
 def _has_any_in(zone: str, inventory: Inventory) -> bool:
@@ -135,7 +139,8 @@ def find_instances(
             "compute.instances.get",
             zone=zone,
             instance=name,
-            fields=_fields(["physicalHost"]) + (",metadata,machineType" if name in whole else ""),
+            fields=_fields(["physicalHost", PROTECTION])
+            + (",metadata,machineType" if name in whole else ""),
         )
         for name in zones
         for zone in zones[name]
@@ -180,7 +185,7 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         bool(scheduling.get("automaticRestart")),
         created,
     )
-    has_details = "resourceStatus" in item or "metadata" in item
+    has_details = "resourceStatus" in item or "metadata" in item or PROTECTION in item
     return _with_details(machine, item) if has_details else machine
 
 
@@ -200,4 +205,5 @@ def _with_details(machine: Machine, item: Json) -> Machine:
         group=group_in(metadata.get("created-by", "")),
         bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),
         type=str(item.get("machineType", "")).rpartition("/")[2],
+        protected=bool(item.get(PROTECTION)),
     )

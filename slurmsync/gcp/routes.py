@@ -51,6 +51,12 @@ ROUTES = {
         "POST", _INSTANCE + "/start", "compute.instances.start", _CHANGE
     ),
     "compute.instances.delete": Route("DELETE", _INSTANCE, "compute.instances.delete", _CHANGE),
+    "compute.instances.setDeletionProtection": Route(
+        "POST",
+        _ZONE + "/instances/{resource}/setDeletionProtection",
+        "compute.instances.setDeletionProtection",
+        (*_CHANGE, "deletionProtection"),
+    ),
     "compute.instances.getSerialPortOutput": Route(
         "GET", _INSTANCE + "/serialPort", "compute.instances.getSerialPortOutput", ("start",)
     ),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from slurmsync.core.model.machine import Machine
 from slurmsync.core.model.observation import Policy
 from slurmsync.core.model.orders import Report
-from slurmsync.core.model.step import Action, Step, group
+from slurmsync.core.model.step import PROTECTIONS, Action, Step, group
 from slurmsync.gcp import groups
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.forms import Form
@@ -64,6 +64,11 @@ class GoogleWriter(Google):
         assert machine
         # By id, so that a new VM that has taken the name since is spared.
         instance = machine.name if Form.INSTANCE_ID in self.refused else machine.id
+        if step.action in PROTECTIONS:
+            value = "true" if step.action is Action.PROTECT else "false"
+            which = {"zone": machine.zone, "resource": instance, "fields": "name"}
+            method = "compute.instances.setDeletionProtection"
+            return self.prepare(method, deletionProtection=value, **which), machine.zone
         where = {"zone": machine.zone, "instance": instance, "fields": "name"}
         if isinstance(report := step.order, Report) and step.node:
             fault = {"behavior": _BEHAVIORS[report.fault], "description": step.node.reason.text}

@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from slurmsync.config.installation import Installation
 from slurmsync.core.model.orders import Change
@@ -16,17 +18,30 @@ from slurmsync.state.store import Store
 
 
 class StateFolder:
-    def __init__(self, installation: Installation, files: Files) -> None:
+    def __init__(
+        self, installation: Installation, files: Files, find_shared: Callable[[], Path | None]
+    ) -> None:
+        self._find_shared = find_shared
         folder = self.path = installation.state_dir
         self.files, self.most_bytes = files, installation.settings.journal_megabytes * 2**20
         self.shadow_store = Store(folder / "shadow", files)
         self.store = self.shadow_store if installation.settings.shadow else Store(folder, files)
-        self.holds = HoldsFile(folder, files)
         self.trial = Journal(folder / "shadow/trial.jsonl", files, self.most_bytes)
         self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
         self.outbox = Outbox(folder / "outbox", files)
+        self.is_standby = False
         self.change_path = folder / "reconfigure.json"
         self.failed_change: Change | None = None  # In this run, whether or not it could be saved.
+
+    def stand_by(self) -> None:
+        """A standby sees no node, so it must not touch what the controller in charge has found."""
+        self.store = Store(self.store.path.parent / "standby", self.files)
+        self.is_standby = True
+
+    @cached_property
+    def holds(self) -> HoldsFile:
+        shared = self._find_shared()
+        return HoldsFile([shared, self.path] if shared else [self.path], self.files)
 
     @cached_property
     def journal(self) -> Journal:

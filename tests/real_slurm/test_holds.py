@@ -1,4 +1,4 @@
-"""A hold keeps its promise on the real controller, or says at once that it cannot."""
+"""A hold keeps its promise on the real controller."""
 
 import re
 import time
@@ -77,7 +77,9 @@ def test_holding_all_nodes_does_not_end_a_job_whose_node_boots(slurm, make_real_
 
 
 @pytest.mark.on_slurm("forky", "trixie")
-def test_what_an_exclusive_partition_undoes_is_said_at_once(slurm, make_real_site):
+def test_an_exclusive_partition_takes_no_held_vm_and_the_rest_is_said_at_once(
+    slurm, make_real_site
+):
     partition = {"partition_nodeset": ["n"], "enable_job_exclusive": True}
     site = make_real_site(cluster_config(4, login_groups={}, partitions={"p": partition}))
     site.set(nodesets={"n": {"checks": ["/bin/true"]}})
@@ -88,17 +90,21 @@ def test_what_an_exclusive_partition_undoes_is_said_at_once(slurm, make_real_sit
     job = slurm.submit("c-n-[0-1]")
     slurm.update("c-n-[1,3]", "drain", "XID")
 
-    assert "The hold cannot keep c-n-0: Slurm deletes" in site.run("hold", "c-n-[0,2]").out
+    assert site.run("hold", "c-n-[0,2]").out.count("\n") == 1
     result = site.sync()
     told = {tuple(each["names"]): each["text"] for each in result.json["notices"]}
-    assert told["c-n-0",].startswith("the hold cannot keep it")
+    assert [site.vm(f"c-n-{n}").get("deletionProtection") for n in (0, 1)] == [True, None]
     assert told["c-n-1",].startswith("its host will not be reported")
     assert told[()].startswith("the checks of nodeset n cannot run")
     # Where no job has marked a node, both work.
-    assert result.steps() == {"report_host c-n-3"}
+    assert result.steps() == {"report_host c-n-3", "protect c-n-[0,2]"}
     slurm.run("scancel", job)
     slurm.wait_until("c-n-[0-1]", "IDLE", "POWERING_DOWN")
     assert slurm.states()["c-n-2"] == {"IDLE", "DRAIN"}
+    assert "drain c-n-0" in site.sync().steps()  # Slurm has cleared the hold's drain.
+    site.run("release", "--all")
+    site.sync()
+    assert site.vm("c-n-0")["deletionProtection"] is False
 
 
 @pytest.mark.on_slurm("forky")

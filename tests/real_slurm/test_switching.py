@@ -97,6 +97,8 @@ def test_after_a_config_change_the_standby_takes_over_with_its_jobs(
         0,
     )
     waiting = slurm.submit("hpc-elm-0", "-p", "bark", "--begin=now+1hour", wait=False)
+    first.run("hold", "hpc-oak-1")
+    first.run("pause")
 
     slurm.run("scontrol", "takeover")
     wait_for(
@@ -106,6 +108,11 @@ def test_after_a_config_change_the_standby_takes_over_with_its_jobs(
     assert "controller-1 is UP" in slurm.run("scontrol", "ping", check=False)
     assert other.jobs() == {job: "RUNNING", waiting: "PENDING"}
     assert second.sync().json["nodes"]["unchanged"] == 4
+    assert "Ended" in second.run("unpause").out
+    assert "undrain hpc-oak-1" not in second.sync().steps()
+    assert "DRAIN" in other.states()["hpc-oak-1"]
+    assert second.run("release", "hpc-oak-1").status == 0
+    assert "DRAIN" not in other.states()["hpc-oak-1"]
 
 
 def test_a_job_that_waits_in_a_dropped_partition_holds_up_nothing_else(slurm, open_folder, server):

@@ -75,7 +75,7 @@ def test_a_mass_preemption_is_one_update_and_two_look_ups(make_site):
         site.compute.halt(vm)
     calls, _ = cost_of_a_pass(site)
     assert (calls["compute.instances.start"], calls["compute.instances.get"]) == (1100, 2)
-    assert site.cloud.http_requests.count("/batch/compute/v1") == 4
+    assert site.cloud.http_requests.count("/batch/compute/v1") == 5
     assert len(site.commands.updates()) == 1
 
 

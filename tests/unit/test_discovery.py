@@ -103,6 +103,8 @@ def exercise_every_route(make_site):
     site.cloud.capacity.announce(site.up(3)[0], 2e9)
     site.slurm.update("c-n-3", "drain", "XID")
     site.minutes(2)
+    site.slurm.nodes["c-n-4"].flags.add("POWER_DOWN")
+    site.run("hold", "c-n-4")
     site.run("doctor")
     site.configure(nodeset=plain)
 

@@ -42,6 +42,7 @@ class About(str, Enum):
     DYN = "dyn"
     SETUP = "setup"
     PAUSED = "paused"
+    EXPIRED = "expired"
     UNDELIVERED = "undelivered"
 
 
@@ -51,6 +52,7 @@ class Terms(NamedTuple):
     single: bool = False  # All its texts have one cause, so they are one finding.
     blinds: bool = False  # Its duty has not seen everything, so that duty's findings stand.
     lingers: bool = False  # It comes and goes with Spot's weather, and is told as one spell.
+    is_event: bool = False  # It has happened and is over, so its closing is not told.
 
 
 _INFO, _WARNING, _CRITICAL = Severity
@@ -88,6 +90,7 @@ TERMS = {
     About.DYN: Terms(_WARNING, "Look at whatever makes these VMs"),
     About.SETUP: Terms(_WARNING, "Correct the settings, the config or the file"),
     About.PAUSED: Terms(_WARNING, "`slurmsync unpause` or `release --all` ends it"),
+    About.EXPIRED: Terms(_INFO, "If it is still needed, set it again", is_event=True),
     About.UNDELIVERED: Terms(_WARNING, "`slurmsync doctor --notify` sends a test", True),
 }
 

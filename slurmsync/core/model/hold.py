@@ -1,6 +1,6 @@
 """An operator's "hands off": a hold on some nodes or on all, or the pause of everything."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from slurmsync.core import hostlists
@@ -40,6 +40,18 @@ class Holds(NamedTuple):
     spared: str = ""  # The nodes that we, not the site, added to SuspendExcNodes.
     pause: Hold | None = None
     version: int = 1
+    protected: Mapping[str, str] = {}  # By node: the VM whose deletion protection we set.
+
+    def joined(self, other: "Holds") -> "Holds":
+        """All that either of the two forbids."""
+        pauses = filter(None, [self.pause, other.pause])
+        spared = [*hostlists.expand(self.spared), *hostlists.expand(other.spared)]
+        return self._replace(
+            holds=tuple(dict.fromkeys([*self.holds, *other.holds])),
+            spared=hostlists.compress(spared),
+            pause=max(pauses, key=lambda pause: pause.until, default=None),
+            protected={**self.protected, **other.protected},
+        )
 
     def in_force(self, now: float, skew: float | None) -> "Holds":
         return self._replace(

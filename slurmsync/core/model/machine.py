@@ -57,6 +57,7 @@ class Machine(NamedTuple):
     group: str = ""
     bucket: str = ""
     type: str = ""
+    protected: bool = False  # From deletion. This is read only while there are holds.
 
     @property
     def is_tpu(self) -> bool:

@@ -18,6 +18,7 @@ class Action(Enum):
     COMMENT = "comment"  # Before a DOWN only for a few jobs, which it ends for good.
     DOWN = "down"
     DRAIN = "drain"
+    PROTECT = "protect"
     SPARE = "spare"
     CANCEL = "cancel"
     UNRESERVE = "unreserve"
@@ -35,6 +36,7 @@ class Action(Enum):
     DELETE = "delete"
     REMOVE = "remove"
     UNSPARE = "unspare"
+    UNPROTECT = "unprotect"
     DELETE_POLICY = "delete_policy"
     DELETE_GROUP = "delete_group"
     VERIFY_DELETE = "verify_delete"
@@ -45,6 +47,7 @@ class Action(Enum):
 
 
 POWER_DOWNS = (Action.POWER_DOWN, Action.POWER_DOWN_FORCE)
+PROTECTIONS = (Action.PROTECT, Action.UNPROTECT)
 MACHINE_ACTIONS = (Action.REPORT_HOST, Action.START, Action.STOP, Action.DELETE)
 
 

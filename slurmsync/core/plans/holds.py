@@ -8,14 +8,13 @@ from slurmsync.core import hostlists
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.finding import About, Finding
-from slurmsync.core.model.hold import ALL, Hold, by_name
+from slurmsync.core.model.hold import ALL, NEVER, Hold, by_name
 from slurmsync.core.model.observation import Observation
 from slurmsync.core.model.orders import Exclude
 from slurmsync.core.model.reason import Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, group
-
-_TAKEN_UP = 86400
+from slurmsync.core.plans import protection
 
 
 def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
@@ -26,12 +25,12 @@ def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
 
 
 def left_in_slurm(seen: Observation) -> tuple[Hold, ...]:
-    """The holds that our drains tell of. How long they were to last is lost."""
+    """The holds that our drains tell of. Any end that they had is lost, so they have none."""
     nodes, holds = seen.snapshot.nodes, []
     drained = (n for n in nodes if nodes[n].reason.why is Why.HELD and nodes[n].is_drained_by_us)
     for reason, names in group(drained, lambda name: nodes[name].reason.head).items():
         owner, _, why = reason.removeprefix(f"{Why.HELD.value} by ").partition(": ")
-        hold = hostlists.compress(names), owner or "somebody", why, seen.now, seen.now + _TAKEN_UP
+        hold = hostlists.compress(names), owner or "somebody", why, seen.now, NEVER
         holds.append(Hold(*hold, seen.skew or 0))
     return tuple(holds)
 
@@ -71,9 +70,9 @@ def plan(situation: Situation) -> Decision:
         for name in sorted(ours - wanted if can_change else ())
     )
     exposed = tuple(hostlists.expand(lasting)) if file and file.obstacle else ()
-    return Decision(
-        memory, steps, [Finding(About.EXPOSED, why_unspared(seen), exposed)] if exposed else []
-    )
+    findings = [Finding(About.EXPOSED, why_unspared(seen), exposed)] if exposed else []
+    protecting = protection.plan(situation.knowing(memory), can_be_spared=not why_unspared(seen))
+    return Decision(memory, steps, findings).then(protecting)
 
 
 def names_in(listed: str, cluster: Cluster) -> set[str]:

@@ -8,7 +8,7 @@ from slurmsync.core.model.machine import Cause, Mark, Phase
 from slurmsync.core.model.memory import Operation, counted
 from slurmsync.core.model.orders import RepairsOver, Report
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import COMEBACKS, Action, Outcome, Step, Topic
+from slurmsync.core.model.step import COMEBACKS, PROTECTIONS, Action, Outcome, Step, Topic
 from slurmsync.core.recovery import causes, operations, retries
 from slurmsync.core.recovery.operations import Sign
 from slurmsync.core.recovery.rests import Ending
@@ -52,6 +52,8 @@ def _sign_of(situation: Situation, name: str, operation: Operation) -> Sign:
     runs_on = operation.id and not operation.finished
     if machine is None or runs_on or operation.action is Action.DELETE:
         return pending
+    if operation.action in PROTECTIONS:
+        return Sign.WORKED if operation.finished else Sign.NONE
     if operation.action is Action.STOP:
         return pending if machine.phase is Phase.RUNNING else Sign.WORKED
     if node is None or node.is_off or machine.mark is Mark.PREEMPTED:

@@ -9,7 +9,7 @@ from slurmsync.core.model.machine import region_of
 from slurmsync.core.model.memory import IncidentState, Memory, Operation
 from slurmsync.core.model.observation import Policy
 from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import MACHINE_ACTIONS, Action, Result, Step, Wait
+from slurmsync.core.model.step import MACHINE_ACTIONS, PROTECTIONS, Action, Result, Step, Wait
 
 THROTTLED = "Google takes no more such requests for now"
 _BEYOND = 20  # Sent over the limit, to learn whether it has been raised.
@@ -53,7 +53,7 @@ def _is_ready_request(step: Step) -> bool:
     return not step.waiting and step.action in _REQUESTS
 
 
-_REQUESTS = (*MACHINE_ACTIONS, Action.DELETE_POLICY)
+_REQUESTS = (*MACHINE_ACTIONS, *PROTECTIONS, Action.DELETE_POLICY)
 
 
 def _kind_of(step: Step) -> str:

@@ -99,6 +99,10 @@ def is_obsolete(name: str, retry: Retry, situation: Situation) -> bool:
 
 
 def _still_needs(action: Action, node: Node, machine: Machine, situation: Situation) -> bool:
+    if action is Action.PROTECT:
+        return situation.hold_on(machine.name) is not None and not machine.protected
+    if action is Action.UNPROTECT:
+        return machine.name in situation.seen.holds.protected
     if action is Action.REPORT_HOST:  # Of a stopped VM, only an unanswered report is repeated.
         may_be_sent = machine.phase is not Phase.STOPPED or node.name in situation.memory.unanswered
         return may_be_sent and situation.asks_for_repair(node)

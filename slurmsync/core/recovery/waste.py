@@ -47,8 +47,10 @@ def _cause(name: str, situation: Situation) -> str:
         machine.ours and machine.phase is Phase.RUNNING and is_once
     ) or situation.why_not_managed(name):
         return ""
-    if node is None or node.is_off:
-        return "" if node is None and situation.place(name).defined else "orphan"
+    if node is None:
+        return "" if situation.place(name).defined else "orphan"
+    if node.is_off:
+        return "held" if situation.hold_on(name) else "orphan"
     if node.is_booting:
         return "stuck boot" if leak_of(name, situation) else ""
     if situation.hold_on(name):

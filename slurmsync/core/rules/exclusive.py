@@ -1,6 +1,7 @@
 """Slurm powers down a node that is marked for it as its job ends, whatever a drain says.
 
-In a partition with PowerDownOnIdle every job marks its nodes. Nothing can stop that, so it is told.
+In a partition with PowerDownOnIdle every job marks its nodes. A hold keeps the VM even so,
+but a drain for host repair is lost, and that is told.
 """
 
 from slurmsync.core.model.finding import About, Finding
@@ -18,8 +19,6 @@ def candidates(situation: Situation) -> list[str]:
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     if not situation.is_managed(name):
         return verdict
-    if (hold := situation.hold_on(name)) and hold.owner:
-        return verdict._replace(notice=Finding(About.EXPOSED, f"the hold cannot keep it: {_ENDS}"))
     if situation.asks_for_repair(node := situation.nodes[name]) and node.has_jobs:
         cure = "report the host yourself before then, which ends the job"
         text = f"its host will not be reported: {_ENDS}; {cure}"

@@ -94,6 +94,8 @@ def _put_off(step: Step, machine: Machine, situation: Situation) -> Step:
         return step.wait(Wait.NOT_READY, f"{its} was listed without an id")
     if any(situation.hold_on(worker) for worker in machine.workers):
         return step.wait(Wait.HELD, "another node of its TPU is held")
+    if step.action is Action.DELETE and machine.name in situation.seen.holds.protected:
+        return step.wait(Wait.NOT_READY, "our deletion protection is lifted first")
     memory = situation.memory
     step = operations.in_turn(step, memory.operations, memory.retries, situation.now)
     if step.topic is Topic.ORPHAN:

@@ -67,7 +67,10 @@ def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[st
         times = count(retry.failures, "time")
         yield f"{retry.action.value} has failed {times}, last with {retry.error}"
     if (hold := situation.hold_on(name)) and hold.owner:
-        yield f"the hold ends {relative(hold.until, now)}"
+        if hold.until < NEVER:
+            yield f"the hold ends {relative(hold.until, now)}"
+        else:
+            yield "the hold lasts until `slurmsync release`"
     rest = memory.rests.get(nodeset.name) if nodeset else None
     if rest and rest.reopened is None:
         ends = rests.rest_ends(rest, situation.settings_of(name))

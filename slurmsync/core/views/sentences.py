@@ -7,6 +7,8 @@ _VERBS = {
     Action.COMMENT: ("comment on job {}", "commented"),
     Action.DOWN: ("set {} DOWN", "set"),
     Action.DRAIN: ("drain {}", "drained"),
+    Action.PROTECT: ("protect {} from deletion", "protected"),
+    Action.UNPROTECT: ("lift the deletion protection of {}", "lifted"),
     Action.SPARE: ("spare {} from power saving", "spared"),
     Action.CANCEL: ("cancel our jobs on {}", "cancelled"),
     Action.UNRESERVE: ("end our reservation of {}", "ended"),

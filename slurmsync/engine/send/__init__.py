@@ -9,6 +9,8 @@ SENDERS: dict[object, Sender] = {
     **dict.fromkeys(nodes.TOOK_EFFECT, nodes.update),
     **dict.fromkeys([Action.SPARE, Action.UNSPARE], nodes.change_exclusions),
     **dict.fromkeys([*MACHINE_ACTIONS, Action.DELETE_POLICY, Action.DELETE_GROUP], cloud.request),
+    Action.PROTECT: cloud.protect,
+    Action.UNPROTECT: cloud.request,
     **dict.fromkeys([Change, Action.RESTART, Action.RELOAD], change.carry_out),
     Action.PLACE: topology.place,
     Action.RESERVE: one_at_a_time(lambda to, step, order: to.slurm.reserve(step.name, order)),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from slurmsync.core.model.faults import Fault
+from slurmsync.core.model.faults import Error, Fault
 from slurmsync.core.model.step import Outcome, Result, Step, failed, results
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure
@@ -15,6 +15,16 @@ def request(writers: Writers, steps: list[Step]) -> list[Result]:
     tpus = [step for step in steps if step.machine and step.machine.is_tpu]
     others = [step for step in steps if not (step.machine and step.machine.is_tpu)]
     return [*_with_ids_or_names(writers, others), *_about_tpus(writers, tpus)]
+
+
+def protect(writers: Writers, steps: list[Step]) -> list[Result]:
+    """They are noted as ours first, so that a kill leaves no VM protected for good."""
+    vms = {step.name: step.machine.id for step in steps if step.machine}
+    try:
+        writers.state.holds.change(lambda was: was._replace(protected={**was.protected, **vms}))
+    except (Failure, OSError) as failure:
+        return [failed(step, Error(str(failure))) for step in steps]
+    return request(writers, steps)
 
 
 def _with_ids_or_names(writers: Writers, steps: list[Step]) -> list[Result]:

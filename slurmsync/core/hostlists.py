@@ -46,6 +46,9 @@ def _ranges(numbers: set[int]) -> str:
 def expand(text: str) -> list[str]:
     """Raises ValueError for anything but a hostlist, and at once for one that is too large."""
     shown, size = repr(text if len(text) < 80 else text[:77] + "..."), 0
+    text = text.strip()
+    if not text.isprintable():  # At a line break, the library drops names or recurses for ever.
+        raise ValueError(f"{shown} is not a hostlist: it has a line break or a control character")
     for part in _PART.findall(text):
         lists = [ranges.split(",") for ranges in re.findall(r"\[([^\[\]]*)\]", part)]
         if len(re.sub(r"\[[^\[\]]*\]", "#", part)) > 253 or re.search(r"[0-9]{19}", part):

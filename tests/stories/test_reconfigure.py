@@ -111,8 +111,8 @@ def rejected(site):
     [
         (half_written, "there is no nodeset n"),
         (emptied, "partitions: there are none"),
-        (rejected, "Bogus"),
-        (lambda site: publish(site, renderable(site, 9, "{typo}")), "typo"),
+        (rejected, "Slurm rejects the rendered files"),
+        (lambda site: publish(site, renderable(site, 9, "{typo}")), "line 1: unknown placeholder"),
         (lambda site: site.cloud.storage.put("files/config.yaml", b"a: [b"), "not valid YAML"),
     ],
 )

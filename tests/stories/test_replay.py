@@ -109,7 +109,7 @@ def test_a_record_holds_no_secret(site):
     apply_first_config(site)
     publish(site, renderable(site, 9, "AccountingStoragePass=hunter2\n", cloudsql_secret="hunter2"))
     site.before_command("hostnames", lambda: Finished(1, b"", b"AccountingStoragePass=hunter2"))
-    assert "hunter2" in site.sync().err
+    assert "see AccountingStoragePass" in site.sync().err
     site.configure(slurm_conf_tpl="AccountingStoragePass=hunter2", munge_key="hunter2")
     site.stray("c-n-0")
     site.before_command("hostnames", lambda: Finished(1, b"", b"AccountingStoragePass=hunter2"))

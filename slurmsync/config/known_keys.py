@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from slurmsync.core import harmless
+
 _TOP = """
     accounting_storage_backup_host backup_controller_key_timeout bucket_path cgroup_conf_tpl
     cloud_parameters cloudsql_secret cluster_id compute_startup_scripts_timeout
@@ -27,9 +29,9 @@ _WITHIN = {
 
 
 def unknown_in(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are set, with their values."""
+    """Those that are set, with their values. The keys may be shown."""
     unknown = {key: config[key] for key in config.keys() - _TOP.split()}
     for outer, known in _WITHIN.items():
         inner = config[outer] if isinstance(config.get(outer), dict) else {}
         unknown |= {f"{outer}.{key}": inner[key] for key in inner.keys() - known.split()}
-    return {key: unknown[key] for key in sorted(unknown) if unknown[key]}
+    return {harmless.yaml_key(key): unknown[key] for key in sorted(unknown) if unknown[key]}

@@ -7,13 +7,15 @@ from typing import Any
 import yaml
 
 from slurmsync.config.section import Section
-from slurmsync.config.yamlfile import parse_yaml
+from slurmsync.config.yamlfile import parse_yaml, place_of
+from slurmsync.core import harmless
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.release import Release
 from slurmsync.errors import UsageError
 
 MAIN = "config.yaml"
 CONTROLLER_ADDRESS = "controller_addr.yaml"
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # Each folder of the split layout: the map that its files go into, and the field that names them.
 _PARTS = {
     "partition_configs": ("partitions", "partition_name"),
@@ -46,9 +48,11 @@ def load(content: bytes, source: str) -> dict[str, Any]:
     if not Section(parse_yaml(content, source), source).values:
         raise UsageError(f"{source}: it is empty")
     try:
-        return next(dict(document) for document in yaml.safe_load_all(content) if document)
-    except (yaml.YAMLError, ValueError) as error:
-        raise UsageError(f"{source}: not plain YAML: {' '.join(str(error).split())}") from None
+        return next(dict(document) for document in yaml.load_all(content, _Loader) if document)
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # PyYAML's own words quote the value.
+        problem = "a value has a tag (!), or looks like a date or number and is none"
+        raise UsageError(f"{place_of(error, source)}: not plain YAML: {problem}") from None
 
 
 def is_split(main: Mapping[str, Any]) -> bool:
@@ -121,7 +125,8 @@ def check_whole(config: Section, login_group: str) -> None:
             known = {entry.text("nodeset_name", key) for key, entry in config.sections(map_name)}
             key = f"partition_{map_name}"
             if missing := sorted(set(partition.texts(key)) - known):
-                raise partition.error(key, f"there is no nodeset {missing[0]}, or not yet")
+                shown = harmless.yaml_value(key, missing[0])
+                raise partition.error(key, f"there is no nodeset {shown}, or not yet")
     if login_group and login_group not in config.section("login_groups").values:
         raise config.error("login_groups", f"this node's group {login_group} is missing")
 

@@ -1,9 +1,11 @@
 """Typed reading of one YAML mapping, with errors that name the file and the key."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from slurmsync.config.yamlfile import Numbered
+from slurmsync.core import harmless
 from slurmsync.core.words import parse_duration
 from slurmsync.errors import UsageError
 
@@ -18,17 +20,32 @@ class Section:
         self.source, self._path = source, path
         if not (_is_unset(values) or isinstance(values, dict)):
             where = f"{path.rstrip('.')}: " if path else ""
-            raise UsageError(f"{source}: {where}expected keys and values, found {_shown(values)}")
+            raise UsageError(f"{source}: {where}expected keys and values, found {_kind(values)}")
         self.values: dict[str, Any] = values if isinstance(values, dict) else {}
 
     def __contains__(self, key: str) -> bool:
         return not _is_unset(self.values.get(key))
 
     def error(self, key: str, problem: str) -> UsageError:
-        return UsageError(f"{self.source}: {_without_urls(f'{self._path}{key}')}: {problem}")
+        line = self.values.lines.get(key) if isinstance(self.values, Numbered) else None
+        where = f" (line {line})" if line else ""
+        return UsageError(f"{self.source}: {self._path_of(key)}: {problem}{where}")
 
     def wrong(self, key: str, expected: str) -> UsageError:
-        return self.error(key, f"expected {expected}, found {_shown(self.values.get(key))}")
+        return self.error(key, f"expected {expected}, found {self.shown(key)}")
+
+    def shown(self, key: str) -> str:
+        """The value if its key is known to be harmless, and else only what kind of value it is."""
+        value = self.values.get(key)
+        if _is_unset(value) or isinstance(value, dict | list):
+            return _kind(value)
+        text = harmless.yaml_value(self._path_of(key), str(value))
+        if text == harmless.HIDDEN:
+            return _kind(value)
+        return repr(text[:60]) if isinstance(value, str) else text
+
+    def _path_of(self, key: str) -> str:
+        return self._path + harmless.yaml_key(key)
 
     def _scalar(self, key: str, expected: str) -> str:
         value = self.values[key]
@@ -48,6 +65,22 @@ class Section:
         if not re.fullmatch(pattern, text := self.text(key)):
             raise self.wrong(key, expected)
         return text
+
+    def choice(self, key: str, choices: Sequence[str]) -> str:
+        """In any case. It is returned as `choices` spells it."""
+        expected = "one of " + ", ".join(choices)
+        word = self._scalar(key, expected).lower()
+        for choice in choices:
+            if choice.lower() == word:
+                return choice
+        raise self.wrong(key, expected)
+
+    def percent(self, key: str) -> int:
+        expected = "a whole number from 0 to 100"
+        digits = re.fullmatch(r"\+?([0-9]{1,18})(\.0*)?\s*%?", self._scalar(key, expected))
+        if not digits or int(digits[1]) > 100:
+            raise self.wrong(key, expected)
+        return int(digits[1])
 
     def number(self, key: str, default: int = 0, most: int = 1_000_000) -> int:
         if key not in self:
@@ -79,14 +112,15 @@ class Section:
         return tuple(str(item).strip() for item in items if not _is_unset(item))
 
     def section(self, key: str) -> "Section":
-        return Section(self.values.get(key), self.source, f"{self._path}{key}.")
+        return Section(self.values.get(key), self.source, f"{self._path_of(key)}.")
 
     def entries(self, key: str) -> list["Section"]:
         """Of a list, numbered from one."""
         items = self.values[key] if key in self else []
         if not isinstance(items, list):
             raise self.wrong(key, "a list")
-        return [Section(i, self.source, f"{self._path}{key}.{n}.") for n, i in enumerate(items, 1)]
+        path = self._path_of(key)
+        return [Section(item, self.source, f"{path}.{n}.") for n, item in enumerate(items, 1)]
 
     def sections(self, key: str) -> Iterator[tuple[str, "Section"]]:
         outer = self.section(key)
@@ -97,14 +131,13 @@ def _is_unset(value: Any) -> bool:
     return value in (None, {}, []) or (isinstance(value, str) and not value.strip())
 
 
-def _shown(value: Any) -> str:
+def _kind(value: Any) -> str:
     if _is_unset(value):
         return "nothing"
-    if isinstance(value, dict | list):
-        return "a mapping" if isinstance(value, dict) else "a list"
-    return _without_urls(repr(value))[:60]
-
-
-def _without_urls(text: str) -> str:
-    """A webhook's is a secret, and a typo can put it anywhere."""
-    return re.sub(r"(https?://)[^\s']+", r"\1...", text)
+    if isinstance(value, dict):
+        return "a mapping"
+    if isinstance(value, list):
+        return "a list"
+    if isinstance(value, bool):
+        return "true or false"
+    return "text" if isinstance(value, str) else "a number"

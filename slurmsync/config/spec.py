@@ -6,9 +6,9 @@ from typing import Any
 
 from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.section import Section
+from slurmsync.core import harmless
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.release import Release
-from slurmsync.core.words import printable
 from slurmsync.render.spec import Conf, Controllers, Nodes, Partition, SlurmSpec, Template
 from slurmsync.render.templates import template
 
@@ -109,7 +109,8 @@ def _partitions(
     for key, entry in config.sections("partitions"):
         name = entry.text("partition_name", key)
         if not re.fullmatch(r"[\w.-]+", name) or name.upper() == "DEFAULT":
-            raise entry.error("partition_name", f"Slurm cannot call a partition {name[:60]!r}")
+            shown = harmless.yaml_value("partition_name", name)
+            raise entry.error("partition_name", f"Slurm cannot call a partition {shown[:60]!r}")
         if name in names:
             raise entry.error("partition_name", f"another partition is called {name} too")
         names.add(name)
@@ -128,7 +129,8 @@ def _members(partition: Section, kind: str, known: Collection[str]) -> tuple[str
     names = tuple(dict.fromkeys(partition.texts(key)))
     for name in names:
         if name not in known:
-            raise partition.error(key, f"there is no {kind} called {name[:60]!r}")
+            shown = harmless.yaml_value(key, name)
+            raise partition.error(key, f"there is no {kind} called {shown[:60]!r}")
     return names
 
 
@@ -157,7 +159,7 @@ def _conf(section: Section, reserved: str) -> Conf:
     conf = {}
     for key in section.values:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", key) or key.lower() == reserved:
-            raise section.error(printable(key[:60]), "not a key that can be set here")
+            raise section.error(key, "not a key that can be set here")
         if key.lower() == "memspeclimit" and key in section:  # We do sums with this one.
             conf[key] = str(section.number(key, most=10**9))
         else:

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from slurmsync.core import harmless
 from slurmsync.errors import UsageError
 
 MAX_BYTES = 16 * 2**20
@@ -19,24 +20,36 @@ _MAX_VALUES = 300_000
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+_QUOTED_WORD = re.compile(r"'[^' ]*\w[^' ]*'")
 
 
-def read_yaml(path: Path) -> Any:
+class Numbered(dict[str, Any]):
+    """A mapping that knows the line of each of its keys."""
+
+    def __init__(self, values: dict[str, Any], lines: dict[str, int]) -> None:
+        super().__init__(values)
+        self.lines = lines
+
+
+def read_yaml(path: Path, numbered: bool = False) -> Any:
     try:
         with path.open("rb") as file:
-            return parse_yaml(file.read(MAX_BYTES + 1), str(path))
+            return parse_yaml(file.read(MAX_BYTES + 1), str(path), numbered)
     except OSError as error:
         raise UsageError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def parse_yaml(content: bytes, source: str) -> Any:
+def parse_yaml(content: bytes, source: str, numbered: bool = False) -> Any:
+    """An error gives the line, and never the text there."""
     if len(content) > MAX_BYTES:
         raise UsageError(f"{source}: larger than {MAX_BYTES // 2**20} MB")
     try:
-        documents = _Builder(yaml.parse(content, _Loader), source).documents()
+        documents = _Builder(yaml.parse(content, _Loader), source, numbered).documents()
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{source}{line}: not valid YAML: {error.problem}") from None
+        problem = _QUOTED_WORD.sub(harmless.HIDDEN, error.problem or "")
+        if "cannot start any token" in problem:
+            problem += ", such as a tab, @, % or `"
+        raise UsageError(f"{place_of(error, source)}: not valid YAML: {problem}") from None
     except yaml.YAMLError as error:
         problem = str(error).partition("\n")[0]
         raise UsageError(f"{source}: not UTF-8 text: {problem}") from None
@@ -45,9 +58,14 @@ def parse_yaml(content: bytes, source: str) -> Any:
     return documents[0] if documents else None
 
 
+def place_of(error: Exception, source: str) -> str:
+    mark = getattr(error, "problem_mark", None)
+    return f"{source}, line {mark.line + 1}" if mark else source
+
+
 class _Builder:
-    def __init__(self, events: Iterator[Any], source: str) -> None:
-        self._events, self._source = events, source
+    def __init__(self, events: Iterator[Any], source: str, numbered: bool) -> None:
+        self._events, self._source, self._numbered = events, source, numbered
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._values = self._bytes = 0
 
@@ -57,7 +75,7 @@ class _Builder:
         return [value for value in values if value is not None]
 
     def _refuse(self, event: Any, problem: str) -> UsageError:
-        return UsageError(f"{self._source}, line {event.start_mark.line + 1}: {problem}")
+        return UsageError(f"{self._source}, line {_line_of(event)}: {problem}")
 
     def _spend(self, event: Any, values: int, size: int) -> None:
         self._values += values
@@ -68,7 +86,7 @@ class _Builder:
     def _value(self, event: Any, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise self._refuse(event, f"the alias *{event.anchor} names no finished value")
+                raise self._refuse(event, "an alias names no finished value; put * in quotes")
             value, values, size = self._anchors[event.anchor]
             self._spend(event, values, size)
             return value
@@ -93,20 +111,27 @@ class _Builder:
     def _mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
+        lines: dict[str, int] = {}
         for event in self._items():
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refuse(event, "a key must be plain text")
             key, value = event.value, self._value(next(self._events), depth)
             if key in own and own[key] != value:
-                raise self._refuse(event, f"the key {key} appears twice, with different values")
+                shown = harmless.yaml_key(key)
+                raise self._refuse(event, f"the key {shown} appears twice, with different values")
             if key != "<<":
-                own[key] = value
+                own[key], lines[key] = value, _line_of(event)
                 continue
             for part in value if isinstance(value, list) else [value]:
                 if not isinstance(part, dict):
                     raise self._refuse(event, "only mappings can be merged with <<")
-                merged = part | merged
-        return merged | own
+                for merged_key, merged_value in part.items():
+                    merged.setdefault(merged_key, merged_value)  # The first merge wins.
+        return Numbered(merged | own, lines) if self._numbered else merged | own
+
+
+def _line_of(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _plain(text: str) -> Any:

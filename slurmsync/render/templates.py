@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from string import Formatter
 
+from slurmsync.core import harmless
 from slurmsync.core.words import printable
 from slurmsync.errors import UsageError
 from slurmsync.render.facts import Facts
@@ -21,17 +22,37 @@ def template(origin: str, text: str) -> Template:
 
 def fill(template: Template, values: Mapping[str, str]) -> str:
     """As str.format, but a placeholder is a bare name: no attribute, index or position."""
+    filled = []
+    for number, line in enumerate(template.text.split("\n"), 1):
+        try:
+            filled.append(_fill_line(line, values))
+        except _BadPlaceholder as error:
+            place = harmless.place_of(template.origin, number, line)
+            raise UsageError(f"{place}: {error} (write a brace as {{{{ or }}}})") from None
+    return "\n".join(filled)
+
+
+class _BadPlaceholder(Exception):
+    """In words that may be shown. Python's own quote the line, which may hold a password."""
+
+
+def _fill_line(line: str, values: Mapping[str, str]) -> str:
     try:
-        for _, name, spec, _ in Formatter().parse(template.text):
-            if name is not None and name not in values:
-                known = ", ".join(sorted(values))
-                shown = printable(name[:60])
-                raise ValueError(f"unknown placeholder {{{shown}}}, expected one of {known}")
-            if spec and _UNSAFE_FORMAT.search(spec):
-                raise ValueError(f"the format of {{{name}}} is nested or too wide")
-        return template.text.format_map(values)
-    except ValueError as error:
-        raise UsageError(f"{template.origin}: {error} (write a brace as {{{{ or }}}})") from None
+        fields = list(Formatter().parse(line))
+    except ValueError:
+        raise _BadPlaceholder("expected '}' for each '{', around a placeholder") from None
+    for _, name, spec, _ in fields:
+        if name is not None and name not in values:
+            is_harmless = f"{{{name}}}" in harmless.conf_line(line)
+            shown = printable(name[:60]) if is_harmless else harmless.HIDDEN
+            known = ", ".join(sorted(values))
+            raise _BadPlaceholder(f"unknown placeholder {{{shown}}}, expected one of {known}")
+        if spec and _UNSAFE_FORMAT.search(spec):
+            raise _BadPlaceholder(f"the format of {{{name}}} is nested or too wide")
+    try:
+        return line.format_map(values)
+    except ValueError:
+        raise _BadPlaceholder("a placeholder has a wrong format after its : or !") from None
 
 
 def slurm_conf(spec: SlurmSpec, facts: Facts) -> str:

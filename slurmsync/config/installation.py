@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slurmsync.config.settings import read_settings
+from slurmsync.config.settings_file import refuse_lookalikes
 from slurmsync.core.model.cluster import Cluster
 from slurmsync.core.model.settings import Settings
 from slurmsync.errors import UsageError
@@ -65,6 +66,8 @@ def find_installation(
     except OSError as error:
         raise UsageError(f"{path}: cannot read it: {error.strerror}") from None
     named = settings or environ.get("SLURMSYNC_SETTINGS")
-    return Installation(
-        path, read_settings(Path(named or path.parent / "slurmsync.yaml"), bool(named))
-    )
+    if named:
+        return Installation(path, read_settings(Path(named), required=True))
+    beside = path.parent / "slurmsync.yaml"
+    refuse_lookalikes(beside)
+    return Installation(path, read_settings(beside, required=False))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from slurmsync.config.section import Section
+from slurmsync.config.settings_file import is_present
 from slurmsync.config.yamlfile import read_yaml
 from slurmsync.core.model.release import FIRST_SPLIT
 from slurmsync.core.model.settings import (
@@ -30,25 +31,19 @@ _ABOVE_ZERO = (
     "watch_interval",
     "pass_interval",
 )
+# Word processors and chat programs put these where " or ' was typed. To YAML they are letters.
+_CURLY_QUOTES = tuple("\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb")
 
 
 def read_settings(path: Path, required: bool) -> Settings:
-    if not required and not path.exists():
+    if not required and not is_present(path):
         return Settings()
-    section = Section(read_yaml(path), str(path))
+    section = Section(read_yaml(path, numbered=True), str(path))
     types = {**NodeSettings.__annotations__, **Settings.__annotations__}
     del types["nodes"]
     given = _fields(section, types)
     nodes = NodeSettings(**{key: given.pop(key) for key in NodeSettings._fields if key in given})
-    nodesets = {}
-    for name, entry in section.sections("nodesets"):
-        for key in sorted(entry.values.keys() & types.keys() - set(NodeSettings._fields)):
-            raise entry.error(key, "it is the same for every nodeset, so set it at the top")
-        nodesets[name] = nodes._replace(**_fields(entry, NodeSettings.__annotations__))
-    settings = Settings(**given, nodes=nodes, nodesets=nodesets)
-    if settings.brake_percent > 100:
-        raise section.wrong("brake_percent", "a whole number from 0 to 100")
-    return settings
+    return Settings(**given, nodes=nodes, nodesets=_nodesets(section.section("nodesets"), nodes))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -58,8 +53,31 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
+def _nodesets(section: Section, top: NodeSettings) -> dict[str, NodeSettings]:
+    nodesets: dict[str, NodeSettings] = {}
+    for spelling in section.values:
+        _refuse_curly_quotes(section, spelling)
+        name, entry = spelling.strip().lower(), section.section(spelling)
+        if not re.fullmatch(r"[\w.-]+", name):
+            raise section.error(spelling, "expected the name of one nodeset")
+        for key in sorted(entry.values.keys() & set(Settings._fields) - {"nodes"}):
+            raise entry.error(key, "it is the same for every nodeset, so set it at the top")
+        own = top._replace(**_fields(entry, NodeSettings.__annotations__))
+        if nodesets.setdefault(name, own) != own:
+            raise section.error(spelling, "it appears twice, in other cases and with other values")
+    return nodesets
+
+
+def _refuse_curly_quotes(section: Section, key: str) -> None:
+    value = section.values[key]
+    items = value if isinstance(value, list) else [value]
+    if any(isinstance(text, str) and text.startswith(_CURLY_QUOTES) for text in (key, *items)):
+        raise section.error(key, 'it is in curly quotes; type straight ones (") instead')
+
+
 def _fields(section: Section, types: Mapping[str, Any]) -> dict[str, Any]:
     for key in section.values:
+        _refuse_curly_quotes(section, key)
         if key not in types:
             raise section.error(key, "no such setting" + did_you_mean(key, types))
     fields = {
@@ -81,14 +99,15 @@ def _field(section: Section, key: str, kind: Any) -> Any:
     if key not in section:
         raise section.error(key, "expected one value, found a list")
     if get_origin(kind) is Literal:
-        choices = [choice for choice in get_args(kind) if choice]
-        return section.matching(key, "|".join(choices), "one of " + ", ".join(choices))
+        return section.choice(key, [choice for choice in get_args(kind) if choice])
+    if key == "brake_percent":
+        return section.percent(key)
     if kind is Url:
-        if not re.fullmatch(r"https?://[!-~]+", url := str(section.values[key]).strip()):
-            raise section.error(key, "expected a URL that starts with https:// or http://")
-        return url
+        expected = "a URL that starts with https:// or http://"
+        scheme, rest = section.matching(key, r"(?i)https?://[!-~]+", expected).split(":", 1)
+        return f"{scheme.lower()}:{rest}"
     if kind is Cure:
-        return Cure(_field(section, key, Literal["replace", "reboot", "repair", "report"]))
+        return Cure(section.choice(key, [cure.value for cure in Cure]))
     if kind is Budget:
         expected = "a count such as 4, or a share such as 10%"
         text = section.matching(key, r"[1-9][0-9]{0,5}|([1-9][0-9]?|100) ?%", expected)
@@ -112,7 +131,7 @@ def _drain_rule(entry: Section) -> DrainRule:
 
 def _minor(section: Section, key: str) -> int:
     expected = f"a release of Cluster Toolkit from v1.{FIRST_SPLIT} on, such as v1.75"
-    digits = section.matching(key, r"v?1\.[0-9]{1,3}(\.[0-9]+)?", expected).split(".")[1]
+    digits = section.matching(key, r"[vV]?1\.[0-9]{1,3}(\.[0-9]+)?", expected).split(".")[1]
     # YAML reads 1.40 as the number 1.4.
     minor = int(digits.ljust(2, "0") if isinstance(section.values[key], float) else digits)
     if minor < FIRST_SPLIT:

@@ -76,12 +76,14 @@ class Session:
     def observe(self) -> "Observation":
         """What every duty's reading starts from."""
         from slurmsync.core.model.observation import Observation
+        from slurmsync.core.safety.stray_settings import cautious
 
         readers, (holds, problem) = self.readers, self.state.holds.read()
         if problem:
             self.report.error(About.FILES, problem)
         now, release = readers.now(), self.options.release_brake
-        seen = Observation(readers.cluster, self.settings, now, readers.skew, holds, release)
+        settings = cautious(self.settings, readers.cluster)
+        seen = Observation(readers.cluster, settings, now, readers.skew, holds, release)
         return seen._replace(is_asked=self.options.is_a_command)
 
     def act(

@@ -8,12 +8,14 @@ import pytest
 
 from slurmsync.clock import Clock
 from slurmsync.emulator.cloud import Cloud
+from tests.deploy.exposure import public_files_with
 from tests.support.isolation import wait_for
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
 from tests.support.site import cluster_config
 
 DROP_IN = "/etc/systemd/system/slurmcmd.service.d/slurmsync.conf"
 STATE = "/slurm/scripts/.slurmsync"
+PROXY = "http://me:hunter2$x`y'%20@proxy"
 
 
 @pytest.fixture
@@ -47,7 +49,7 @@ def hide_python(host):
 
 
 def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm):
-    environment = server.environ | host.guard | {"SLURMSYNC_PUBLIC_DIR": ""}
+    environment = server.environ | host.guard | {"SLURMSYNC_PUBLIC_DIR": "", "ftp_proxy": PROXY}
     before = host.changes()
 
     host.play(shadow=True, scheduler="timer", environment=environment)
@@ -60,7 +62,9 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm)
     module = host.checkout / "slurmsync/cli/arguments.py"
     module.write_text(module.read_text().replace("With no command", "Upgraded"))
     told = {"notify_url": "http://127.0.0.1:9/hunter2", "mailto": "oncall@example.com"}
-    assert "hunter2" not in host.play("--diff", "-v", environment=environment, **told).out
+    told["notify_command"] = ["/bin/true", "--password", "hunter2"]
+    assert "hunter2" not in host.play("--diff", "-vvv", environment=environment, **told).out
+    assert public_files_with(host, "hunter2") == []
     assert 'MAILTO="oncall@example.com"\n' in host.read(CRON_FILE)
     assert host.run("stat", "-c%a %U", "/slurm/scripts/slurmsync.yaml") == "600 slurm\n"
     assert "hunter2" in host.read("/slurm/scripts/slurmsync.yaml")
@@ -71,7 +75,9 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm)
     assert f"considering log {LOG}" in host.run("logrotate", "--debug", "/etc/logrotate.conf")
 
     # Cron starts with no environment, so a job has only what the role wrote.
-    assert all(f'{name}="{value}"\n' in host.read(CRON_FILE) for name, value in environment.items())
+    job = host.read(CRON_FILE).partition("* slurm ")[2].replace("/usr/local/bin/slurmsync", "env")
+    given = host.run("runuser", "-u", "slurm", "--", "env", "-i", "sh", "-c", job).splitlines()
+    assert {f"{name}={value}" for name, value in environment.items()} <= set(given)
     host.run("env", "-i", "/usr/sbin/cron")
     assert host.play(environment=environment, **told).changed == 0
     wait_for(lambda: "Asked Google to delete c-n-0" in host.read(LOG), "cron's pass", seconds=90)
@@ -94,7 +100,14 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm)
         env=host.env | server.environ,
     )
     assert "DRAIN" in slurm.states()["c-n-1"]
-    assert "on c-n-1: a test" in host.play(state="absent", environment=environment).out
+    slurm.stop_controller()
+    said = host.play("-vvv", state="absent", environment=environment).out
+    assert "on c-n-1: a test" in said and "NOT handed back" in said and "hunter2" not in said
+    assert (host.exists(DROP_IN), host.exists(CRON_FILE)) == (False, False)
+
+    slurm.start_controller()
+    assert "DRAIN" in slurm.states()["c-n-1"]
+    assert "NOT handed back" not in host.play(state="absent", environment=environment).out
     assert "DRAIN" not in slurm.states()["c-n-1"]
     left = {path for path in host.changed_since(before) if not path.startswith(STATE)}
     assert left == {LOG, "/var/log/cluster"}

@@ -14,10 +14,12 @@ import pytest
 from slurmsync.clock import Clock
 from slurmsync.emulator.cloud import Cloud
 from slurmsync.emulator.server import environ
+from tests.deploy.exposure import public_files_with
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
 from tests.support.site import ROOT
 
 pytestmark = pytest.mark.xdist_group("systemd")
+ENVIRONMENT = "/opt/slurmsync/environment"
 JOURNAL = "/run/systemd/journal.txt"
 SETTINGS = "/slurm/scripts/slurmsync.yaml"
 UNITS = "/etc/systemd/system"
@@ -36,7 +38,7 @@ def host(offline_pip, checkout):
 def bundle(offline_pip, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
     emulated = environ(offline_pip["GCE_METADATA_HOST"])
-    variables = {"slurmsync_environment": emulated | {"https_proxy": "http://a%20b@proxy"}}
+    variables = {"slurmsync_environment": emulated | {"https_proxy": "http://a%20b:hunter2@proxy"}}
     (folder / "variables.yml").write_text(json.dumps(variables))
     python = subprocess.check_output(["/usr/bin/python3", "-V"], text=True)
     version = re.search(r"3\.\d+", python)[0]
@@ -95,8 +97,10 @@ def test_a_new_controller_takes_over_by_itself_for_good_and_shadow_hands_back(
     assert {
         "User=slurm",
         "TimeoutStartSec=infinity",
-        'Environment="https_proxy=http://a%%20b@proxy"',
+        f"EnvironmentFile={ENVIRONMENT}",
     } <= set(host.read(f"{UNITS}/slurmsync.service").splitlines())
+    assert 'https_proxy="http://a%20b:hunter2@proxy"\n' in host.read(ENVIRONMENT)
+    assert public_files_with(host, "hunter2") == []
     rotation = host.run("logrotate", "--debug", "/etc/logrotate.conf")
     assert (rotation.count(f"considering log {LOG}"), "duplicate" in rotation) == (1, False)
     host.run("systemctl", "start", "slurmcmd.timer")  # As the cluster's setup does at boot.
@@ -118,10 +122,28 @@ def test_a_failed_install_leaves_the_working_one_and_the_original(host, wheel, s
 
     assert "No module named 'a_missing_dependency'" in host.try_play(source=str(broken)).out
     mistyped = host.try_play(source=wheel, settings={"orphan_grase": "5m"})
+    one_string = host.try_play("-vvv", source=wheel, notify_command="page --password hunter2")
+    host.write("/slurm/scripts/slurmsync.yml", "shadow: true\n")
+    misnamed = host.try_play(source=wheel)
+    host.run("rm", "/slurm/scripts/slurmsync.yml")
 
+    assert "notify_command: expected a list" in one_string.out and "hunter2" not in one_string.out
+    assert (misnamed.status, "/slurm/scripts/slurmsync.yml" in misnamed.out) == (2, True)
     assert (mistyped.status, "did you mean orphan_grace?" in mistyped.out) == (2, True)
     assert (host.changed_since(before), active(host)) == (set(), {"slurmcmd.timer"})
     assert host.run("runuser", "-u", "slurm", "--", "slurmsync", "--version")
+
+
+def test_absent_starts_the_original_although_slurmctld_is_down(host, wheel, shadowed, server):
+    server.cloud = Cloud(Clock(), "p")
+    host.play(source=wheel, environment=server.environ)
+    assert active(host) == set()
+
+    said = host.play(state="absent", environment=server.environ).out
+
+    assert (active(host), host.exists(CRON_FILE)) == ({"slurmcmd.timer"}, False)
+    assert "NOT handed back: the drains" in said, said[-3000:]
+    assert host.run("slurmsync", "--version")
 
 
 def test_watch_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowed, server):
@@ -132,16 +154,19 @@ def test_watch_from_a_git_url_and_back_to_a_timer_that_was_stopped(host, shadowe
     for words in (["switch", "-c", "a/branch"], ["commit", "-am", "Mark"], ["switch", "-"]):
         host.run(*git, *words)
     watch = {"source": f"git+file://{repository}@a/branch", "scheduler": "watch"}
+    watch["environment"] = {"ftp_proxy": "http://me:hunter2@proxy"}
 
-    host.play(**watch)
+    assert "hunter2" not in host.play("--diff", **watch).out
 
     assert host.run("slurmsync", "--version") == "slurmsync 0.1+git\n"
     assert (active(host), host.exists(CRON_FILE)) == ({WATCH}, False)
     assert host.run("systemctl", "is-enabled", WATCH) == "enabled\n"
     verify(host, WATCH)
+    assert public_files_with(host, "hunter2") == []
     assert {
         "ExecStart=/usr/local/bin/slurmsync watch",
         "User=slurm",
+        f"EnvironmentFile={ENVIRONMENT}",
         "Restart=always",
         "KillMode=mixed",
         "TimeoutStopSec=10min",

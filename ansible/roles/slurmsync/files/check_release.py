@@ -1,6 +1,6 @@
 """Fails unless this Python's slurmsync can start. Prints the folders that it writes to, as JSON.
 
-Usage: check_release.py CONFIG SETTINGS_AS_YAML
+Usage: check_release.py CONFIG <SETTINGS
 """
 
 import importlib
@@ -8,6 +8,7 @@ import json
 import pkgutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import slurmsync
@@ -23,16 +24,25 @@ def import_everything():
             importlib.import_module(module.name)
 
 
-def parse_settings(text):
+def check_for_misnamed_settings(folder):
+    """With such a file there, every pass would stop."""
+    with suppress(ImportError):  # A roll-back may install a release that has no such rule.
+        from slurmsync.config.settings_file import refuse_lookalikes
+
+        refuse_lookalikes(folder / "slurmsync.yaml")
+
+
+def parse_settings(content):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "slurmsync_settings")
-        path.write_text(text, encoding="utf-8")
+        path.write_bytes(content)
         return read_settings(path, required=True)
 
 
-def main(config, settings_text):
+def main(config, settings_content):
     import_everything()
-    settings = parse_settings(settings_text)
+    check_for_misnamed_settings(config.parent)
+    settings = parse_settings(settings_content)
     # Without a config, the first pass fetches one.
     cluster = read_cluster(config) if config.exists() else Cluster("", {})
     state_dir = config.parent / settings.state_dir
@@ -41,6 +51,6 @@ def main(config, settings_text):
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), sys.argv[2])
+        main(Path(sys.argv[1]), sys.stdin.buffer.read())
     except UsageError as error:
         sys.exit(str(error))

@@ -21,10 +21,12 @@ argument_specs:
         description: The keys of slurmsync.yaml, except C(shadow).
         type: dict
         default: {}
+        no_log: true
       slurmsync_environment:
-        description: More environment variables for the passes.
+        description: More environment variables for the passes. Only root and the user can read them.
         type: dict
         default: {}
+        no_log: true
       slurmsync_notify_url:
         description: The webhook that findings are posted to. Only root and the user can read it.
         type: str
@@ -35,6 +37,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+        no_log: true
       slurmsync_mailto:
         description: Where cron mails findings. If empty, to the user.
         type: str

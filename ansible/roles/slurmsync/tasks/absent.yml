@@ -27,6 +27,7 @@
     state: absent
   when: slurmsync_host.current != ''
 
+# After a hand-back that failed, only this program can lift what is left in Slurm.
 - name: Remove the program, its settings and its log rotation
   ansible.builtin.file:
     path: "{{ item }}"
@@ -36,4 +37,6 @@
     - "{{ slurmsync_settings_file }}"
     - "{{ slurmsync_logrotate_file }}"
     - "{{ slurmsync_install_dir }}"
-  when: item | normpath in slurmsync_host.ours
+  when:
+    - item | normpath in slurmsync_host.ours
+    - slurmsync_handed_back.rc | default(0) == 0

@@ -9,6 +9,16 @@
   diff: false  # They may hold a webhook's URL.
   notify: Restart slurmsync watch
 
+- name: Write the environment of the passes
+  ansible.builtin.template:
+    src: environment.j2
+    dest: "{{ slurmsync_environment_file }}"
+    owner: "{{ slurmsync_user }}"
+    group: "{{ slurmsync_host.account.group }}"
+    mode: "0600"
+  diff: false  # It may hold a proxy's password.
+  notify: Restart slurmsync watch
+
 # Only an installed release can say where these are, and --check installs none.
 - name: Prepare the log and the state
   when: slurmsync_proof is not skipped

@@ -1,13 +1,20 @@
 ---
-# The drop-ins show that slurmsync was in charge.
+# The drop-ins show that slurmsync was in charge, and the note that an earlier try failed.
 - name: Lift what the original would never lift
-  when: slurmsync_drop_ins | intersect(slurmsync_host.ours) != [] and not ansible_check_mode
+  when:
+    - (slurmsync_drop_ins + [slurmsync_hand_back_note]) | intersect(slurmsync_host.ours) != []
+    - not ansible_check_mode
   block:
+    # A failure stops nothing: the original must run again in any case.
     - name: Lift our drains, exclusions, reservations and topology pins
       ansible.builtin.command:
-        argv: [runuser, "--user={{ slurmsync_user }}", --, "{{ slurmsync_program }}", hand-back]
+        argv: [runuser, "--user={{ slurmsync_user }}", --, /bin/sh, -a]
+        # Not the keyword environment, which Ansible puts on a command line that every user can read.
+        stdin: |
+          {{ lookup('ansible.builtin.template', 'environment.j2') }}
+          exec {{ slurmsync_program }} hand-back </dev/null
         chdir: /
-      environment: "{{ slurmsync_all_environment }}"
+      no_log: true
       register: slurmsync_handed_back
       changed_when: true
       failed_when: false
@@ -16,14 +23,20 @@
       ansible.builtin.debug:
         msg: "{{ slurmsync_handed_back.stdout_lines + slurmsync_handed_back.stderr_lines }}"
 
-    # A shadow can still be told to hand back, so there the original is started regardless.
-    - name: Stop before the only program that can lift them is removed
-      ansible.builtin.assert:
-        that: slurmsync_handed_back.rc == 0 or slurmsync_state == 'present'
-        fail_msg: >-
-          Slurm may still have drains of ours, and nothing runs now. Mend the cause and run this
-          again, or set slurmsync_shadow to start the original at once.
-        quiet: true
+    - name: Note that the next run must try again
+      ansible.builtin.copy:
+        content: "{{ slurmsync_marker }}\n"
+        dest: "{{ slurmsync_hand_back_note }}"
+        owner: root
+        group: root
+        mode: "0644"
+      when: slurmsync_handed_back.rc != 0
+
+    - name: Note that nothing is left to lift
+      ansible.builtin.file:
+        path: "{{ slurmsync_hand_back_note }}"
+        state: absent
+      when: slurmsync_handed_back.rc == 0
 
 - name: Let the original's units start again
   ansible.builtin.file:
@@ -60,3 +73,16 @@
       ansible.builtin.file:
         path: "{{ slurmsync_timer_note }}"
         state: absent
+
+- name: Say what could not be handed back
+  ansible.builtin.debug:
+    msg:
+      - >-
+        NOT handed back: the drains, exclusions from power saving, reservations and topology pins
+        of slurmsync may still be in Slurm. The original is in charge again, and never lifts them.
+      - "{{ slurmsync_handed_back.stdout_lines + slurmsync_handed_back.stderr_lines }}"
+      - >-
+        {{ slurmsync_program }} stays installed to lift them. Mend the cause, and run the playbook
+        again with the same variables. To give up instead, first delete
+        {{ slurmsync_hand_back_note }}.
+  when: slurmsync_handed_back.rc | default(0) != 0

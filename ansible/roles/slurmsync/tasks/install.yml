@@ -45,18 +45,23 @@
           - --user={{ slurmsync_user }}
           - --
           - "{{ slurmsync_release }}/bin/python"
-          - "-"
+          - -c
+          - "{{ lookup('ansible.builtin.file', 'check_release.py') }}"
           - "{{ slurmsync_config }}"
-          # Every user can read a command line, so the URL is left out but for its start.
-          - "{{ slurmsync_all_settings | combine({'notify_url': url_start}) | to_json }}"
-        stdin: "{{ lookup('ansible.builtin.file', 'check_release.py') }}"
+        # The settings may hold secrets, and every user can read a command line.
+        stdin: "{{ lookup('ansible.builtin.template', 'slurmsync.yaml.j2') }}"
         chdir: /
-      vars:
-        url_start: "{{ (slurmsync_all_settings.notify_url | default(''))[:9] }}"
+      no_log: true
       register: slurmsync_proof
       changed_when: false
+      failed_when: false
       check_mode: false
       when: slurmsync_built.stat.exists or not ansible_check_mode
+
+    - name: Say why it cannot start
+      ansible.builtin.fail:
+        msg: "{{ slurmsync_proof.stderr | default(slurmsync_proof.msg, true) }}"
+      when: slurmsync_proof is not skipped and slurmsync_proof.rc != 0
 
   rescue:
     - name: Remove the release that failed

@@ -24,8 +24,8 @@
         timer_note: "{{ slurmsync_timer_note }}"
         marker: "{{ slurmsync_marker }}"
         files: >-
-          {{ [slurmsync_settings_file, slurmsync_logrotate_file] + slurmsync_drop_ins
-             + slurmsync_scheduler_files.values() | map('list') | flatten }}
+          {{ [slurmsync_settings_file, slurmsync_logrotate_file, slurmsync_hand_back_note]
+             + slurmsync_drop_ins + slurmsync_scheduler_files.values() | map('list') | flatten }}
       register: slurmsync_host
 
     - name: Make slurmsync {{ slurmsync_state }}

@@ -9,6 +9,8 @@ slurmsync_drop_ins:
   - /etc/systemd/system/slurmcmd.service.d/slurmsync.conf
   - /etc/systemd/system/slurmcmd.timer.d/slurmsync.conf
 slurmsync_timer_note: "{{ slurmsync_install_dir }}/slurmcmd-timer-was-running"
+slurmsync_hand_back_note: "{{ slurmsync_install_dir | normpath }}/hand-back-is-unfinished"
+slurmsync_environment_file: "{{ slurmsync_install_dir | normpath }}/environment"
 
 # The files of each scheduler, with their templates.
 slurmsync_scheduler_files:

@@ -26,5 +26,9 @@ class SlurmFailure(Failure):
     about = About.SLURM
 
 
+class NoAnswer(Failure):
+    """A daemon was not back in time. It may only be slow."""
+
+
 class UsageError(Exception):
     """An argument, the cluster's config or a setting is wrong. Exit status 2."""

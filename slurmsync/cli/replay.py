@@ -12,6 +12,7 @@ from slurmsync.core.model.finding import About
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Wait
 from slurmsync.core.safety import guards
+from slurmsync.core.safety.stray_settings import cautious
 from slurmsync.core.views.explanation import explain
 from slurmsync.core.words import printable
 from slurmsync.engine.report import Report
@@ -23,7 +24,8 @@ def run(arguments: Namespace, host: Host) -> int:
     seen, memory, errors = read_record(Path(arguments.file))
     caveat = ""
     if arguments.settings:
-        seen = seen._replace(settings=read_settings(Path(arguments.settings), required=True))
+        settings = read_settings(Path(arguments.settings), required=True)
+        seen = seen._replace(settings=cautious(settings, seen.cluster))
     decision = decide(seen, memory)
     if arguments.settings and any(s.waiting is Wait.EXCLUSIONS_UNREAD for s in decision.steps):
         caveat = "The pass had not read SuspendExcStates, so it is taken to be empty."

@@ -11,11 +11,10 @@ _TRUSTED_FOR = 3600  # A template never changes, but one may be made again under
 
 def with_templates(readers: Readers, seen: Observation, memory: Memory) -> Observation:
     needed, links = set[str](), set[str]()
+    resized = {seen.cluster.locate(name).nodeset for name in memory.old_vms}
     for name, nodeset in seen.cluster.nodesets.items():
-        known, acts = (
-            memory.templates.get(nodeset.template),
-            seen.settings.of(name).replace_outdated,
-        )
+        known = memory.templates.get(nodeset.template)
+        acts = seen.settings.of(name).replace_outdated or nodeset in resized
         stale = not known or seen.now >= known.read + _TRUSTED_FOR or (acts and not known.created)
         if nodeset.template and (seen.is_asked or (stale and (acts or seen.settings.metrics_file))):
             links.add(nodeset.template)

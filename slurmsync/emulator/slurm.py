@@ -6,7 +6,7 @@ It has `idle_on_node_suspend`. A test holds its transitions to those of the real
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from slurmsync.clock import Clock
 
@@ -17,6 +17,20 @@ _RESERVED = {"MAINTENANCE", "RESERVED"}
 
 class InvalidState(Exception):
     pass
+
+
+class Size(NamedTuple):
+    cores: int = 1
+    memory: int = 1
+    gpus: int = 0
+
+    def shortfall(self, wanted: "Size") -> str:
+        """Why Slurm rejects a slurmd that has this much, if it does."""
+        if self.gpus < wanted.gpus:
+            return "gres/gpu count reported lower than configured"
+        if self.cores < wanted.cores:
+            return "Low socket*core*thread count, Low CPUs"
+        return "Low RealMemory" if self.memory < wanted.memory else ""
 
 
 @dataclass
@@ -34,6 +48,7 @@ class Node:
     written_off: bool = False  # It was off and not responding at a reload, so it gets no job.
     topology: str = ""
     resumes: bool = False  # Once it is back from a reboot.
+    size: Size = field(default_factory=Size)
 
     @property
     def state(self) -> str:
@@ -173,6 +188,21 @@ class Controller:
         self.never_suspended = excluded
         for node in self.nodes.values():
             node.written_off = node.flags >= {"POWERED_DOWN", "NOT_RESPONDING"}
+
+    def resize(self, name: str, size: Size) -> None:
+        """As slurmctld starts on files that give the node this size. Every job uses its GPUs."""
+        node = self.nodes[name]
+        if (size.cores, size.gpus) != (node.size.cores, node.size.gpus):
+            self._evict(node)
+        node.size = size
+
+    def validate(self, name: str, flaw: str) -> None:
+        """A slurmd that was already running registers with a new controller. Its jobs run on."""
+        node = self.nodes[name]
+        node.flags.discard("INVALID_REG")
+        if flaw:
+            node.flags |= {"INVALID_REG", "DRAIN"}
+            node.reason, node.reason_time = flaw, self.clock.now()
 
     def register(self, name: str, flaw: str = "") -> None:
         """The node's slurmd has started after a boot, perhaps with less than the config says."""

@@ -23,6 +23,7 @@ class Commands:
             "ReturnToService": "2",
             "PrivateData": "cloud",
         }
+        self.is_starting = False  # While it is not up: whether slurmctld has a process.
         self.original_runs = False
         self.version = "24.11.5"
         self.hosts = {"controller": True}  # The primary first, and whether each answers.
@@ -45,6 +46,8 @@ class Commands:
                 return self._ping()
             case ["systemctl", "is-active", *_]:
                 return Finished(0 if self.original_runs else 3)
+            case ["systemctl", "show", "--property=MainPID", _]:
+                return _output(f"MainPID={1234 if self.is_up or self.is_starting else 0}\n")
             case [*_, "systemctl", "restart", _]:
                 self.is_up = self.reload()
                 self.controller.reload(self.excluded_in_files())
@@ -84,14 +87,8 @@ class Commands:
                 return _output("".join(f"p|{n.name}|{n.reason or 'none'}\n" for n in nodes))
             case ["scontrol", "update", *pairs]:
                 return self._update(dict(pair.split("=", 1) for pair in pairs))
-            case ["squeue", "-a", "-h", "-o", "%P|%N|%n"]:  # The model has one partition.
-                alive = (
-                    j for j in self.controller.jobs.values() if j.state in (*ACTIVE, "PENDING")
-                )
-                return _output("".join(f"p||{','.join(job.nodes)}\n" for job in alive))
-            case ["squeue", *_, "%F|%P|%n"]:
-                waiting = (j for j in self.controller.jobs.values() if j.state == "PENDING")
-                return _output("".join(f"{job.id}|p|{','.join(job.nodes)}\n" for job in waiting))
+            case ["squeue", "-a", "-h", "-o", "%A|%P|%N|%n"]:
+                return _output("".join(map(_live_job_line, self.controller.jobs.values())))
             case ["squeue", *_, "%T|%e|%N"]:
                 hung = (n for n in self.controller.nodes.values() if "COMPLETING" in n.flags)
                 return _output("".join(f"COMPLETING|{int(n.changed)}|{n.name}\n" for n in hung))
@@ -180,7 +177,9 @@ def _record(node: Node) -> str:
     first, *rest = node.reason.split("\n")
     reason = ("\n" + " " * 10).join([f"   Reason={first} [root@{int(node.reason_time)}]", *rest])
     return (
-        f"NodeName={node.name} CoresPerSocket=1 \n"
+        f"NodeName={node.name} CoresPerSocket={node.size.cores} \n"
+        f"   Gres={f'gpu:{node.size.gpus}' if node.size.gpus else '(null)'}\n"
+        f"   RealMemory={node.size.memory} Sockets=1 Boards=1\n"
         f"   State={'+'.join([node.base, *sorted(node.flags)])} ThreadsPerCore=1 Weight=1\n"
         f"   BootTime={started} SlurmdStartTime={started}\n"
         f"   LastBusyTime={int(node.changed)}\n"
@@ -201,6 +200,13 @@ def _job_line(job: Job) -> str:
     started = int(job.started) if job.started else "N/A"
     nodes = hostlist.collect_hostlist(job.nodes) if job.started else ""
     return f"{job.id}|{job.state}|{started}|user|{nodes}\n"
+
+
+def _live_job_line(job: Job) -> str:
+    if job.state not in (*ACTIVE, "PENDING"):
+        return ""
+    nodes = ",".join(job.nodes)
+    return f"{job.id}|p|{nodes if job.state in ACTIVE else ''}|{nodes}\n"  # It has one partition.
 
 
 def _job_details(job: Job) -> str:

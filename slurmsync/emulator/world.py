@@ -1,13 +1,13 @@
 """A whole made-up cluster: the cloud, Slurm, the programs between them, and a clock to wind."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from slurmsync.clock import Clock
 from slurmsync.emulator.cloud import Cloud
 from slurmsync.emulator.compute import ZONES
 from slurmsync.emulator.protocol import Json
-from slurmsync.emulator.slurm import Controller, Node
+from slurmsync.emulator.slurm import Controller, Node, Size
 from slurmsync.emulator.slurm_commands import Commands
 from slurmsync.host import Finished, Host
 
@@ -41,6 +41,9 @@ class World:
         self.spot: set[str] = set()  # Nodes whose new VMs are Spot VMs.
         self.never_registers: set[str] = set()
         self.flaws: dict[str, str] = {}  # Why Slurm rejects a node's next registration.
+        # What a VM that is made now has. With None it measures up to any size.
+        self.hardware_for: Callable[[str], Size | None] = lambda name: None
+        self._hardware: dict[str, Size | None] = {}  # By instance id.
         self.boot_seconds = 30.0
         self._boots: dict[str, tuple[str, float | None]] = {}  # Which boot, and when it is over.
         self.static: set[str] = set()
@@ -61,7 +64,9 @@ class World:
     def add_vm(self, name: str, **options: Any) -> Json:
         options.setdefault("spot", name in self.spot)
         options.setdefault("bucket", self.cloud.attributes.get("slurm_bucket_path", ""))
-        return self.compute.add_instance(name, self.name, **options)
+        vm = self.compute.add_instance(name, self.name, **options)
+        self._hardware[vm["id"]] = self.hardware_for(name)
+        return vm
 
     def bring_up(self, name: str, **options: Any) -> Json:
         """A node that has been in service for a while."""
@@ -105,7 +110,20 @@ class World:
             self.slurm.hear_from(name)
         elif ready <= self.clock.now() and self.commands.is_up:
             self._boots[name] = (boot, None)
-            self.slurm.register(name, self.flaws.get(name, ""))
+            self.slurm.register(name, self.flaws.get(name, "") or self._shortfall(name))
+
+    def resize(self, sizes: Mapping[str, Size]) -> None:
+        """As slurmctld starts on files with these sizes, and the slurmds register with it."""
+        for name in sorted(sizes.keys() & self.slurm.nodes.keys()):
+            if sizes[name] != self.slurm.nodes[name].size:
+                self.slurm.resize(name, sizes[name])
+                if self.serves(name) and self.slurm.nodes[name].is_powered:
+                    self.slurm.validate(name, self._shortfall(name))
+
+    def _shortfall(self, name: str) -> str:
+        vm = self.compute.find(name)
+        hardware = self._hardware.get(vm["id"]) if vm else None
+        return hardware.shortfall(self.slurm.nodes[name].size) if hardware else ""
 
     def _resume(self, name: str) -> None:
         compute = self.compute

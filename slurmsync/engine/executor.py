@@ -12,6 +12,7 @@ from slurmsync.core.model.step import Action, Outcome, Result, Step, group, resu
 from slurmsync.core.safety import account, guards
 from slurmsync.core.safety.guards import GUARDS
 from slurmsync.duties.readers import Readers
+from slurmsync.engine.accounting import unless_slurmdbd_is_stalled
 from slurmsync.engine.consoles import save_consoles
 from slurmsync.engine.report import Report
 from slurmsync.engine.second_look import SecondLook
@@ -41,6 +42,7 @@ class Executor:
         steps = guards.hands_off(steps, self._situation.holds, self._situation.pause)
         for finding in guards.kept_waiting(steps):
             self._report.find(finding)
+        steps = unless_slurmdbd_is_stalled(steps, self._readers)
         if dry_run:
             self._report.plan(steps)
             return []

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.installation import public_status_path
@@ -13,13 +14,16 @@ from slurmsync.core.model.memory import Duty, Heartbeat, Memory, unchecked
 from slurmsync.core.model.orders import Change
 from slurmsync.core.model.step import Topic
 from slurmsync.duties import scripts
-from slurmsync.duties.reconfigure.detect import new_hash
+from slurmsync.duties.reconfigure.detect import is_applied, new_hash
 from slurmsync.engine.session import Session
 from slurmsync.engine.telling import tell
 from slurmsync.errors import Failure, UsageError
 from slurmsync.files import read_if_present
 from slurmsync.log import log
 from slurmsync.state import rows
+
+if TYPE_CHECKING:
+    from slurmsync.duties.reconfigure.stakes import Plan
 
 
 def run_pass(session: Session) -> None:
@@ -56,7 +60,7 @@ def _run_duties(session: Session, is_controller: bool) -> None:
             About.SETUP, f"holds and the pause apply on this controller alone: {problem}"
         )
     with session.duty(Duty.RECONFIGURE):
-        _reconfigure(session, standby)
+        _reconfigure(session)
     _undo_if_failed(session)
     if standby:
         log.debug("the other controller is in charge")
@@ -76,20 +80,35 @@ def _run_duties(session: Session, is_controller: bool) -> None:
             take_notes(session, done)
 
 
-def _reconfigure(session: Session, standby: bool) -> None:
-    readers, memory = session.readers, session.memory
-    if not (digest := new_hash(readers)):
-        if readers.cluster.hybrid or readers.bucket or not readers.metadata.bucket_path:
-            session.state.store.memory = memory._replace(config_failures={}, leaving={})
-    elif not session.state.change_path.exists():
-        from slurmsync.core.plans.reconfigure import backs_off
-        from slurmsync.duties.reconfigure.new_config import plan_new
+def _reconfigure(session: Session) -> None:
+    readers = session.readers
+    digest = new_hash(readers)
+    if digest and not session.state.change_path.exists():
+        _take_up_new_config(session, digest)
+    is_known = readers.cluster.hybrid or readers.bucket or not readers.metadata.bucket_path
+    if is_known and (not digest or is_applied(readers, digest)):
+        session.state.store.memory = session.memory._replace(config_failures={}, leaving={})
 
-        waiting = not session.dry_run and backs_off(digest, memory, readers.now())
-        with readers.deadline.suspended():
-            in_doubt = _lost_a_change(session)
-            decision = waiting or plan_new(readers, digest, memory, in_doubt, standby)
-        session.act(memory, decision)
+
+def _take_up_new_config(session: Session, digest: str) -> None:
+    from slurmsync.core.plans.reconfigure import backs_off
+    from slurmsync.duties.reconfigure.new_config import plan_new
+
+    readers, memory = session.readers, session.memory
+    if not session.dry_run and (waiting := backs_off(digest, memory, readers.now())):
+        session.act(memory, waiting)
+        return
+    with readers.deadline.suspended():
+        _carry_out(session, memory, plan_new(readers, digest, memory, _lost_a_change(session)))
+
+
+def _carry_out(session: Session, before: Memory, plan: "Plan") -> None:
+    if any(plan.at_stake):
+        from slurmsync.engine.reconfigure import drain_and_carry_out
+
+        drain_and_carry_out(session, before, plan)
+    else:
+        session.act(before, plan.decision)
 
 
 def _lost_a_change(session: Session) -> bool:
@@ -112,12 +131,12 @@ def _carry_on(session: Session, failed: Change | None = None) -> None:
                 path.replace(path.with_suffix(".damaged"))
             raise Failure(f"cannot finish it: {path}: {error}") from None
         if change:
-            from slurmsync.duties.reconfigure.new_config import plan_unfinished
+            from slurmsync.duties.reconfigure.unfinished import plan_unfinished
 
             log.info("carrying on with a reconfigure that is unfinished")
             with session.readers.deadline.suspended():
-                decision = plan_unfinished(session.readers, change, session.memory)
-                session.act(session.memory, decision)
+                memory = session.memory
+                _carry_out(session, memory, plan_unfinished(session.readers, change, memory))
             if path.exists() and not session.state.failed_change:
                 session.readers.notice(
                     About.NEW_CONFIG, "a reconfigure is unfinished; `--dry-run` shows what is left"

@@ -5,10 +5,8 @@ Our own lines cannot have them, but a site's template and partition_conf can add
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 
 from slurmsync.core import hostlists
-from slurmsync.core.model.job import Defined
 from slurmsync.errors import UsageError
 from slurmsync.render import syntax
 from slurmsync.render.spec import SlurmSpec
@@ -31,21 +29,16 @@ def check(spec: SlurmSpec, slurm_conf: str, cloud_conf: str) -> None:
         _check_members(spec, lines, {*nodes, *_defined(lines, "nodeset")})
 
 
-def defined_in(texts: Iterable[str]) -> Defined:
-    lines = [pairs for text in texts for pairs in syntax.parse(text)]
-    return Defined(set(_defined(lines, "nodename")), set(_defined(lines, "partitionname")))
-
-
 def _defined(lines: list[dict[str, str]], key: str) -> list[str]:
     texts = (pairs[key] for pairs in lines if key in pairs)
-    return [name for text in texts if text.upper() != "DEFAULT" for name in _expand(text)]
+    return [name for text in texts if text.upper() != "DEFAULT" for name in names_in(text)]
 
 
 def _check_members(spec: SlurmSpec, lines: list[dict[str, str]], known: set[str]) -> None:
     ours = {partition.name for partition in spec.partitions}
     for pairs in lines:
         name = pairs.get("partitionname")
-        members = _expand(pairs.get("nodes", "")) if name else []
+        members = names_in(pairs.get("nodes", "")) if name else []
         if missing := [each for each in members if each not in known and each.upper() != "ALL"]:
             override = f"{spec.source}: partitions.{name}.partition_conf.Nodes"
             where = override if name in ours else spec.slurm_conf.origin
@@ -53,7 +46,7 @@ def _check_members(spec: SlurmSpec, lines: list[dict[str, str]], known: set[str]
             raise UsageError(f"{where}: partition {name} names {shown}, which nothing defines")
 
 
-def _expand(text: str) -> list[str]:
+def names_in(text: str) -> list[str]:
     try:
         return hostlists.expand(text.replace(" ", ","))
     except ValueError:

@@ -1,7 +1,8 @@
 """cloud.conf: the nodes, the partitions, and how Slurm powers them up and down."""
 
 from slurmsync.render.facts import Facts
-from slurmsync.render.installed import stamp, without_a_rule
+from slurmsync.render.installed import without_a_rule
+from slurmsync.render.kept_sizes import stamp
 from slurmsync.render.parameters import parameters
 from slurmsync.render.sizes import Size
 from slurmsync.render.spec import Conf, Nodes, Partition, SlurmSpec
@@ -39,7 +40,7 @@ def _plain(nodes: Nodes, size: Size, split: bool) -> list[str]:
     conf = override(size.conf, nodes.conf)
     if size.gpus.number and not split:  # In this layout node_conf cannot hide real GPUs.
         conf = override(conf, {"Gres": size.conf["Gres"]})
-    return [stamp(nodes), *_nodeset(nodes, conf, split)]
+    return [stamp(nodes.name, size), *_nodeset(nodes, conf, split)]
 
 
 def _nodeset(nodes: Nodes, conf: Conf, split: bool) -> list[str]:

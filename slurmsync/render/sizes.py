@@ -14,23 +14,23 @@ KEYS = (
     "CPUs",
     "Gres",
 )
+# In lower case: those, and what else node_conf can set that a VM must measure up to.
+ALL_KEYS = frozenset({*map(str.lower, KEYS), "sockets", "procs", "tmpdisk"})
 _NO_SMT = {"t2a", "t2d", "h3"}
 _SPLIT_NO_SMT = _NO_SMT | {"c4a", "h4d"}
 # For each family, the vCPU counts above which the number of sockets doubles.
 _SOCKETS = {"h3": [0], "a3": [0], "c2d": [56]}
-_SOCKETS_55 = _SOCKETS | {"c3": [88]}
-_SOCKETS_92 = _SOCKETS | {
-    "h4d": [0],
-    "c2": [30],
+_SOCKETS_42 = _SOCKETS | {"c2": [30], "c3": [88], "c3d": [180], "c4": [96]}
+_SOCKETS_47 = _SOCKETS_42 | {"h4d": [0], "c4d": [192]}
+_SOCKETS_92 = _SOCKETS_47 | {
     "c3": [44, 88],
-    "c3d": [180],
     "c4": [48, 96],
-    "c4d": [192],
     "n1": [64],
     "n2": [31],
     "n2d": [64],
     "n2d-highmem": [23],
 }
+_SOCKETS_FROM = {0: _SOCKETS, 42: _SOCKETS_42, 47: _SOCKETS_47, 92: _SOCKETS_92}  # By release.
 _GPU_GRES = re.compile(r"(?:^|,)gpu:(?:([\w.-]+):)?([0-9]{1,4})(?:,|$)")
 
 
@@ -49,12 +49,20 @@ class Hardware(NamedTuple):
     visible_cores: int = 0
     gpus: Gpus = Gpus()
 
+    @property
+    def summary(self) -> str:
+        """One word, which changes with anything that the size depends on."""
+        parts = self.machine_type, self.threads_per_core or 2, self.visible_cores, self.gpus.number
+        return "/".join(map(str, parts))
+
 
 class Size(NamedTuple):
     """Before node_conf has its say."""
 
     conf: Conf
     gpu_model: str = ""
+    machine: str = ""  # The summary of the hardware that it is right for.
+    overridden: frozenset[str] = frozenset()  # Those of ALL_KEYS that node_conf sets.
 
     @property
     def gpus(self) -> Gpus:
@@ -86,11 +94,13 @@ def size_of(hardware: Hardware, minor: int) -> Size:
         "CPUs": cpus,
     }
     conf = {key: str(max(1, number)) for key, number in numbers.items()}
-    return Size(conf | {"Gres": f"gpu:{gpus.number}" if gpus.number else ""}, gpus.model)
+    return Size(
+        conf | {"Gres": f"gpu:{gpus.number}" if gpus.number else ""}, gpus.model, hardware.summary
+    )
 
 
 def _sockets(hardware: Hardware, minor: int) -> int:
-    table = _SOCKETS_92 if minor >= 92 else _SOCKETS_55 if minor >= 55 else _SOCKETS
+    table = _SOCKETS_FROM[max(first for first in _SOCKETS_FROM if first <= minor)]
     words = hardware.machine_type.split("-")
     steps = table.get("-".join(words[:2])) or table.get(words[0], [])
     return 1 << sum(hardware.vcpus > step for step in steps)

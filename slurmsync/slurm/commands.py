@@ -9,7 +9,15 @@ from pathlib import Path
 
 from slurmsync.clock import Deadline
 from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.job import Defined, Job, JobDetails, OwnJob, PendingJob, Reservation
+from slurmsync.core.model.job import (
+    Job,
+    JobDetails,
+    LiveJob,
+    OwnJob,
+    Reservation,
+)
+from slurmsync.core.model.layout import Resources
+from slurmsync.core.model.orders import CONTROLLER
 from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
@@ -19,6 +27,7 @@ from slurmsync.slurm.complaints import complaint
 # Anything else could change the answer: SQUEUE_USERS, for one, silently hides jobs.
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "TZ")
 _FIXED = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LC_ALL": "C", "SLURM_TIME_FORMAT": "%s"}
+_AT_ONCE, _ACCOUNTING_PATIENCE = 2, 8  # Seconds.
 _EVERY_JOB = ("-a", "-h", "-t", "all", "-r")  # Without -r, a requeued task hides in its array.
 
 
@@ -102,12 +111,32 @@ class Slurm:
                     return True
         return False
 
-    def in_use(self) -> Defined:
-        """What live jobs run on, or wait for. A node's state does not show all of them."""
-        return parse.parse_in_use(self._run("squeue", "-a", "-h", "-o", "%P|%N|%n"))
+    def live_jobs(self) -> list[LiveJob]:
+        """With what they run on, or wait for. A node's state does not show all of them."""
+        return parse.parse_live_jobs(self._run("squeue", "-a", "-h", "-o", "%A|%P|%N|%n"))
 
-    def pending_jobs(self) -> list[PendingJob]:
-        return parse.parse_pending(self._run("squeue", "-a", "-h", "-t", "PD", "-o", "%F|%P|%n"))
+    def resources(self) -> dict[str, Resources]:
+        return parse.parse_resources(self._run("scontrol", "-a", "show", "nodes"))
+
+    def has_a_process(self) -> bool:
+        """Whether systemd knows of a slurmctld on this host, be it starting, stopping or hung."""
+        argv = ["systemctl", "show", "--property=MainPID", f"{CONTROLLER}.service"]
+        try:
+            shown = self._host.run(argv, self._host.environ, self._timeout).stdout
+        except OSError:
+            return False
+        return re.search(rb"MainPID=[1-9]", shown) is not None
+
+    def accounting_is_stalled(self) -> bool:
+        """A slurmdbd that is up answers at once, and one that is stopped is refused at once."""
+        path, clock = os.path.join(self._cluster.slurm_bin_dir, "sacctmgr"), self._host.clock
+        began = clock.monotonic()
+        try:
+            status = self._host.run([path, "ping"], self._env, _ACCOUNTING_PATIENCE).status
+        except OSError as error:
+            return isinstance(error, TimeoutError)
+        # With a short MessageTimeout, sacctmgr gives up before we do.
+        return status != 0 and clock.monotonic() - began > _AT_ONCE
 
     def reservations(self) -> dict[str, Reservation]:
         return parse.parse_reservations(self._run("scontrol", "-o", "show", "reservation"))

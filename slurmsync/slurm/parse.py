@@ -6,7 +6,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from slurmsync.core import hostlists
-from slurmsync.core.model.job import Defined, Job, JobDetails, OwnJob, PendingJob, Reservation
+from slurmsync.core.model.job import (
+    Job,
+    JobDetails,
+    LiveJob,
+    OwnJob,
+    Reservation,
+)
+from slurmsync.core.model.layout import Resources
 from slurmsync.core.model.node import Node
 from slurmsync.core.model.reason import Reason, parse_reason
 from slurmsync.errors import Failure, SlurmFailure
@@ -25,6 +32,7 @@ _RESERVATION = re.compile(
     r"^ReservationName=(\S+) StartTime=([0-9]+) .*? Nodes=(\S*) .*? Flags=(\S*) ", re.MULTILINE
 )
 _OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
+_GPU_COUNT = re.compile(r"\bgpu(?::[A-Za-z][\w.-]*)?:([0-9]+)")
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
 _NO_REASON = parse_reason(""), 0
 
@@ -152,26 +160,33 @@ def parse_ends(output: bytes) -> list[tuple[bool, int, str]]:
     return [(job[1] == "COMPLETING", int(job[2] or 0), job[3]) for job in jobs]
 
 
-def parse_in_use(output: bytes) -> Defined:
-    """Read `squeue -o %P|%N|%n`."""
-    jobs = {job.groups() for job in _job_lines(output, re.compile(r"([^|]*)\|(\S*)\|(\S*)"))}
+def parse_live_jobs(output: bytes) -> list[LiveJob]:
+    """Read `squeue -o %A|%P|%N|%n`, in which the pending tasks of an array have one id."""
+    lines = _job_lines(output, re.compile(r"([0-9]+)\|([^|]*)\|(\S*)\|(\S*)"))
+    jobs = [LiveJob(job[1], tuple(job[2].split(",")), job[3], job[4]) for job in lines]
     try:
-        nodes = {name for job in jobs for names in job[1:] for name in hostlists.expand(names)}
+        for names in {names for job in jobs for names in (job.nodes, job.wants)}:
+            hostlists.expand(names)
     except ValueError as error:
         raise SlurmFailure(f"cannot understand the output of squeue: {error}") from None
-    return Defined(nodes, {name for job in jobs for name in job[0].split(",")})
+    return sorted(jobs, key=lambda job: int(job.id))
 
 
-def parse_pending(output: bytes) -> list[PendingJob]:
-    """Read `squeue -o %F|%P|%n`, in which an array has one id."""
-    lines = {job.groups() for job in _job_lines(output, re.compile(r"([0-9]+)\|([^|]*)\|(\S*)"))}
-    try:
-        return [
-            PendingJob(job, Defined(set(hostlists.expand(nodes)), set(partitions.split(","))))
-            for job, partitions, nodes in sorted(lines, key=lambda line: int(line[0]))
-        ]
-    except ValueError as error:
-        raise SlurmFailure(f"cannot understand the output of squeue: {error}") from None
+def parse_resources(output: bytes) -> dict[str, Resources]:
+    """Read from `scontrol show nodes` what the running controller allocates on each node."""
+
+    def number(key: str, record: str) -> int:
+        found = re.search(rf" {key}=([0-9]+)", record)
+        return int(found[1]) if found else 0
+
+    parse_nodes(output, only=[""])  # For its checks that the output is whole.
+    resources: dict[str, Resources] = {}
+    for record in f"\n\n{decode(output)}".split(decode(_RECORD))[1:]:
+        gres = re.search(r" Gres=(\S*)", record)
+        gpus = sum(map(int, _GPU_COUNT.findall(gres[1] if gres else "")))
+        cores = number("Sockets", record) * number("CoresPerSocket", record)
+        resources.setdefault(record.split()[0], Resources(cores, gpus))
+    return resources
 
 
 def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:

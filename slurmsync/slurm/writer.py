@@ -9,7 +9,7 @@ from slurmsync.clock import OVERTIME
 from slurmsync.core import hostlists
 from slurmsync.core.model.orders import CONTROLLER, Comment, Reserve
 from slurmsync.core.words import duration
-from slurmsync.errors import Failure
+from slurmsync.errors import Failure, NoAnswer
 from slurmsync.log import log
 from slurmsync.slurm import parse
 from slurmsync.slurm.commands import Slurm, our_users
@@ -99,7 +99,7 @@ class SlurmWriter(Slurm):
         while not self.answers():
             if clock.monotonic() >= give_up:
                 waited = duration(patience)
-                raise Failure(f"slurmctld did not answer within {waited}; its log says why")
+                raise NoAnswer(f"slurmctld did not answer within {waited}; its log says why")
             clock.sleep(0.5)
 
     def _on_host(self, argv: list[str], timeout: float) -> None:
@@ -107,6 +107,8 @@ class SlurmWriter(Slurm):
         log.debug("running %s", command)
         try:
             status, _, stderr = self._host.run(argv, self._host.environ, timeout)
+        except TimeoutError as error:
+            raise NoAnswer(f"`{command}` failed: {error}") from None
         except OSError as error:
             raise Failure(f"`{command}` failed: {error.strerror or error}") from None
         if status != 0:

@@ -77,9 +77,7 @@ def test_holding_all_nodes_does_not_end_a_job_whose_node_boots(slurm, make_real_
 
 
 @pytest.mark.on_slurm("forky", "trixie")
-def test_an_exclusive_partition_takes_no_held_vm_and_the_rest_is_said_at_once(
-    slurm, make_real_site
-):
+def test_an_exclusive_partition_takes_no_held_vm_and_the_rest_is_told(slurm, make_real_site):
     partition = {"partition_nodeset": ["n"], "enable_job_exclusive": True}
     site = make_real_site(cluster_config(4, login_groups={}, partitions={"p": partition}))
     site.set(nodesets={"n": {"checks": ["/bin/true"]}})

@@ -32,7 +32,7 @@ OVERRIDDEN = (
 
 
 def start(slurm, renderer, hosts=None):
-    for file in renderer.render(hosts).files:
+    for file in renderer.render(hosts):
         text = re.sub(rf"^({OVERRIDDEN})=.*\n", "", file.content, flags=re.M)
         if slurm.version < (23, 2):
             text = re.sub(r" PowerDownOnIdle=\w+", "", text)

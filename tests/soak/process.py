@@ -115,7 +115,7 @@ class Process(WorldHost):
             elif fault == "truncated output" and result.stdout:
                 self.world.strike(fault, title)
                 return self._truncated(result.stdout, words)
-            elif words[-1] in ("nodes", "%P|%N|%n"):
+            elif words[-1] in ("nodes", "%A|%P|%N|%n"):
                 self._judge.slurm_is_read()
             elif words[-1] == "ping" and not result.status:
                 self._judge.controller_answers()

@@ -291,7 +291,7 @@ class TestGuardsHoldAtTheMomentOfTheChange:
 
     def test_neither_goes_on_while_a_live_controller_cannot_be_read(self, site):
         self.interrupt(site, 7)
-        site.before_command("%P|%N|%n", timed_out)
+        site.before_command("%A|%P|%N|%n", timed_out)
         assert ("waits until Slurm says" in site.sync().err, restarts(site)) == (True, [])
 
     @pytest.mark.parametrize("stop", [["hold", "--all"], ["pause"]])

@@ -88,7 +88,7 @@ class Renderer:
         return render_files(readers, config, readers.cluster.release, self.etc, hosts or {})
 
     def files(self, hosts=None):
-        return {file.name: file.content for file in self.render(hosts).files}
+        return {file.name: file.content for file in self.render(hosts)}
 
     def topology(self, hosts):
         return render_topology(self.readers(), Section(self.config, "new.yaml"), hosts)

@@ -33,7 +33,7 @@ def single(make_site):
 def assert_golden(renderer, name):
     text = "".join(
         f"==> {file.name} {file.mode:04o} {file.link}".strip() + f"\n{file.content}\n"
-        for file in renderer.render(HOSTS).files
+        for file in renderer.render(HOSTS)
     )
     text = text.replace(f"{renderer.scripts}/custom", "/slurm/custom_scripts")
     text = text.replace(str(renderer.scripts), "/slurm/scripts")
@@ -254,11 +254,8 @@ def use_secret(renderer, content):
     renderer.catalog.secrets[SECRET_NAME] = content.encode()
 
 
-def test_the_new_and_the_installed_password_are_both_to_be_masked(split):
-    assert split.render().secrets == ()
-    split.add("etc/slurmdbd.conf", "storagepass = previous\r\n")
+def test_the_database_comes_from_its_secret(split):
     use_secret(split, json.dumps({"password": PASSWORD, "user": "", "server_ip": "db"}))
-    assert split.render().secrets == (PASSWORD, "previous")
     assert re.findall(r"Storage(?:User|Pass|Host|Port)=(.*)", split.files()["slurmdbd.conf"]) == [
         "slurm",
         PASSWORD,

@@ -177,7 +177,7 @@ def test_without_the_previous_config_no_size_is_known_to_be_unchanged(split, dam
     readers = split.readers()
     assert readers.cluster  # A pass has one by now, if only the bucket's.
     damage(split.site.config_path)
-    files = {file.name: file.content for file in split.render(readers=readers).files}
+    files = {file.name: file.content for file in split.render(readers=readers)}
     assert OLD_SIZE not in files["cloud.conf"]
 
 

@@ -37,7 +37,7 @@ def homes(file):
 
 def test_the_topology_alone_is_that_of_a_full_render(newer):
     hosts = {"cedar-lab-mpi-0": "/p/q/r"}
-    assert newer.topology(hosts) in newer.render(hosts).files
+    assert newer.topology(hosts) in newer.render(hosts)
 
 
 def test_a_tree_is_the_default_without_a_block_partition(newer):
@@ -120,7 +120,7 @@ def test_a_large_cluster_has_every_node_once_and_renders_in_seconds(newer):
     newer.change("nodeset.burst.node_count_dynamic_max", 20_000)
     hosts = {f"cedar-lab-burst-{n}": f"/c{n % 35}/r{n % 1120}/h{n}" for n in range(20_000)}
     began = time.process_time()
-    files = {file.name: file for file in newer.render(hosts).files}
+    files = {file.name: file for file in newer.render(hosts)}
     assert time.process_time() - began < 5
     found = homes(files["cloud_topology.yaml"])
     assert set(hosts) < set(found)

@@ -29,6 +29,8 @@ class About(str, Enum):
     JOBS = "jobs"
     NEW_CONFIG = "new_config"
     CONFIG_WAITS = "config_waits"
+    SLURMDBD = "slurmdbd"
+    OLD_SIZE = "old_size"
     UNKNOWN = "unknown"
     LEAK = "leak"
     BOOT = "boot"
@@ -77,6 +79,8 @@ TERMS = {
     About.JOBS: Terms(_WARNING, "`slurmsync jobs JOBID` says why one waits", True, lingers=True),
     About.NEW_CONFIG: Terms(_WARNING, "Mend the cause, and run terraform again", True),
     About.CONFIG_WAITS: Terms(_INFO, "Let the jobs end, or cancel them", True),
+    About.SLURMDBD: Terms(_WARNING, "Check slurmdbd and its database with `sacctmgr ping`", True),
+    About.OLD_SIZE: Terms(_INFO, "`slurmsync status` shows the progress"),
     About.UNKNOWN: Terms(_WARNING, _EXPLAIN),
     About.LEAK: Terms(_WARNING, "The setting `clean_up` removes such VMs"),
     About.BOOT: Terms(_WARNING, "Read the VM's serial console"),

@@ -39,19 +39,13 @@ class JobDetails(NamedTuple):
     comment: str  # Its AdminComment.
 
 
-class Defined(NamedTuple):
-    """What Slurm's files define, or what jobs run on or wait for."""
+class LiveJob(NamedTuple):
+    """What a job that has not ended needs of Slurm's config."""
 
-    nodes: set[str]
-    partitions: set[str]
-
-    def less(self, other: "Defined") -> "Defined":
-        return Defined(self.nodes - other.nodes, self.partitions - other.partitions)
-
-
-class PendingJob(NamedTuple):
     id: str
-    wants: Defined
+    partitions: tuple[str, ...]
+    nodes: str  # A hostlist, like the next. It is empty while the job is pending.
+    wants: str
 
 
 class Reservation(NamedTuple):

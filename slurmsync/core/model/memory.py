@@ -262,11 +262,21 @@ class Maintenance(NamedTuple):
 
 
 class Leaving(NamedTuple):
-    """What a new config takes away once no job needs it."""
+    """What a new config takes away, or gives another size, once no job needs it."""
 
     since: Past
     nodes: str  # A hostlist.
     partitions: tuple[str, ...] = ()
+    resized: str = ""  # A hostlist.
+    obstacle: str = ""  # What it waits for.
+
+
+class OldVm(NamedTuple):
+    """A VM that was there when its node got another size. Slurm may reject it."""
+
+    machine: str = ""  # Its id, once a pass has seen it.
+    since: Past | None = None  # When the node had its new size.
+    persons_reason: str = ""  # Slurm replaces it as it rejects the VM, but the node stays theirs.
 
 
 class Seen(str, Enum):
@@ -333,6 +343,7 @@ class Memory(NamedTuple):
     shared_faults: Mapping[str, SharedFault] = {}  # By nodeset and reason.
     replacements: Mapping[str, Replacement] = {}  # By node, like the next.
     relapses: Mapping[str, tuple[Past, ...]] = {}  # When drain rules acted on it.
+    old_vms: Mapping[str, OldVm] = {}  # By node.
     rolls: Mapping[str, Roll] = {}  # By nodeset.
     templates: Mapping[str, Template] = {}  # By link.
     waste: Mapping[str, Waste] = {}

@@ -1,6 +1,6 @@
 """What a step's sender needs, where a name and an action are not enough."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 CONTROLLER = "slurmctld"
 IN_PART = "-in-part"  # After a config's hash: all of it that ends no job.
@@ -80,3 +80,4 @@ class Change(NamedTuple):
     failure: str = ""  # Set once the change is to be undone.
     answered: bool = False  # The controller has run on the new files, so jobs may need them.
     standby: bool = False  # The other controller is in charge, and is not told to reload.
+    slow_after: Literal["", "restart", "reload"] = ""  # The controller is not back from it.

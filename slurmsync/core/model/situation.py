@@ -54,7 +54,7 @@ class Situation:
         other.machines = {name: self.machines[name] for name in names if name in self.machines}
         other.unclear = {name: self.unclear[name] for name in names if name in self.unclear}
         other.without_node = other.machines.keys() - other.nodes.keys()
-        other.static, other.leaving = self.static, self.leaving
+        other.static, other.leaving, other.resizing = self.static, self.leaving, self.resizing
         return other
 
     def pair(self, name: str) -> tuple[Node | None, Machine | None]:
@@ -98,7 +98,13 @@ class Situation:
 
     @cached_property
     def leaving(self) -> set[str]:
-        return {name for each in self.memory.leaving.values() for name in expand(each.nodes)}
+        """The nodes that a new config drops or resizes."""
+        dropped = {name for each in self.memory.leaving.values() for name in expand(each.nodes)}
+        return dropped | self.resizing
+
+    @cached_property
+    def resizing(self) -> set[str]:
+        return {name for each in self.memory.leaving.values() for name in expand(each.resized)}
 
     def hold_on(self, name: str) -> Hold | None:
         return self.holds.get(name) or self.holds.get(ALL)
@@ -211,6 +217,8 @@ class Situation:
             return True
         if not node.has(Flag.DRAIN) or node.is_drained_by_us or self.rule_in_force(node):
             return False
+        if (old_vm := self.memory.old_vms.get(node.name)) and old_vm.persons_reason:
+            return True
         by_slurm = node.reason.text.startswith(self.settings_of(node.name).slurm_drain_reasons)
         return not (by_slurm or self.asks_for_repair(node))
 

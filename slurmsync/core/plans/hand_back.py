@@ -44,5 +44,7 @@ def plan(situation: Situation) -> Decision:
                 About.CONFIG_WAITS, "a new config waits for jobs; the original will end them for it"
             )
         )
-    memory = situation.memory._replace(rests={}, leaving={}, checks={}, replacements={}, rolls={})
+    memory = situation.memory._replace(
+        rests={}, leaving={}, old_vms={}, checks={}, replacements={}, rolls={}
+    )
     return Decision(memory, steps, findings)

@@ -13,9 +13,18 @@ from slurmsync.core.model.node import HALTED, NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait, group
 from slurmsync.core.model.verdict import Verdict
-from slurmsync.core.plans import checks
+from slurmsync.core.plans import checks, reconfigure
 from slurmsync.core.plans.check_chain import owes_checks
-from slurmsync.core.recovery import causes, comments, machines, rests, shared, troubles, waste
+from slurmsync.core.recovery import (
+    causes,
+    comments,
+    machines,
+    old_vms,
+    rests,
+    shared,
+    troubles,
+    waste,
+)
 from slurmsync.core.replacing import rolls
 from slurmsync.core.replacing.progress import is_back
 from slurmsync.core.rules import judge_all
@@ -47,6 +56,7 @@ def _remember(situation: Situation) -> tuple[Decision, Situation]:
         zone_sizes=dict(Counter(m.zone for m in situation.machines.values() if not m.workers)),
         losses=losses,
         strangers=strangers.still_there(situation),
+        old_vms=old_vms.follow(situation),
     )
     if (states := situation.seen.unsuspendable) is not None:
         situation = situation.remembering(unsuspendable={" ".join(sorted(states)): situation.now})
@@ -132,10 +142,14 @@ def _findings(
             yield Finding(About.CAPACITY, f"{why}; it reopens by itself", (), name, grave=grave)
     yield from (graded(found, names) for found, names in group(verdicts, notice).items() if found)
     yield from rolls.findings(situation)
-    if leaving := tuple(sorted(situation.leaving)):
-        yield Finding(About.CONFIG_WAITS, "what it drops takes no new jobs", leaving)
+    for leaving in situation.memory.leaving.values():
+        names = tuple(sorted(situation.leaving.intersection(situation.nodes)))
+        if names or leaving.obstacle:
+            yield reconfigure.waiting(leaving)._replace(names=names)
     for nodeset in sorted(situation.settings.nodesets.keys() - situation.cluster.nodesets.keys()):
-        yield Finding(About.SETUP, f"the settings name a nodeset that the config lacks: {nodeset}")
+        problem = f"the settings name a nodeset that the config lacks: {nodeset}"
+        meanwhile = "until that is corrected, what it forbids is forbidden for every nodeset"
+        yield Finding(About.SETUP, f"{problem}; {meanwhile}", subject=problem)
     for name, each in situation.cluster.nodesets.items():
         if each.exclusive and situation.settings.of(name).checks:
             why = "Slurm deletes a VM there after its first job, so every job gets a new one"

@@ -2,49 +2,45 @@
 
 from collections.abc import Iterable, Iterator
 
-from slurmsync.core.hostlists import abridge, compress, expand
-from slurmsync.core.model.cluster import Cluster, Kind
+from slurmsync.core.hostlists import compress, expand
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.faults import Error
 from slurmsync.core.model.finding import About, Finding
-from slurmsync.core.model.job import Defined, PendingJob
+from slurmsync.core.model.job import LiveJob
+from slurmsync.core.model.layout import Stakes
 from slurmsync.core.model.memory import Leaving, Memory, Past
 from slurmsync.core.model.orders import CONTROLLER, IN_PART, Change
 from slurmsync.core.model.step import Action, Step, Topic
 from slurmsync.core.recovery import retries
 
 _MOST_TRIES = 2
+STILL_STARTING = "slurmctld runs but does not answer yet, so it is not restarted again"
 
 
-def jobs_ended(in_use: Defined, before: Defined, after: Defined, cluster: Cluster) -> str:
-    """Slurm kills the jobs of what its files no longer define, whatever config they came from."""
-
-    def is_in_a_file(name: str) -> bool:
-        nodeset = cluster.locate(name).nodeset
-        is_ours = name.startswith(f"{cluster.name}-") and not (nodeset and nodeset.kind is Kind.DYN)
-        return is_ours or name in before.nodes
-
-    nodes, partitions = in_use.less(after)
-    if busy := list(filter(is_in_a_file, nodes)):
-        return f"on {abridge(busy, 200)}"
-    partitions &= before.partitions | cluster.partitions
-    return f"in partition {min(partitions)}" if partitions else ""
-
-
-def waiting_for(digest: str, going: Defined, memory: Memory, now: Past) -> Memory:
-    """The rules drain these nodes, so that the wait ends."""
+def waiting_for(digest: str, stakes: Stakes, obstacle: str, memory: Memory, now: Past) -> Memory:
+    """The rules drain these nodes, so that the wait ends and no job slips in."""
+    if not any(stakes):
+        return memory._replace(leaving={})
+    digest = digest.removesuffix(IN_PART)
     since = earlier.since if (earlier := memory.leaving.get(digest)) else now
-    leaving = Leaving(since, compress(going.nodes), tuple(sorted(going.partitions)))
+    partitions, resized = tuple(sorted(stakes.partitions)), compress(stakes.resized)
+    leaving = Leaving(since, compress(stakes.dropped), partitions, resized, obstacle)
     return memory._replace(leaving={digest: leaving})
 
 
-def pending_on(leaving: Leaving, jobs: Iterable[PendingJob]) -> Iterator[Finding]:
+def waiting(leaving: Leaving) -> Finding:
+    if leaving.obstacle:
+        return Finding(About.CONFIG_WAITS, f"the new config waits, since {leaving.obstacle}")
+    return Finding(About.CONFIG_WAITS, "what the new config drops or resizes takes no new jobs")
+
+
+def pending_on(leaving: Leaving, jobs: Iterable[LiveJob]) -> Iterator[Finding]:
     """Drained nodes start no job, so only a person can end the wait for these."""
     nodes, stuck = set(expand(leaving.nodes)), dict[str, list[str]]()
-    for job in jobs:
-        if not job.wants.partitions.isdisjoint(leaving.partitions):
+    for job in (job for job in jobs if not job.nodes):
+        if not set(job.partitions).isdisjoint(leaving.partitions):
             stuck.setdefault("partition=OTHER", []).append(job.id)
-        if not job.wants.nodes.isdisjoint(nodes):
+        if not nodes.isdisjoint(expand(job.wants)):
             stuck.setdefault("reqnodelist=", []).append(job.id)
     for change, ids in stuck.items():
         move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
@@ -53,21 +49,27 @@ def pending_on(leaving: Leaving, jobs: Iterable[PendingJob]) -> Iterator[Finding
         yield Finding(About.NEW_CONFIG, text)
 
 
-def without_an_answer(change: Change, old: Defined, new: Defined) -> Change:
+def without_an_answer(change: Change, forward: Stakes, back: Stakes) -> Change:
     """A dead controller must be started, and on the files that its jobs are likeliest to need."""
-    if change.answered or not (change.failure or any(old.less(new))):
-        if any(new.less(old)) and change.tries <= _MOST_TRIES:
+    change = change._replace(slow_after="")
+    if change.answered or not (change.failure or any(forward)):
+        if any(back) and change.tries <= _MOST_TRIES:
             return change._replace(failure="", reload_only=False)
     elif not change.failure:
         return change._replace(failure="slurmctld cannot say which jobs it would end")
     return carried_on(change, "", "")
 
 
-def carried_on(change: Change, ends_forward: str, ends_back: str) -> Change:
+def once_it_is_back(change: Change) -> Change:
+    """A controller that was slow has read the files, so only what was not sent is left."""
+    return change._replace(daemon=CONTROLLER if change.slow_after == "restart" else "")
+
+
+def carried_on(change: Change, harm_forward: str, harm_back: str) -> Change:
     """What to do with an unfinished change, given the jobs that each way would end."""
-    if ends_forward:  # So the controller still runs on the old files.
-        return change._replace(failure=f"it would end the jobs {ends_forward}", daemon="")
-    if ends_back:  # If it has answered on the new ones, it only has to pass them on.
+    if harm_forward:  # So the controller still runs on the old files.
+        return change._replace(failure=harm_forward, daemon="")
+    if harm_back:  # If it has answered on the new ones, it only has to pass them on.
         return change._replace(failure="", reload_only=change.answered)
     if change.tries >= _MOST_TRIES and not change.failure:
         return change._replace(failure="it was interrupted twice")
@@ -77,7 +79,7 @@ def carried_on(change: Change, ends_forward: str, ends_back: str) -> Change:
 def back_again(change: Change) -> Change | None:
     """After a roll-back whose restart failed, the controller may still run on the new files."""
     is_worth_it = change.hash and change.tries < 2 * _MOST_TRIES
-    return change._replace(tries=change.tries + 1) if is_worth_it else None
+    return change._replace(tries=change.tries + 1, slow_after="") if is_worth_it else None
 
 
 def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
@@ -96,9 +98,16 @@ def after_failure(digest: str, error: str, memory: Memory, now: Past) -> Memory:
     return memory._replace(config_failures={digest: retry}, leaving=leaving)
 
 
+def after_roll_back(memory: Memory) -> Memory:
+    """No node stays drained for a config that keeps failing."""
+    keeps_failing = any(retry.failures > 1 for retry in memory.config_failures.values())
+    return memory._replace(leaving={}) if keeps_failing else memory
+
+
 def only_reloads(change: Change) -> bool:
     """A config's nodes can be taken back only by a restart."""
-    return change.reload_only and not (change.failure and change.hash)
+    is_taken_back = bool(change.failure and change.hash)
+    return bool(change.slow_after) or (change.reload_only and not is_taken_back)
 
 
 def steps_of(change: Change) -> list[Step]:

@@ -43,6 +43,8 @@ def follow_boots(situation: Situation) -> tuple[dict[str, Boot], list[Ending]]:
         (node, machine), boot = situation.pair(name), known.get(name)
         if node is None or not situation.is_managed(name):
             continue
+        if name in situation.memory.old_vms and node.has(Flag.INVALID_REG):
+            continue  # No boot has failed: the config has outgrown this VM.
         booting = node.has(Flag.POWERING_UP)
         if failure := _failure_of(node, machine):
             # A refused boot that then times out is still one boot.

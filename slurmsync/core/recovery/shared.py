@@ -5,10 +5,10 @@ import re
 from slurmsync.core.model.machine import Phase
 from slurmsync.core.model.memory import SharedFault, Trial
 from slurmsync.core.model.node import Flag, Node
-from slurmsync.core.model.settings import REGISTRATION_REASONS
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import group
 from slurmsync.core.recovery import troubles
+from slurmsync.core.recovery.old_vms import was_rejected
 
 _SEVERAL = 3
 
@@ -20,6 +20,8 @@ def fault_of(name: str, situation: Situation) -> str:
         return ""
     if not situation.is_managed(name) or node.is_rebooting or node.has(Flag.POWER_DOWN):
         return ""
+    if name in situation.memory.old_vms and was_rejected(node):
+        return ""  # That has a finding, and a cure, of its own.
     if node.is_drained:
         by_slurm = node.reason.text.startswith(situation.settings_of(name).slurm_drain_reasons)
         # What follows differs from node to node: "(reported:7900 < 100.00% of configured:8000)".
@@ -67,6 +69,4 @@ def _next(row: SharedFault, names: list[str], situation: Situation) -> SharedFau
 
 
 def _is_drained_by_a_job(node: Node) -> bool:
-    # The flag ends with the next valid registration, but the drain and its reason stay.
-    rejected = node.has(Flag.INVALID_REG) or node.reason.text.startswith(REGISTRATION_REASONS)
-    return node.is_drained and not rejected
+    return node.is_drained and not was_rejected(node)

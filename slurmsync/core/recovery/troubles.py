@@ -90,6 +90,8 @@ def _on_purpose(name: str, situation: Situation) -> Way | None:
         return Way(NEVER)  # The rest is a finding of its own.
     if ours is Why.LEAVING and name in situation.leaving:
         return Way(NEVER, "it goes with the new config, once no job needs it")  # Likewise.
+    if ours is Why.RESIZING and name in situation.resizing:
+        return Way(NEVER, "it gets its new size once its nodeset has no job")  # Likewise.
     if ours is Why.PENDING_STOP and situation.is_shutting_down(name):
         return Way(NEVER, "it goes DOWN when its VM stops")  # Google limits a graceful shutdown.
     if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:

@@ -8,6 +8,7 @@ from slurmsync.core.model.settings import Cure
 from slurmsync.core.model.situation import Situation
 
 OUTDATED = "its VM is older than its template"
+_TOO_SMALL = "Slurm rejects its VM at the node's new size"
 RELAPSES, RELAPSE_WINDOW = 2, 86400
 
 
@@ -36,12 +37,33 @@ def why_not(name: str, situation: Situation, named: bool = False) -> str:
     return ""
 
 
+def why_old_vm_stays(name: str, situation: Situation) -> str:
+    """Why we do not replace a VM that Slurm rejects at its node's new size, and what to do."""
+    row, replace = situation.memory.old_vms[name], "`slurmsync replace` gives it a new VM"
+    if situation.hold_on(name):
+        return "it is held, so it keeps that VM until its release"
+    if row.persons_reason:
+        return f"a person took it out ({row.persons_reason:.200}); power it down once they are done"
+    nodeset = situation.nodeset_of(name)
+    template = situation.memory.templates.get(nodeset.template) if nodeset else None
+    if not (template and template.created and name in situation.machines):
+        return f"it is not known whether a new VM would be larger, but {replace}"
+    if name not in outdated(situation.narrowed([name])):
+        return "a new VM would be no larger, so correct the nodeset's node_conf"
+    if situation.settings_of(name).recovery == "leave":
+        return f"`recovery` is `leave`, but {replace}"
+    return why_not(name, situation)
+
+
 def wanted(situation: Situation) -> dict[str, Replacement]:
     """Those under way, then those of drain rules, of people, and of `replace_outdated`."""
     rows, every, now = dict[str, Replacement](), situation.settings.every, situation.now
     for name in outdated(situation) if any(each.replace_outdated for each in every) else ():
         if situation.settings_of(name).replace_outdated and not why_not(name, situation):
             rows[name] = Replacement(situation.machines[name].id, now, OUTDATED)
+    for name in situation.memory.old_vms.keys() & situation.nodes.keys() - situation.leaving:
+        if situation.nodes[name].has(Flag.INVALID_REG) and not why_old_vm_stays(name, situation):
+            rows[name] = Replacement(situation.machines[name].id, now, _TOO_SMALL)
     rows |= situation.memory.replacements
     has_rules = any(each.drain_rules for each in every)
     for name in situation.where(lambda node, _: node.is_drained) if has_rules else ():

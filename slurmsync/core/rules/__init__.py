@@ -13,6 +13,7 @@ from slurmsync.core.rules import (
     flex,
     leaks,
     left_out,
+    old_size,
     repair,
     replace,
     shared_faults,
@@ -35,6 +36,7 @@ RULES: list[Rule] = [
     leaks,  # Trouble that has lasted.
     shared_faults,  # Trouble that several nodes of a nodeset have.
     drains,  # Holds, names that are taken, future reservations and rests.
+    old_size,  # A VM that Slurm rejects since its node got another size.
     replace,  # A node that is to get a new VM, or whose drain matches a rule.
     exclusive,  # What Slurm will undo when a job ends.
     left_out,  # Last, since it reports whatever the others have left out of service.

@@ -13,7 +13,7 @@ from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Topic
 from slurmsync.core.model.verdict import Verdict, ask_for, leave
-from slurmsync.core.recovery import retries
+from slurmsync.core.recovery import old_vms, retries
 
 _REOPENS = (NodeStatus.restore, NodeStatus.resume)
 
@@ -47,6 +47,11 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     idle = verdict.status is NodeStatus.unchanged and not verdict.action
     if node is None or not (idle or verdict.status in _REOPENS):
         return verdict
+    if name in situation.resizing:
+        why = "the new config gives it another size"
+        return _drain(node, Topic.RECONFIGURE, why, Why.RESIZING.value)
+    if node.is_drained_by_us and old_vms.is_yet_to_be_judged(name, situation):
+        return leave("Slurm has yet to judge its VM by the new size")
     if name in situation.leaving:
         return _drain(node, Topic.RECONFIGURE, "the new config drops it", Why.LEAVING.value)
     if situation.is_shutting_down(name):

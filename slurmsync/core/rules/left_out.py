@@ -25,6 +25,8 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     if verdict.notice and verdict.notice.about in (About.SHARED, About.LEFT_ALONE):
         return verdict
+    if name in situation.memory.old_vms and node.has(Flag.INVALID_REG) and verdict.notice:
+        return verdict
     rule = None if situation.is_being_replaced(name) else situation.rule_for(node)
     if rule and rule.action is not Cure.REPORT:
         text = f"drained, and its drain rule has yet to act: {node.reason.head:.200}"

@@ -1,7 +1,7 @@
 """What a change does to a file, in a form that may be shown and kept: without its secrets."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from slurmsync.config.yamlfile import parse_yaml
@@ -12,7 +12,7 @@ from slurmsync.errors import UsageError
 _TEMPLATES = ("slurm_conf_tpl", "slurmdbd_conf_tpl", "cgroup_conf_tpl")
 
 
-def diff_of(swap: Swap, secrets: Sequence[str], is_config: bool) -> str:
+def diff_of(swap: Swap, is_config: bool) -> str:
     """The real lines are compared, so a hidden value that changes is still a changed line."""
     old, new = (_lines(text, swap.path, is_config) for text in (swap.old or "", swap.new))
     shown = dict([*old, *new])

@@ -1,33 +1,25 @@
 """Gathers the facts that Slurm's files depend on, and renders them. Nothing is written."""
 
 import os
-import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from slurmsync.config.section import Section
 from slurmsync.config.spec import parse_plain_nodesets, parse_spec
 from slurmsync.config.yamlfile import read_yaml
+from slurmsync.core.model.orders import IN_PART
 from slurmsync.core.model.release import Release
 from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure, UsageError
+from slurmsync.files import read_if_present
 from slurmsync.gcp import catalog
 from slurmsync.log import log
 from slurmsync.render.facts import Database, Fabric, Facts, Programs
 from slurmsync.render.files import SlurmFile, has_topology_file, slurm_files, topology_file
-from slurmsync.render.installed import as_installed, keep_sizes
-from slurmsync.render.sizes import Size, size_of
+from slurmsync.render.kept_sizes import Installed, conf_for_now, is_for, read_installed, size_for
+from slurmsync.render.sizes import Size
 from slurmsync.render.spec import Nodes, SlurmSpec, Template
 from slurmsync.render.templates import template
-
-_PASSWORD = re.compile(r"^[ \t]*StoragePass[ \t]*=[ \t]*(\S.*?)\s*$", re.IGNORECASE | re.MULTILINE)
-
-
-class Rendered(NamedTuple):
-    files: list[SlurmFile]
-    secrets: tuple[str, ...]  # To mask wherever the files, or the ones they replace, are shown.
 
 
 def render_files(
@@ -37,24 +29,30 @@ def render_files(
     folder: Path,
     physical_hosts: Mapping[str, str],
     going: Collection[str] = (),
-) -> Rendered:
-    """`config` is the new one. The templates of the nodesets that are `going` may be gone."""
-    spec, installed = parse_spec(config, release), _read(folder / "cloud.conf")
+    busy: Collection[str] = (),
+) -> list[SlurmFile]:
+    """`config` is the new one.
+
+    The templates of the nodesets that are `going` may be gone, and those that are `busy` keep the
+    size that they have.
+    """
+    spec, cloud_conf = parse_spec(config, release), _read(folder / "cloud.conf")
+    gres_conf = _read(folder / "cloud_gres.conf")
+    installed = read_installed([*spec.plain, *spec.tpus], _previous(readers), cloud_conf, gres_conf)
     slurm = readers.slurm.version() if spec.split else ()
     controllers = spec.controllers
     names = filter(None, [controllers.host, controllers.backup] if spec.split else [])
     facts = Facts(
         slurm,
-        installed,
+        cloud_conf,
         programs=_programs(readers, spec, folder, slurm),
-        sizes=_sizes(readers, spec, installed, _read(folder / "cloud_gres.conf"), going),
+        sizes=_sizes(readers, spec, installed, going, busy),
         fabric=_fabric(readers, spec, physical_hosts),
         database=_database(readers, spec),
         full_name="" if controllers.address else readers.host.full_name(),
         addresses={name: readers.host.address_of(name) for name in names},
     )
-    files = slurm_files(spec, facts)
-    return Rendered(files, _secrets(facts.database, files, folder))
+    return slurm_files(_with_sizes_for_now(spec, installed, busy), facts)
 
 
 def render_topology(
@@ -73,33 +71,49 @@ def _project(readers: Readers, spec: SlurmSpec) -> str:
 
 
 def _sizes(
-    readers: Readers, spec: SlurmSpec, cloud_conf: str, gres_conf: str, going: Collection[str]
+    readers: Readers,
+    spec: SlurmSpec,
+    installed: Mapping[str, Installed],
+    going: Collection[str],
+    busy: Collection[str],
 ) -> dict[str, Size]:
-    def by_rules_of(minor: int) -> dict[str, Size]:
-        return {nodes.name: size_of(hardware[nodes.instance_template], minor) for nodes in plain}
-
-    def agreement(sizes: dict[str, Size]) -> int:
-        return sum(
-            sizes[name].conf == size.conf for name, size in installed.items() if name in sizes
-        )
-
-    installed = as_installed(spec.plain, cloud_conf, gres_conf)
-    plain = [nodes for nodes in spec.plain if not (nodes.name in going and nodes.name in installed)]
+    whole = {name: each for name, each in installed.items() if each.is_whole}
+    sizes = {nodes.name: whole[nodes.name].size for nodes in spec.plain if nodes.name in whole}
+    plain = [nodes for nodes in spec.plain if not (nodes.name in going and nodes.name in whole)]
     if not plain:
-        return installed
+        return sizes
     links = [nodes.instance_template for nodes in plain]
     hardware = catalog.read_hardware(readers.google, _project(readers, spec), links)
-    # The rules may have changed within the releases that it can be.
-    sizes = max(map(by_rules_of, (spec.release.newest, spec.release.oldest)), key=agreement)
-    return installed | keep_sizes(sizes, plain, _previous(readers), cloud_conf)
+    for nodes in plain:
+        machine, kept = hardware[nodes.instance_template], whole.get(nodes.name)
+        if not (kept and nodes.name in busy):
+            sizes[nodes.name] = size_for(nodes, machine, spec.release.newest, kept)
+        elif is_for(kept, nodes, machine, spec.release.newest):
+            sizes[nodes.name] = kept.size._replace(machine=machine.summary)
+    return sizes
 
 
-def _previous(readers: Readers) -> list[Nodes]:
+def _with_sizes_for_now(
+    spec: SlurmSpec, installed: Mapping[str, Installed], busy: Collection[str]
+) -> SlurmSpec:
+    def for_now(nodes: Nodes) -> Nodes:
+        if nodes.name in busy and nodes.name in installed:
+            return nodes._replace(conf=conf_for_now(nodes, installed[nodes.name]))
+        return nodes
+
+    return spec._replace(plain=tuple(map(for_now, spec.plain)), tpus=tuple(map(for_now, spec.tpus)))
+
+
+def _previous(readers: Readers) -> dict[str, Nodes]:
+    """The nodesets of the config that Slurm's files are from."""
+    if (read_if_present(readers.installation.hash_path) or b"").endswith(IN_PART.encode()):
+        return {}  # The local config is ahead of them.
     path = readers.config_path
     try:
-        return parse_plain_nodesets(Section(read_yaml(path), str(path)))
+        nodesets = parse_plain_nodesets(Section(read_yaml(path), str(path)))
     except UsageError:
-        return []
+        return {}
+    return {nodes.name: nodes for nodes in nodesets}
 
 
 def _fabric(readers: Readers, spec: SlurmSpec, physical_hosts: Mapping[str, str]) -> Fabric:
@@ -116,15 +130,6 @@ def _database(readers: Readers, spec: SlurmSpec) -> Database:
     if not spec.cloud_sql:
         return Database()
     return catalog.read_database(readers.google, _project(readers, spec), spec.name)
-
-
-def _secrets(database: Database, files: list[SlurmFile], folder: Path) -> tuple[str, ...]:
-    """Longest first, so that masking one leaves no part of another."""
-    texts = [file.content for file in files if file.name == "slurmdbd.conf"]
-    with suppress(Failure):  # Whoever cannot read it cannot show it either.
-        texts.append(_read(folder / "slurmdbd.conf"))
-    passwords = {database.password, *_PASSWORD.findall("\n".join(texts))} - {"", '""'}
-    return tuple(sorted(passwords, key=lambda password: (-len(password), password)))
 
 
 def _programs(readers: Readers, spec: SlurmSpec, folder: Path, slurm: tuple[int, ...]) -> Programs:

@@ -5,26 +5,33 @@ Whichever pass finds that record plans anew from the top, so a kill at any point
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from slurmsync.core.model.finding import About
 from slurmsync.core.model.orders import CONTROLLER, Change
 from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
 from slurmsync.core.plans import reconfigure
+from slurmsync.core.plans.reconfigure import STILL_STARTING
 from slurmsync.duties.reconfigure.swaps import swap_for
 from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
-from slurmsync.errors import Failure, UsageError
+from slurmsync.errors import Failure, NoAnswer, UsageError
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import try_lock
 from slurmsync.slurm import parse
 
 
+class _StillStarting(Exception):
+    """The controller was restarted or reloaded, and is slow. A later pass does the rest."""
+
+
 def carry_out(writers: Writers, steps: list[Step], change: Change | None = None) -> list[Result]:
     order = change or steps[0].order
     assert isinstance(order, Change)
-    state = writers.state
+    state, is_slow = writers.state, False
     try:
         # A run with --force skips the pid file, but two must never reconfigure at once.
         with try_lock(state.path / "reconfigure.lock", writers.files) as locked:
@@ -32,6 +39,9 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
                 return results(steps, Outcome.SKIPPED, "another change of these files came first")
             with writers.readers.deadline.suspended():
                 written, error = (_undo if order.failure else _apply)(writers, order)
+    except _StillStarting:
+        written, error, is_slow = True, "", True
+        writers.readers.notice(About.NEW_CONFIG, STILL_STARTING)
     except (Failure, OSError, ValueError) as failure:
         written, error = False, str(failure)
     config_path = writers.installation.config_path
@@ -43,7 +53,7 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
         with suppress(UsageError):  # A roll-back may have put a damaged one back.
             writers.readers.reread_config()
     worked = group(steps, lambda step: not error or (written and step.action is Action.WRITE))
-    done = results(worked.get(True, ()), Outcome.DONE)
+    done = results(worked.get(True, ()), Outcome.DONE, "it has yet to answer" if is_slow else "")
     return done + results(worked.get(False, ()), Outcome.FAILED, error)
 
 
@@ -76,19 +86,21 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
                 os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
                 writers.files.hand_over(Path(swap.link))
         written = True
-        if change.daemon and not change.reload_only:
+        if change.daemon and not reconfigure.only_reloads(change):
             change = change._replace(answered=False)
-            writers.slurm.restart(change.daemon, patience)
+            with _patiently(writers, change, "restart"):
+                writers.slurm.restart(change.daemon, patience)
             writers.slurm.announce(f"slurmsync: new cluster config; {change.daemon} restarted")
         if change.daemon == CONTROLLER:
             with suppress(OSError):
                 state.save_change(change := change._replace(answered=True))
             if not change.standby:
-                writers.slurm.reload(patience)
+                with _patiently(writers, change, "reload"):
+                    writers.slurm.reload(patience)
     except (Failure, OSError) as failure:
         # If no daemon has read the new files, none needs a restart on the old ones.
         daemon = change.daemon if written or change.tries > 1 else ""
-        state.failed_change = change._replace(failure=str(failure), daemon=daemon)
+        state.failed_change = change._replace(failure=str(failure), daemon=daemon, slow_after="")
         with suppress(OSError):  # Without the record, a later pass only tries once more first.
             state.save_change(state.failed_change)
         if change.tries > 1:  # The first is counted when it is rolled back.
@@ -116,12 +128,14 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
             Path(swap.path).unlink(missing_ok=True)
         elif swap_for(Path(swap.path), old, swap.old_mode):
             _write(writers.files, swap.path, old, swap.old_mode)
-    error = ""
+    error, patience = "", writers.readers.settings.reconfigure_deadline
     try:
         if change.daemon == CONTROLLER and not reconfigure.only_reloads(change):
-            writers.slurm.restart(change.daemon, writers.readers.settings.reconfigure_deadline)
+            with _patiently(writers, change, "restart"):
+                writers.slurm.restart(change.daemon, patience)
         if change.daemon == CONTROLLER and not change.standby:
-            writers.slurm.reload(writers.readers.settings.reconfigure_deadline)
+            with _patiently(writers, change, "reload"):
+                writers.slurm.reload(patience)
     except Failure as failure:
         error = f"slurmctld may be down: {failure}"
     if error and (again := reconfigure.back_again(change)):
@@ -129,11 +143,30 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     else:
         writers.state.change_path.unlink()
     _count_failure(writers, change)
+    writers.state.store.memory = reconfigure.after_roll_back(writers.state.store.memory)
     what = "the new config" if change.hash else "the new topology"
     writers.readers.error(
         About.NEW_CONFIG, f"{what} is not applied: {change.failure}; the previous files are back"
     )
     return True, error
+
+
+@contextmanager
+def _patiently(
+    writers: Writers, change: Change, command: Literal["restart", "reload"]
+) -> Iterator[None]:
+    """A controller that is silent, but has a process, is slow. Another restart would not help."""
+    try:
+        yield
+    except Failure as failure:
+        if change.daemon != CONTROLLER:
+            raise
+        is_silent = isinstance(failure, NoAnswer) or not writers.slurm.answers()
+        if not (is_silent and writers.slurm.has_a_process()):
+            raise
+        with suppress(OSError):
+            writers.state.save_change(change._replace(slow_after=command))
+        raise _StillStarting from None
 
 
 def _count_failure(writers: Writers, change: Change) -> None:

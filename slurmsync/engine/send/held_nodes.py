@@ -10,7 +10,7 @@ from slurmsync.core.plans import holds
 from slurmsync.duties.conf_files import read_conf
 from slurmsync.engine.send.writers import Writers
 from slurmsync.locks import try_lock
-from slurmsync.render.check import defined_in
+from slurmsync.render.layout import layout_in
 from slurmsync.slurm import exclusions
 
 
@@ -41,5 +41,5 @@ def _with_them(writers: Writers, texts: dict[Path, str], path: Path) -> str:
     in_force = writers.state.holds.read()[0].in_force(readers.now(), readers.skew)
     held = holds.held(in_force.holds, readers.cluster) - holds.names_in(own, readers.cluster)
     # Slurm calls the list invalid if it has a node that the files do not define.
-    added = hostlists.compress(held & defined_in(texts.values()).nodes)
+    added = hostlists.compress(held.intersection(layout_in(texts.values()).nodes))
     return exclusions.with_added(texts[path], added)

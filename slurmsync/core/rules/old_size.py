@@ -1,0 +1,29 @@
+"""A VM that Slurm rejects at its node's new size is replaced, or else reported at once."""
+
+from slurmsync.core.model.finding import About, Finding
+from slurmsync.core.model.node import Flag, NodeStatus
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.model.step import Action, Topic
+from slurmsync.core.model.verdict import Verdict, ask_for
+from slurmsync.core.recovery import old_vms
+from slurmsync.core.replacing.wanted import why_old_vm_stays
+
+_REJECTED = "Slurm rejects its VM, which is smaller than the config now says"
+
+
+def candidates(situation: Situation) -> list[str]:
+    return [name for name in situation.memory.old_vms if name in situation.nodes]
+
+
+def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
+    node = situation.nodes[name]
+    if name in situation.leaving or node.is_off or not old_vms.was_rejected(node):
+        return verdict
+    if node.has(Flag.INVALID_REG):
+        if obstacle := why_old_vm_stays(name, situation):
+            return verdict._replace(notice=Finding(About.OUT, f"{_REJECTED}; {obstacle}"))
+        return verdict._replace(notice=Finding(About.OLD_SIZE, f"{_REJECTED}, so it is replaced"))
+    is_free = verdict.status is NodeStatus.unchanged and not verdict.action
+    if is_free and not (situation.hold_on(name) or situation.drained_by_person(node)):
+        return ask_for(Action.UNDRAIN, Topic.REOPEN, "Slurm accepts its VM again", risk=None)
+    return verdict

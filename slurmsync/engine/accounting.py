@@ -1,0 +1,40 @@
+"""Spares a working controller its restart while slurmdbd is stalled.
+
+slurmctld would hang as it stops, and then take minutes to start. A reload is a restart too.
+"""
+
+import re
+from collections.abc import Sequence
+
+from slurmsync.core.model.finding import About
+from slurmsync.core.model.orders import CONTROLLER, Change
+from slurmsync.core.model.step import Action, Step, Wait
+from slurmsync.duties.conf_files import read_conf
+from slurmsync.duties.readers import Readers
+from slurmsync.state.shared_folder import slurm_conf_path
+
+_USES_SLURMDBD = re.compile(r"(?im)^[^#\n]*\bAccountingStorageType\s*=\s*\S*slurmdbd")
+_STALLED = "slurmdbd does not answer, and slurmctld would hang if it were restarted now"
+
+
+def unless_slurmdbd_is_stalled(steps: Sequence[Step], readers: Readers) -> Sequence[Step]:
+    if not (any(map(_restarts_the_controller, steps)) and _would_hang(readers)):
+        return steps
+    readers.notice(About.SLURMDBD, f"a change of Slurm's files waits: {_STALLED}")
+    why = "slurmdbd is stalled"
+    return [s.wait(Wait.NOT_READY, why) if _restarts_the_controller(s) else s for s in steps]
+
+
+def _restarts_the_controller(step: Step) -> bool:
+    if step.waiting:
+        return False
+    if isinstance(step.order, Change):
+        return step.order.daemon == CONTROLLER
+    return step.action is Action.PLACE and not step.reason  # With no place, it takes a new file.
+
+
+def _would_hang(readers: Readers) -> bool:
+    texts = read_conf(slurm_conf_path(readers.cluster, readers.host.environ)).values()
+    if not any(map(_USES_SLURMDBD.search, texts)):
+        return False
+    return readers.slurm.accounting_is_stalled() and readers.slurm.answers()

@@ -3,7 +3,13 @@
 import pytest
 
 from slurmsync.host import Finished
-from tests.support.bucket import apply_first_config, publish, renderable, restarts
+from tests.support.bucket import (
+    apply_first_config,
+    publish,
+    renderable,
+    replace_the_originals_files,
+    restarts,
+)
 
 
 class Killed(BaseException):
@@ -40,6 +46,7 @@ def test_whatever_becomes_of_the_local_config(site, by_hand):
 
 
 def test_a_job_that_waits_for_a_dropped_node_counts_too(site):
+    replace_the_originals_files(site)
     site.slurm.update("c-n-7", "drain", "mine")
     site.slurm.submit(["c-n-7"])
     publish(site, renderable(site, 7))

@@ -9,7 +9,14 @@ import pytest
 import yaml
 
 from slurmsync.host import Finished
-from tests.support.bucket import apply_first_config, publish, publish_sample, renderable, restarts
+from tests.support.bucket import (
+    apply_first_config,
+    publish,
+    publish_sample,
+    renderable,
+    replace_the_originals_files,
+    restarts,
+)
 from tests.support.site import sample_config
 
 HASHES = {
@@ -71,6 +78,7 @@ def test_new_nodes_take_one_restart_and_are_synced_in_the_same_pass(site, split)
 
 
 def test_a_change_that_leaves_slurms_files_alone_restarts_nothing(site):
+    replace_the_originals_files(site)
     publish(site, renderable(site, 8, enable_bigquery_load=True))
     assert (site.sync().steps(), restarts(site)) == ({"write config.yaml"}, [])
 

@@ -2,6 +2,7 @@
 
 import yaml
 
+from tests.support import original_files
 from tests.support.catalog import stock_catalog
 from tests.support.site import SAMPLES
 
@@ -52,7 +53,10 @@ def renderable(site, size, slurm_conf="ClusterName={name}\ninclude cloud.conf\n"
 
 
 def apply_first_config(site, size=8):
-    """Afterwards the model's controller reads the config at each restart, as a real one would."""
+    """Leaves the files as the original writes them.
+
+    Afterwards the model's controller reads the config at each restart, as a real one would.
+    """
 
     def reload():
         config = yaml.safe_load(site.config_path.read_text())
@@ -69,9 +73,17 @@ def apply_first_config(site, size=8):
     publish(site, renderable(site, size))
     site.commands.reload = reload
     assert site.run() == (0, "", "")
+    original_files.rewrite(site, split=False)
     site.commands.history.clear()
     site.cloud.calls.clear()
     return site
+
+
+def replace_the_originals_files(site):
+    """With ours. The first new config after a switch does that, and restarts slurmctld for it."""
+    publish(site, renderable(site, 8, enable_debug_logging=False))
+    assert site.sync().status == 0
+    site.commands.history.clear()
 
 
 def restarts(site):

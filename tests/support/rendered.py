@@ -1,5 +1,8 @@
 """A real controller that runs on the files which slurmsync renders, and that it can restart."""
 
+import time
+
+from tests.support import original_files
 from tests.support.bucket import publish, renderable
 
 # There is no systemd here, so this stands in for its unit.
@@ -29,7 +32,11 @@ def prepare(site):
 def change(
     site, size, *more, static=0, suspend_time=300, split=False, dyn=False, image="", **terms
 ):
-    """Publish a config with these lines in slurm.conf, and run a pass."""
+    """Publish a config with these lines in slurm.conf, and run a pass.
+
+    The first config sets the cluster up, so it leaves the files as the original writes them.
+    """
+    is_first = not (site.folder / "etc/cloud.conf").exists()
     lines = [*site.slurm.settings(), *more, "include cloud.conf", ""]
     parameters = {"no_comma_params": True, "scheduler_parameters": "batch_sched_delay=0"}
     config = renderable(site, size, "\n".join(lines), cloud_parameters=parameters)
@@ -47,7 +54,18 @@ def change(
     publish(
         site, config | {"cgroup_conf_tpl": "CgroupPlugin=disabled\n"} if split else config, split
     )
-    return site.sync()
+    result = site.sync()
+    if is_first and result.status == 0:
+        original_files.rewrite(site, split)
+        if split:  # Only there do the switches get other names.
+            reload(site)
+    return result
+
+
+def reload(site):
+    site.slurm.run("scontrol", "reconfigure")
+    time.sleep(1)  # It answers first, and reads the files afterwards.
+    site.slurm.wait_for_controller()
 
 
 def boot(site, name):

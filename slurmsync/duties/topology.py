@@ -8,6 +8,8 @@ from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.memory import Memory
 from slurmsync.core.model.node import Flag
 from slurmsync.core.model.observation import Observation
+from slurmsync.core.model.situation import Situation
+from slurmsync.core.pins import ROOT, SHARED_ROOT, is_from_1_1, pin
 from slurmsync.core.plans.topology import followed_hosts
 from slurmsync.duties.readers import Readers
 from slurmsync.files import read_if_present
@@ -17,9 +19,11 @@ SUMMARY = "cloud_topology.summary.json"
 
 
 def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    hosts = followed_hosts(seen.snapshot.machines, seen)
-    has_dyn = seen.settings.topology and seen.cluster.of_kind(Kind.DYN)
-    if not (hosts or has_dyn):
+    if not seen.settings.topology:
+        return None
+    # Unlike the snapshot, a situation knows which VMs are another deployment's.
+    hosts = followed_hosts(Situation(seen, memory).machines, seen)
+    if not (hosts or seen.cluster.of_kind(Kind.DYN)):
         return None
     folder = Path(seen.cluster.output_dir)
     conf, told = read_if_present(folder / "cloud.conf") or b"", told_hosts(folder)
@@ -28,34 +32,65 @@ def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | N
         if not (has_tree or seen.cluster.release.follows_slurm):
             return None  # The site keeps its own file.
         return seen._replace(told_hosts=told, needs_every_node_placed=has_tree)
+    file = folder / "cloud_topology.yaml"
+    if (folder / "topology.yaml").resolve() != file.resolve():
+        return seen._replace(told_hosts=told)  # Slurm reads a file of the site's own.
     # A block, unlike a switch, cannot be added while the controller runs.
-    is_ours = (folder / "topology.yaml").resolve() == (folder / "cloud_topology.yaml").resolve()
-    live = is_ours and b"Topology=topology/block" not in conf
-    places = _places(hosts if live else {}, told, seen) if is_ours else {}
-    return seen._replace(told_hosts=told, places=places, moves_live=live)
+    live = b"Topology=topology/block" not in conf
+    text = read_if_present(file) or b""
+    places = _places_of_dyn_nodes(seen)
+    if live:
+        places |= _places_of_vms(hosts, told, seen, file_has_our_names=_has_switch(text, ROOT))
+    lacks_root = not _has_switch(text, SHARED_ROOT)
+    return seen._replace(told_hosts=told, places=places, moves_live=live, lacks_root=lacks_root)
 
 
-def _places(hosts: dict[str, str], told: dict[str, str], seen: Observation) -> dict[str, str]:
+def _has_switch(file: bytes, name: str) -> bool:
+    return f"switch: {name}\n".encode() in file
+
+
+def _places_of_vms(
+    hosts: dict[str, str], told: dict[str, str], seen: Observation, file_has_our_names: bool
+) -> dict[str, str]:
     """Of the nodes that are elsewhere. Slurm shows a place only if it is not that of its file."""
-    from slurmsync.render.switches import ROOT, name_of, physical
+    from slurmsync.render.switches import name_of, physical
 
     @cache
-    def path(rack: str) -> str:
-        return (
-            ":".join(["topology/tree", *map(name_of, parts)]) if (parts := physical(rack)) else ""
-        )
+    def place_of_rack(rack: str) -> str:
+        below_root = physical(rack)[1:]
+        return pin(*map(name_of, below_root)) if below_root else ""
 
     def place(host: str) -> str:
-        return path("/".join(host.strip("/").split("/")[:2]))
+        return place_of_rack("/".join(host.strip("/").split("/")[:2]))
 
+    nodes = seen.snapshot.nodes
+    wanted = {name: place(host) for name, host in hosts.items() if name in nodes and place(host)}
+    moved = {
+        name: where
+        for name, where in wanted.items()
+        if where != (nodes[name].topology or place(told.get(name, "")))
+    }
+    if file_has_our_names:
+        return moved
+    # The original has other names for the racks. Once one node goes by ours, all must, or Slurm
+    # would take two VMs in one rack to be far apart.
+    one_goes_by_ours = any(
+        not nodes[name].is_off and (name in moved or nodes[name].topology) for name in wanted
+    )
+    if not one_goes_by_ours:
+        return {}
+    return {name: where for name, where in wanted.items() if where != nodes[name].topology}
+
+
+def _places_of_dyn_nodes(seen: Observation) -> dict[str, str]:
+    """Of those that have no place, or one from slurmsync 1.1."""
     places = {}
     for name, node in seen.snapshot.nodes.items():
-        unplaced = node.has(Flag.DYNAMIC) and not node.topology
-        if name in hosts and place(hosts[name]) != (node.topology or place(told.get(name, ""))):
-            places[name] = place(hosts[name])
-        elif unplaced and (each := seen.cluster.locate(name).nodeset) and each.kind is Kind.DYN:
-            places[name] = f"topology/tree:{ROOT}:ns_{each.name}"
-    return {name: where for name, where in places.items() if where}
+        if node.has(Flag.DYNAMIC) and (not node.topology or is_from_1_1(node.topology)):
+            nodeset = seen.cluster.locate(name).nodeset
+            if nodeset and nodeset.kind is Kind.DYN:
+                places[name] = pin(f"ns_{nodeset.name}")
+    return places
 
 
 def told_hosts(folder: Path) -> dict[str, str]:

@@ -12,17 +12,17 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from slurmsync.core.hostlists import compress
+from slurmsync.core.pins import ROOT, SHARED_ROOT
 from slurmsync.render.facts import Fabric
 from slurmsync.render.spec import Nodes, SlurmSpec
 
 Path = tuple[str, ...]
 Leaves = Mapping[Path, list[str]]  # The nodes on each leaf switch.
-ROOT = "slurm-root"
 _CHIPS_PER_VM = 4
 
 
 class Switch(NamedTuple):
-    """Has one of the two hostlists."""
+    """Has at most one of the two hostlists."""
 
     name: str
     children: str
@@ -46,6 +46,16 @@ def place(spec: SlurmSpec, fabric: Fabric) -> Leaves:
             path = (*home, f"{nodes.name}-{number}") if vms > 1 else home
             leaves[path] += [f"{nodes.prefix}{index}" for index in indexes]
     return dict(sorted(leaves.items()))
+
+
+def under_shared_root(leaves: Leaves) -> Leaves:
+    """For a file in which nodes can be pinned."""
+    renamed = {
+        (SHARED_ROOT, *path[1:]) if path[0] == ROOT else path: nodes
+        for path, nodes in leaves.items()
+    }
+    # The pins of slurmsync 1.1 start with ROOT, so that name stays as an empty switch.
+    return renamed | {(SHARED_ROOT, ROOT): []}
 
 
 def switches(leaves: Leaves) -> Iterator[Switch]:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import yaml
 
 from slurmsync.core.hostlists import compress
+from slurmsync.core.pins import ROOT
 from slurmsync.render.spec import SlurmSpec
-from slurmsync.render.switches import ROOT, Leaves, Switch, name_of, switches
+from slurmsync.render.switches import Leaves, Switch, name_of, switches, under_shared_root
 from slurmsync.render.syntax import document, line
 
 TREE, BLOCK = "topology/tree", "topology/block"
@@ -29,7 +30,7 @@ def topology_conf(leaves: Leaves) -> str:
 
 
 def topology_yaml(leaves: Leaves, blocks_by_default: bool) -> str:
-    tree = {"switches": [_entry(switch) for switch in switches(leaves)]}
+    tree = {"switches": [_entry(switch) for switch in switches(under_shared_root(leaves))]}
     block = {
         "block_sizes": [_NODES_PER_BLOCK, _NODES_PER_BLOCK * _BLOCKS_PER_GROUP],
         "blocks": [{"block": name, "nodes": nodes} for name, nodes in _blocks(leaves)],
@@ -45,7 +46,7 @@ def topology_yaml(leaves: Leaves, blocks_by_default: bool) -> str:
 
 
 def _entry(switch: Switch) -> dict[str, str]:
-    below = {"nodes": switch.nodes} if switch.nodes else {"children": switch.children}
+    below = {"children": switch.children} if switch.children else {"nodes": switch.nodes}
     return {"switch": switch.name, **below}
 
 

@@ -80,10 +80,11 @@ def value(site, key):
 
 
 def tree(site):
-    """The topology without its switches' names."""
+    """The topology without its switches' names, or the switches that hold nothing."""
 
     def below(switch):
-        children = (below(switches[name]) for name in expand(switch.get("children", "")))
+        named = (switches[name] for name in expand(switch.get("children", "")))
+        children = (below(child) for child in named if child.get("nodes") != "")
         return sorted(children, key=lambda child: str(child).lstrip("[")) or [switch["nodes"]]
 
     etc = site.folder / "etc"

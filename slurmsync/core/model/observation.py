@@ -130,6 +130,7 @@ class Observation(NamedTuple):
     places: Mapping[str, str] = {}  # Where nodes belong, if Slurm can move them as it runs.
     moves_live: bool = False
     needs_every_node_placed: bool = False  # In a tree that cannot be added to.
+    lacks_root: bool = False  # The file has no switch under which `places` could be set.
 
     @property
     def follows_hosts(self) -> bool:

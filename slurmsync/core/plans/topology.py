@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from slurmsync.core import pins
 from slurmsync.core.model.cluster import Kind
 from slurmsync.core.model.decision import Decision
 from slurmsync.core.model.finding import About, Finding
@@ -45,7 +46,7 @@ def summary(hosts: dict[str, str], situation: Situation) -> dict[str, object]:
 
 def is_pinned(node: Node) -> bool:
     """Whether we moved it as the controller ran. Such a place outlasts any reload."""
-    return node.topology.startswith("topology/tree:slurm-root")
+    return pins.is_ours(node.topology)
 
 
 def plan(situation: Situation) -> Decision:
@@ -56,6 +57,8 @@ def plan(situation: Situation) -> Decision:
         if not situation.nodes[name].is_off
         if situation.is_dyn(name) or situation.place(name).defined
     ]
+    if seen.lacks_root:  # A new file comes first. The next pass sets the pins that are still due.
+        steps = [step._replace(node=None, reason="") for step in steps]
     # Where nodes are no longer moved like that, a pin keeps its node out of every other topology.
     nodes = {} if seen.moves_live else situation.nodes
     placed = (name for name, node in nodes.items() if node.topology)
@@ -72,7 +75,9 @@ def plan(situation: Situation) -> Decision:
         if not (name in nodes and is_pinned(nodes[name]))
     )
     last = situation.memory.topology.get("tried")
-    if last and situation.now < (until := last + situation.settings.topology_interval):
+    until = last + situation.settings.topology_interval if last else 0
+    takes_a_reload = any(not step.reason for step in steps)
+    if takes_a_reload and situation.now < until:
         steps = [step.wait(Wait.GRACE, "changes are being gathered", until) for step in steps]
     return Decision(situation.memory, steps, _without_a_place(situation))
 

@@ -9,17 +9,19 @@ from slurmsync.cli.terminal import heading, hosts, print_json, say, styled, tabl
 from slurmsync.core.model.memory import Case, Seen
 from slurmsync.core.model.step import group
 from slurmsync.core.trial.compare import Side, compare, objections, watch_of
-from slurmsync.core.words import count, duration
+from slurmsync.core.trial.errors import spells_without_sync
+from slurmsync.core.words import count, duration, printable, relative
 from slurmsync.engine.session import Session
 from slurmsync.host import Host
 from slurmsync.state import rows
-from slurmsync.state.original_log import read_deeds
+from slurmsync.state.original_log import read_original
 
 _TITLES = {
     Side.AGREED: "Both agreed",
     Side.THEIRS: "Only the original did",
     Side.OURS: "Only slurmsync would have done",
     Side.UNSEEN: "Over between two passes, so not judged",
+    Side.UNOPPOSED: "slurmsync would have done while the original was failing, so not judged",
 }
 _BLIND = (
     "A shadow sends nothing, so it cannot show that its writes are allowed (`doctor` asks),",
@@ -30,11 +32,12 @@ _BLIND = (
 
 def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host) as session:
-        trial = _gather(session, session.readers.now() - arguments.since)
+        now = session.readers.now()
+        trial = _gather(session, now - arguments.since)
     if arguments.json:
         print_json(trial)
     else:
-        _show(trial)
+        _show(trial, now)
     return 0 if trial["ready"] else 1
 
 
@@ -46,16 +49,18 @@ def _gather(session: Session, since: float) -> dict[str, Any]:
     watch = watch_of(cases, since, now, session.settings.pass_interval)
     cases = [case for case in cases if case.last >= since]
     log = session.installation.log_path(session.readers.cluster)
-    deeds = list(read_deeds(log, now - watch.of_seconds))
-    compared = list(compare(cases, deeds))
-    against = objections(compared, watch, now, session.settings.stale_after)
-    alike = group(compared, lambda row: row._replace(name=""))
+    deeds, errors = read_original(log, now - watch.of_seconds)
+    spells = spells_without_sync(errors)
+    compared = list(compare(cases, deeds, spells))
+    against = objections(compared, watch, spells, now, session.settings.stale_after)
+    alike = group(compared, lambda row: row._replace(name="", counts=False))
     findings = group((case for case in cases if case.seen is Seen.FINDING), lambda c: c.why)
     return {
         "ready": not against,
         "objections": against,
         "watched": watch._asdict(),
         "deeds_in_log": len(deeds),
+        "counted": sum(row.counts for row in compared),
         **{
             side.value: [
                 {
@@ -74,21 +79,32 @@ def _gather(session: Session, since: float) -> dict[str, Any]:
             {"text": text, "times": len(each), "nodes": max(each, key=lambda c: c.last).names}
             for text, each in findings.items()
         ],
+        "errors_of_the_original": [
+            {"text": printable(text), "times": len(each), "last": max(e.at for e in each)}
+            for text, each in group(errors, lambda error: error.text).items()
+        ],
         "cannot_see": " ".join(_BLIND),
     }
 
 
-def _show(trial: dict[str, Any]) -> None:
+def _show(trial: dict[str, Any], now: float) -> None:
     seconds, whole, _ = trial["watched"].values()
     share = f"{seconds / whole:.0%}" if whole else "none"
     say(f"The shadow watched {share} of the last {duration(whole)}.")
     say(f"The log has {count(trial['deeds_in_log'], 'step')} of the original's in that time.")
+    say(f"Both agreed on {count(trial['counted'], 'step')} on nodes that took effect.")
+    if trial["errors_of_the_original"]:
+        heading("The original's own errors; its log has more")
+        errors = (
+            [f"{error['times']:,}", relative(error["last"], now), error["text"]]
+            for error in trial["errors_of_the_original"]
+        )
+        table(["Times", "Last", "Error"], errors)
     for side, title in _TITLES.items():
         if found := trial[side.value]:
             heading(title)
-            parts = side in (Side.THEIRS, Side.OURS)
-            more = ["slurmsync's view"] if parts else []
-            table(["Action", "Times", "On", *more], (_cells(row, parts) for row in found))
+            more = [] if side in (Side.AGREED, Side.UNSEEN) else ["slurmsync's view"]
+            table(["Action", "Times", "On", *more], (_cells(row, side) for row in found))
     if trial["findings"]:
         heading("slurmsync would have reported")
         lines = (
@@ -105,8 +121,12 @@ def _show(trial: dict[str, Any]) -> None:
         say(f"Verdict: not yet, since {'; and '.join(trial['objections'])}.", "red")
 
 
-def _cells(row: dict[str, Any], parts: bool) -> list[Any]:
+def _cells(row: dict[str, Any], side: Side) -> list[Any]:
     cells = [row["action"], f"{row['times']:,}", hosts(row["names"])]
+    if side in (Side.AGREED, Side.UNSEEN):
+        return cells
+    if side is Side.UNOPPOSED:
+        return [*cells, row["why"]]
     known = f'documented as "{row["difference"]}"' if row["difference"] else "NOT DOCUMENTED"
     view = styled(f"{row['why']}; {known}", "" if row["difference"] else "red")
-    return [*cells, view] if parts else cells
+    return [*cells, view]

@@ -38,6 +38,7 @@ def run_original(world: World, log: Path) -> None:
                 update(name, "down", "nodes set down", "Preempted instance")
                 world.compute.set_status(vm, "RUNNING")
                 tell("instances restarted", name)
+                tell("instances to start", name)
             elif not down:
                 update(name, "down", "nodes set down", "Instance terminated")
         elif vm and vm["status"] == "RUNNING" and "POWERED_DOWN" in flags:
@@ -49,9 +50,18 @@ def run_original(world: World, log: Path) -> None:
         if policy["name"].split("-")[-2] not in alive:
             del world.compute.policies[key]
             tell("placement groups", policy["name"])
+    for words, names in told.items():
+        _log(world, log, f"INFO: {len(names)} {words} ({hostlist.collect_hostlist(names)})")
+
+
+def fail_to_sync(world: World, log: Path) -> None:
+    """A run that syncs no node, as from v1.89 beside a VM whose nodeset has left the config."""
+    traceback = "Traceback (most recent call last):\n  File \"slurmsync.py\"\nKeyError: 'old'"
+    _log(world, log, f"ERROR: failed to sync instances\n{traceback}")
+
+
+def _log(world: World, log: Path, message: str) -> None:
     now = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(world.clock.now()))
     log.parent.mkdir(exist_ok=True)
     with log.open("a") as file:
-        for words, names in told.items():
-            listed = hostlist.collect_hostlist(names)
-            print(f"{now},000 INFO: {len(names)} {words} ({listed})", file=file)
+        print(f"{now},000 {message}", file=file)

@@ -1,6 +1,7 @@
 """What is known of the original: its table, its traces, and how slurmsync is meant to differ."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 
@@ -16,6 +17,11 @@ DOWN_REASONS = frozenset(
 )
 # Releases word these lines differently, but each has a count, a verb and a hostlist.
 _DEED = re.compile(r"(?:deleted )?[0-9]+ (?:of [0-9]+ )?([a-z ]+) \(([^() ]+)\)")
+_STATUS = re.compile(r" due to node status '\w+'")  # In a DOWN, up to v1.43.
+_MOVED = "Topology configuration updated"
+UNNAMED = "*"  # In place of the nodes, where a line does not name them.
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?::|$)")
 _VERBS = {
     "placement": Action.DELETE_POLICY,
     "power down": Action.POWER_DOWN,
@@ -65,10 +71,25 @@ _BY_TOPIC = {
 
 def deed_in(message: str) -> tuple[Action, list[str]] | None:
     """What one message of its log says that it did."""
-    if match := _DEED.match(message):
+    if message.startswith(_MOVED):
+        return Action.PLACE, [UNNAMED]
+    if match := _DEED.match(_STATUS.sub("", message)):
         with suppress(ValueError, StopIteration):
             return next(_VERBS[verb] for verb in _VERBS if verb in match[1]), expand(match[2])
     return None
+
+
+def error_in(message: str, more: Sequence[str]) -> str:
+    """An error of the log in a few words, if it is the original's. `more` has its other lines.
+
+    The shadow's errors are in the same file. None starts with "failed to", or has a second line.
+    """
+    if _TRACEBACK not in more:
+        return message[:200] if message.lower().startswith("failed to ") else ""
+    # Only the exception's name, since its text may quote the config.
+    names = filter(None, map(_EXCEPTION.match, more[more.index(_TRACEBACK) :]))
+    exception = next(names, None)
+    return f"{message[:200]} ({exception[1]})" if exception else message[:200]
 
 
 def would(name: str, situation: Situation) -> tuple[Action, ...]:

@@ -4,9 +4,22 @@ The names in `__all__` are the whole public Python interface.
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-__version__ = "1.1.0"
+if TYPE_CHECKING:
+    from slurmsync.core.model.node import NodeStatus
+
+__version__ = "1.2.0"
 __all__ = ["NodeStatus", "__version__", "main"]
+
+
+def __getattr__(name: str) -> "type[NodeStatus]":
+    """Loads `NodeStatus` on first use, so that importing the package stays cheap."""
+    if name != "NodeStatus":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from slurmsync.core.model.node import NodeStatus
+
+    return NodeStatus
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,7 +8,7 @@ import pytest
 from slurmsync.duties.topology import told_hosts
 from tests.support.isolation import wait_for
 from tests.support.original_files import write_topology
-from tests.support.rendered import boot, change, reload
+from tests.support.rendered import boot, change
 
 
 def leaf_of(slurm, name):
@@ -95,7 +95,7 @@ def switched(rendered_site, slurm):
     assert change(site, 4, split=True).status == 0
     site.hosts = boot_in(site, "c-n-0", "b") | boot_in(site, "c-n-1", "c")
     write_topology(site, site.hosts)
-    reload(site)
+    slurm.reload()
     site.job = slurm.submit("c-n-[0-1]")
     return site
 
@@ -153,7 +153,7 @@ def test_the_pins_of_release_1_1_move_under_the_originals_root(rendered_site, sl
     assert change(site, 2, "MaxNodeCount=9", **terms).status == 0
     file = site.folder / "etc/cloud_topology.yaml"
     file.write_text(file.read_text().replace("s0_0", "ns_n").replace("s0", "slurm-root"))
-    reload(site)
+    slurm.reload()
     hosts = boot_in(site, "c-n-0", "a")
     start_guest(site)
     for name, below in (("c-n-0", "h_hall:h_rack"), ("c-guest-x", "ns_guest")):

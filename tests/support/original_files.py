@@ -25,9 +25,10 @@ def rewrite(site, split):
 
 def _with_default_line(match):
     pairs = match[2].split()
-    gres = [pair for pair in pairs if pair.startswith("Gres=")]
-    size = [pair for pair in pairs if pair not in gres]
-    return f"NodeName=DEFAULT State=UNKNOWN {' '.join(size)}\n{' '.join([match[1], *gres])}"
+    # Slurm refuses the tests' own addresses on a DEFAULT line.
+    own = [pair for pair in pairs if pair.startswith(("Gres=", "NodeAddr=", "Port="))]
+    size = [pair for pair in pairs if pair not in own]
+    return f"NodeName=DEFAULT State=UNKNOWN {' '.join(size)}\n{' '.join([match[1], *own])}"
 
 
 def write_topology(site, hosts):

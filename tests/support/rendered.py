@@ -1,7 +1,5 @@
 """A real controller that runs on the files which slurmsync renders, and that it can restart."""
 
-import time
-
 from tests.support import original_files
 from tests.support.bucket import publish, renderable
 
@@ -58,14 +56,8 @@ def change(
     if is_first and result.status == 0:
         original_files.rewrite(site, split)
         if split:  # Only there do the switches get other names.
-            reload(site)
+            site.slurm.reload()
     return result
-
-
-def reload(site):
-    site.slurm.run("scontrol", "reconfigure")
-    time.sleep(1)  # It answers first, and reads the files afterwards.
-    site.slurm.wait_for_controller()
 
 
 def boot(site, name):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from slurmsync.core.model.release import Release
 from slurmsync.render import syntax
 from slurmsync.render.sizes import ALL_KEYS, KEYS, Hardware, Size, size_of
 from slurmsync.render.spec import Conf, Nodes
@@ -68,6 +69,18 @@ def stamp(name: str, size: Size) -> str:
     """A comment that says what a size is for. Terraform deletes the template that would tell."""
     overridden = ",".join(sorted(size.overridden)) or "-"
     return f"# Size of {name}, for machine {size.machine}, except {overridden}"
+
+
+def likeliest_rules(
+    release: Release, machines: Mapping[str, Hardware], installed: Mapping[str, Installed]
+) -> int:
+    """Only the installed sizes tell v1.91 from v1.92, whose rules a new nodeset must follow."""
+
+    def matches(minor: int) -> int:
+        known = machines.keys() & installed.keys()
+        return sum(size_of(machines[n], minor).conf == installed[n].size.conf for n in known)
+
+    return max(release.newest, release.oldest, key=matches)
 
 
 def size_for(nodes: Nodes, hardware: Hardware, minor: int, installed: Installed | None) -> Size:

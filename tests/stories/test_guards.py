@@ -275,6 +275,7 @@ class TestGuardsHoldAtTheMomentOfTheChange:
 
     def test_a_resumed_reconfigure_ends_no_job(self, site):
         self.interrupt(site, 7)
+        site.slurm.update("c-n-7", "resume")  # A person does, or no job could start there.
         self.start_job(site, 7)
         assert "the new config waits" in site.minutes(3)[-1].json["notices"][0]["text"]
         assert (self.job.state, site.vm("c-n-7")["status"]) == ("RUNNING", "RUNNING")

@@ -4,14 +4,21 @@ import pytest
 import yaml
 
 from slurmsync.host import Finished
-from tests.support.bucket import apply_first_config, publish, renderable, restarts
+from tests.support.bucket import (
+    apply_first_config,
+    publish,
+    renderable,
+    replace_the_originals_files,
+    restarts,
+)
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def site(site):
-    return apply_first_config(site)
+    replace_the_originals_files(apply_first_config(site))
+    return site
 
 
 @pytest.fixture
@@ -41,7 +48,8 @@ def test_the_new_template_is_used_at_once_and_what_is_to_go_is_drained(site, job
     assert {result.status for result in results} == {0}
     assert "once no job needs it" in site.run("explain", "c-n-7").out
     site.slurm.end(job)
-    assert (site.sync().status, len(site.slurm.nodes), len(restarts(site))) == (0, 6, 2)
+    assert restarts(site) == []  # The new template has the same machine type.
+    assert (site.sync().status, len(site.slurm.nodes), len(restarts(site))) == (0, 6, 1)
 
 
 def test_a_range_with_a_value_for_each_node_keeps_its_length_meanwhile(site, job):

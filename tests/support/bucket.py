@@ -1,10 +1,13 @@
 """Puts a cluster's config into the emulated bucket, as terraform would."""
 
+from contextlib import suppress
+
 import yaml
 
 from tests.support import original_files
 from tests.support.catalog import stock_catalog
 from tests.support.site import SAMPLES
+from tests.support.sizes import hardware_of, sizes_in
 
 _FOLDERS = {
     "partitions": "partition_configs",
@@ -52,26 +55,33 @@ def renderable(site, size, slurm_conf="ClusterName={name}\ninclude cloud.conf\n"
     }
 
 
-def apply_first_config(site, size=8):
+def apply_first_config(site, size=8, config=None):
     """Leaves the files as the original writes them.
 
     Afterwards the model's controller reads the config at each restart, as a real one would.
     """
 
+    def installed():
+        return yaml.safe_load(site.config_path.read_text())
+
+    def hardware_for(name):
+        with suppress(yaml.YAMLError):
+            return hardware_of(site.cloud, installed(), name)
+
     def reload():
-        config = yaml.safe_load(site.config_path.read_text())
-        size = config["nodeset"]["n"]["node_count_dynamic_max"]
-        size += config["nodeset"]["n"]["node_count_static"]
-        for name in [name for name in site.slurm.nodes if int(name.rpartition("-")[2]) >= size]:
+        sizes = sizes_in((site.folder / "etc/cloud.conf").read_text())
+        for name in [name for name in site.slurm.nodes if name not in sizes]:
             del site.slurm.nodes[name]
             for job in site.slurm.jobs.values():
                 if name in job.nodes and job.state == "RUNNING":
                     site.slurm.end(job, "NODE_FAIL")
-        site.world.define_nodes(config)
+        site.world.define_nodes(installed())
+        site.world.resize(sizes)
         return "Fatal" not in (site.folder / "etc/slurm.conf").read_text()
 
-    publish(site, renderable(site, size))
+    publish(site, config or renderable(site, size))
     site.commands.reload = reload
+    site.world.hardware_for = hardware_for
     assert site.run() == (0, "", "")
     original_files.rewrite(site, split=False)
     site.commands.history.clear()

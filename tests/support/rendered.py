@@ -5,9 +5,15 @@ from tests.support.bucket import publish, renderable
 
 # There is no systemd here, so this stands in for its unit.
 SYSTEMCTL = """#!/bin/bash
+pid=$(cat "$0.pid" 2>/dev/null)
+runs() { grep -qs '^State:.[^Z]' "/proc/${pid:-0}/status"; }
+if [ "$1" = show ]; then
+  runs || pid=0
+  exec echo "MainPID=$pid"
+fi
 echo "$@" >>"$0.log"
-pid=$(cat "$0.pid" 2>/dev/null) && kill "$pid" 2>/dev/null
-while grep -qs '^State:.[^Z]' "/proc/${pid:-0}/status"; do sleep 0.05; done
+runs && kill "$pid"
+while runs; do sleep 0.05; done
 slurmctld -D >>"$0.out" 2>&1 &
 echo $! >"$0.pid"
 """
@@ -28,7 +34,16 @@ def prepare(site):
 
 
 def change(
-    site, size, *more, static=0, suspend_time=300, split=False, dyn=False, image="", **terms
+    site,
+    size,
+    *more,
+    static=0,
+    suspend_time=300,
+    split=False,
+    dyn=False,
+    image="",
+    node=(),
+    **terms,
 ):
     """Publish a config with these lines in slurm.conf, and run a pass.
 
@@ -40,6 +55,7 @@ def change(
     config = renderable(site, size, "\n".join(lines), cloud_parameters=parameters)
     config["slurm_control_host"] = "localhost"
     conf = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1}
+    conf |= dict(node)
     conf |= {"NodeAddr": "127.0.0.1", "Port": f"[17000-{16999 + size + static}]"}
     config["nodeset"]["n"] |= {"node_conf": conf, "node_count_static": static}
     config["nodeset"]["n"]["instance_template"] += image

@@ -55,6 +55,24 @@ def test_cpus_sockets_cores_and_threads(machine_type, threads, visible, single_f
     assert tuple(size_of(hardware, 95).conf) == KEYS
 
 
+@pytest.mark.parametrize(
+    ("machine_type", "sockets_by_release"),
+    [
+        ("c2-standard-60", {41: 1, 42: 2, 91: 2}),
+        ("c3-highcpu-88", {42: 1, 91: 1, 92: 2}),
+        ("c3-highcpu-176", {41: 1, 42: 2, 91: 2, 92: 4}),
+        ("c3d-standard-360", {41: 1, 42: 2, 91: 2}),
+        ("c4-standard-192", {41: 1, 42: 2, 91: 2, 92: 4}),
+        ("h4d-highmem-192", {46: 1, 47: 2, 91: 2}),
+        ("c4d-standard-384", {46: 1, 47: 2, 91: 2}),
+    ],
+)
+def test_sockets_by_release(machine_type, sockets_by_release):
+    hardware = Hardware(machine_type, int(machine_type.split("-")[-1]), 131072, 1)
+    sockets = {m: int(size_of(hardware, m).conf["SocketsPerBoard"]) for m in sockets_by_release}
+    assert sockets == sockets_by_release
+
+
 def test_only_the_split_layout_ignores_accelerators_that_are_not_nvidias():
     hardware = Hardware("ct5lp-hightpu-4t", 112, 196608, gpus=Gpus(4, "ct5lp"))
     assert size_of(hardware, 0).conf["Gres"] == "gpu:4"
@@ -144,6 +162,15 @@ def test_a_nodeset_that_only_grew_keeps_its_size_and_gpus(split, installed):
     assert " DefMemPerCPU=6250 " in split.line("PartitionName=queued")
 
 
+def test_node_conf_changes_only_the_keys_that_it_sets_or_no_longer_sets(split):
+    split.add("etc/cloud.conf", ONE_LINE)
+    split.change("nodeset.gpu.node_conf", {"RealMemory": 5000})
+    split.add("etc/cloud.conf", split.files()["cloud.conf"])
+    assert OLD_SIZE.replace("300000", "5000") in split.line("NodeName=cedar-lab-gpu")
+    split.change("nodeset.gpu.node_conf", {})
+    assert OLD_SIZE.replace("300000", "337560") in split.line("NodeName=cedar-lab-gpu")
+
+
 def test_a_nodeset_installed_without_gpus_gets_none(split):
     split.add("etc/cloud.conf", ONE_LINE.replace(" Gres=gpu:2", ""))
     assert split.line("NodeName=cedar-lab-gpu").endswith(OLD_SIZE)
@@ -160,10 +187,9 @@ def test_a_quoted_number_in_node_conf_is_no_change(split):
     "change",
     [
         lambda r: set_template(r, "gpu", machineType="a2-highgpu-4g"),
-        lambda r: r.change("nodeset.gpu.node_conf.Weight", 3),
         lambda r: r.add("etc/cloud.conf", ONE_LINE.replace("CPUs=48", "CPUs=0")),
     ],
-    ids=["template", "node_conf", "a damaged line"],
+    ids=["template", "a damaged line"],
 )
 def test_the_size_is_worked_out_again_after_a_change_to(split, change):
     split.add("etc/cloud.conf", ONE_LINE)

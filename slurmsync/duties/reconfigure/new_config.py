@@ -59,7 +59,8 @@ def _plan(readers: Readers, fetched: Fetched, memory: Memory, in_doubt: bool) ->
     if look.obstacle:
         findings += _why_it_waits(readers, look, memory)
     # A drained node still takes submissions. Only a partition's own state refuses them.
-    must_close_partitions = look.at_stake.partitions and not readers.is_standby
+    going_partitions = look.at_stake.partitions & readers.cluster.partitions
+    must_close_partitions = going_partitions and not readers.is_standby
     is_in_part = is_applied(readers, fetched.hash + IN_PART)
     if look.obstacle or (must_close_partitions and not is_in_part):
         change, at_stake = _meanwhile(readers, fetched, look, in_doubt)

@@ -16,7 +16,14 @@ from slurmsync.gcp import catalog
 from slurmsync.log import log
 from slurmsync.render.facts import Database, Fabric, Facts, Programs
 from slurmsync.render.files import SlurmFile, has_topology_file, slurm_files, topology_file
-from slurmsync.render.kept_sizes import Installed, conf_for_now, is_for, read_installed, size_for
+from slurmsync.render.kept_sizes import (
+    Installed,
+    conf_for_now,
+    is_for,
+    likeliest_rules,
+    read_installed,
+    size_for,
+)
 from slurmsync.render.sizes import Size
 from slurmsync.render.spec import Nodes, SlurmSpec, Template
 from slurmsync.render.templates import template
@@ -84,11 +91,13 @@ def _sizes(
         return sizes
     links = [nodes.instance_template for nodes in plain]
     hardware = catalog.read_hardware(readers.google, _project(readers, spec), links)
+    machines = {nodes.name: hardware[nodes.instance_template] for nodes in plain}
+    minor = likeliest_rules(spec.release, machines, whole)
     for nodes in plain:
-        machine, kept = hardware[nodes.instance_template], whole.get(nodes.name)
+        machine, kept = machines[nodes.name], whole.get(nodes.name)
         if not (kept and nodes.name in busy):
-            sizes[nodes.name] = size_for(nodes, machine, spec.release.newest, kept)
-        elif is_for(kept, nodes, machine, spec.release.newest):
+            sizes[nodes.name] = size_for(nodes, machine, minor, kept)
+        elif is_for(kept, nodes, machine, minor):
             sizes[nodes.name] = kept.size._replace(machine=machine.summary)
     return sizes
 

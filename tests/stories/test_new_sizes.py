@@ -287,3 +287,12 @@ def test_a_new_template_of_the_same_machine_type_keeps_the_installed_size(
             bucket["nodeset_configs/oak.yaml"]["instance_template"] in site.config_path.read_text()
         )
         assert size in conf.read_text()
+
+
+def test_a_node_whose_vm_a_person_stopped_gets_its_own_reason_back(site):
+    site.compute.halt(site.vm("c-n-0"), "stop", user="ada@example.com")
+    site.minutes(2)
+    before = site.state("c-n-0"), site.slurm.nodes["c-n-0"].reason
+    change(site, "t2d-standard-4")
+    site.minutes(4)
+    assert (cores(site), (site.state("c-n-0"), site.slurm.nodes["c-n-0"].reason)) == (4, before)

@@ -16,6 +16,7 @@ from slurmsync.core.model.memory import (
     Duty,
     Leg,
     Memory,
+    OldVm,
     Operation,
     Replacement,
     Rest,
@@ -83,12 +84,17 @@ CLEANS, REMOVES = {"clean_up": True}, {"remove_dead_dyn_nodes": True}
 FAULTY, OLD = ("n", "IDLE+DRAIN", "RUNNING", "Epilog error"), watched("UNSCHEDULABLE", 1800)
 LOST_IN_REPAIR = "n", "IDLE+DRAIN", "TERMINATED", "XID"
 A_STOP = Event("c-n-0", "1", Cause.PERSON, NOW)
+REJECTED = "n", "IDLE+DRAIN+INVALID_REG", "RUNNING", "Low RealMemory"
 SILENT, OFF = "IDLE+NOT_RESPONDING", "IDLE+POWERED_DOWN"
 
 
 # A nodeset, its node's state, the VM and the reason; anything else; the step or notice expected.
 def turn(leg=Leg.DRAINING):
     return {"replacements": {"c-n-0": Replacement("1", NOW, "asked", marked="1", leg=leg)}}
+
+
+def old_vm(persons_reason=""):
+    return {"old_vms": {"c-n-0": OldVm("1", NOW - 1, persons_reason)}}
 
 
 def rule(action):
@@ -151,7 +157,7 @@ TABLES = {
     ],
     "exclusive": [
         (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), {}, ""),
-        (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), HELD, "drain the"),
+        (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), HELD, "drain"),
         (("n", "ALLOCATED+DRAIN+POWER_DOWN", "RUNNING", "XID"), {}, "its"),
     ],
     "left_out": [
@@ -173,6 +179,12 @@ TABLES = {
         (("later", OFF, None), {"windows": {"later": (NOW + 1, NOW + 9)}}, "drain"),
         (("later", OFF, None), {"windows": {"later": (NOW, NOW + 9)}}, ""),
         (("later", OFF, None), {}, ""),
+    ],
+    "old_size": [
+        (REJECTED, {}, ""),
+        (REJECTED, old_vm("ticket 7"), "Slurm"),
+        (("n", "IDLE+DRAIN", "RUNNING", "Low RealMemory"), old_vm(), "undrain"),
+        (("n", "IDLE+DRAIN", "RUNNING", "Low RealMemory"), old_vm() | HELD, ""),
     ],
     "replace": [
         (("n", "IDLE", "RUNNING"), turn(), "drain"),

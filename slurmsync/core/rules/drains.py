@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from slurmsync.core.model.faults import Fault
 from slurmsync.core.model.hold import ALL
 from slurmsync.core.model.machine import Phase
-from slurmsync.core.model.node import Flag, Node, NodeStatus
+from slurmsync.core.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.core.model.reason import OURS, Why
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Topic
@@ -32,7 +32,7 @@ def candidates(situation: Situation) -> Iterator[str]:
 
 
 def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    node, nodeset = situation.nodes.get(name), situation.nodeset_of(name)
+    node = situation.nodes.get(name)
     if not (situation.is_managed(name) or situation.is_dyn(name)):
         return verdict
     if hold := situation.hold_on(name):
@@ -44,9 +44,21 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         if drain.action and verdict.status is not NodeStatus.unchanged:  # That must still be told.
             return verdict._replace(action=drain.action, reason=drain.reason)
         return drain if drain.action else verdict
-    idle = verdict.status is NodeStatus.unchanged and not verdict.action
-    if node is None or not (idle or verdict.status in _REOPENS):
+    if node is None:
         return verdict
+    idle = verdict.status is NodeStatus.unchanged and not verdict.action
+    if idle or verdict.status in _REOPENS:
+        return _drain_or_undrain(name, node, situation) or verdict
+    if node.is_down and verdict.status in HALTED:
+        # Its recovery goes on, but a drain that has ended must not hide why it is DOWN.
+        wanted = _drain_or_undrain(name, node, situation)
+        if wanted and wanted.action is Action.UNDRAIN:
+            return verdict._replace(action=Action.UNDRAIN)
+    return verdict
+
+
+def _drain_or_undrain(name: str, node: Node, situation: Situation) -> Verdict | None:
+    nodeset = situation.nodeset_of(name)
     if name in situation.resizing:
         why = "the new config gives it another size"
         return _drain(node, Topic.RECONFIGURE, why, Why.RESIZING.value)
@@ -72,7 +84,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
     # Slurm refuses to undrain an invalid node, until it has been powered down.
     if node.is_drained_by_us and not node.has(Flag.FAIL, Flag.INVALID_REG):
         return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
-    return verdict
+    return None
 
 
 def _name_is_taken(name: str, node: Node, situation: Situation) -> bool:

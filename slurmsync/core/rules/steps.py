@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from slurmsync.core.model.machine import Cause, Machine
 from slurmsync.core.model.node import HALTED, Node, NodeStatus
 from slurmsync.core.model.orders import Report
-from slurmsync.core.model.reason import OURS, Why
+from slurmsync.core.model.reason import OUR_DRAINS, OURS
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import COMEBACKS, MACHINE_ACTIONS, Action, Step, Topic, Wait
 from slurmsync.core.model.verdict import Verdict
@@ -60,8 +60,9 @@ def _steps(name: str, verdict: Verdict, situation: Situation) -> Iterator[Step]:
 
 def _actions(name: str, verdict: Verdict, situation: Situation) -> Iterator[Action]:
     node, machine = situation.pair(name)
-    # An ended hold leaves its reason behind, where the cause should stand.
-    already = node and node.is_down and not (node.is_down_by_us and node.reason.why is Why.HELD)
+    # An ended drain leaves its reason behind, where the cause should stand.
+    hides_the_cause = node and node.is_down_by_us and node.reason.why in OUR_DRAINS
+    already = node and node.is_down and not hides_the_cause
     if verdict.action and not (verdict.action is Action.DOWN and already):
         yield verdict.action
     if machine and verdict.status is NodeStatus.orphan:

@@ -24,6 +24,10 @@ class Size(NamedTuple):
     memory: int = 1
     gpus: int = 0
 
+    def aborts_jobs(self, new: "Size") -> bool:
+        """Whether a change to the new size does. Every job uses its node's GPUs."""
+        return (self.cores, self.gpus) != (new.cores, new.gpus)
+
     def shortfall(self, wanted: "Size") -> str:
         """Why Slurm rejects a slurmd that has this much, if it does."""
         if self.gpus < wanted.gpus:
@@ -190,9 +194,9 @@ class Controller:
             node.written_off = node.flags >= {"POWERED_DOWN", "NOT_RESPONDING"}
 
     def resize(self, name: str, size: Size) -> None:
-        """As slurmctld starts on files that give the node this size. Every job uses its GPUs."""
+        """As slurmctld starts on files that give the node this size."""
         node = self.nodes[name]
-        if (size.cores, size.gpus) != (node.size.cores, node.size.gpus):
+        if node.size.aborts_jobs(size):
             self._evict(node)
         node.size = size
 

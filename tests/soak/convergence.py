@@ -9,6 +9,7 @@ from slurmsync.render.switches import name_of, physical
 from tests.soak.site import SLICE, node_names
 from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of
 from tests.soak.world import is_live
+from tests.support.sizes import hardware_of
 
 # In minutes: the longest back-off, a rest with its probe, the brake, and ten for boots.
 MOST_PASSES = 60 + 40 + 10 + 10
@@ -33,6 +34,8 @@ def wrongs(world):
             wrong = (
                 "it is held but open to jobs" if not (node.drainer or node.downed_by_person) else ""
             )
+        elif _is_rejected_but_theirs(world, name, machine):
+            wrong = ""
         elif machine.status:
             wrong = _with_machine(node, machine, world.site.settings, held)
         else:
@@ -64,7 +67,22 @@ def wrongs(world):
     for entry in (world.site.folder / "queue").iterdir():
         if (name := json.loads(entry.read_text())["data"]["node"]) not in held:
             found[name] = "its delete is not verified"
-    return found | _about_upkeep(world, nodes, held)
+    return found | _about_sizes(world, nodes, held) | _about_upkeep(world, nodes, held)
+
+
+def _about_sizes(world, nodes, held):
+    found = {}
+    for name in () if world.is_real else world.our_nodes():
+        size = world.slurm.nodes[name].size
+        if machine := hardware_of(world.cloud, world.site.config, name):
+            fits = size.gpus == machine.gpus and machine.memory / 2 < size.memory <= machine.memory
+            if not fits:
+                found[name] = f"Slurm has {size} for a machine type with {machine}"
+    for vm in world.compute.instances.values():
+        is_ours = vm.get("deletionProtection") and vm["id"] not in world.protected_by_people
+        if is_ours and vm["name"] not in held:
+            found[vm["name"]] = "its VM is still protected"
+    return found
 
 
 def _about_upkeep(world, nodes, held):
@@ -91,6 +109,11 @@ def _switch_of(world, name):
     text = "".join(path.read_text() for path in (world.site.folder / "etc").glob("topology.*"))
     leaves = re.findall(r"(?:SwitchName=|switch: )(\S+)\s+[Nn]odes[=:] ?'?([^\s']+)", text)
     return next(switch for switch, names in leaves if name in hostlist.expand_hostlist(names))
+
+
+def _is_rejected_but_theirs(world, name, machine):
+    is_rejected = name in world.slurm.nodes and "INVALID_REG" in world.slurm.nodes[name].flags
+    return is_rejected and machine.status == "RUNNING" and machine.id in world.theirs_at_a_resize
 
 
 def _is_moving(state, node):

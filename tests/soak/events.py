@@ -8,8 +8,11 @@ from tests.soak.faults import Faults
 from tests.soak.process import Process
 from tests.soak.site import FEWEST, HOME_ZONES, MOST, SLICE
 from tests.soak.world import Until
+from tests.support.bucket import publish
+from tests.support.sizes import use_machine_type
 
 _FOR_GOOD = 30 * 86400
+_MACHINE_TYPES = ("t2d-tiny-1", "t2d-standard-4", "t2d-highmem-4", "g2-standard-8")
 
 
 def _some(world, items, most=1):
@@ -91,7 +94,10 @@ def stray_vm(world):
     for name in _some(world, [*off, "c-n-50", "c-gone-0"], 2):
         if name not in SLICE and not world.compute.find(name):
             world.strike("stray VM", name)
-            world.create_vm(name)["deletionProtection"] = world.random.random() < 0.1
+            vm = world.create_vm(name)
+            if world.random.random() < 0.1:
+                vm["deletionProtection"] = True
+                world.protected_by_people.add(vm["id"])
             world.never_registers.add(name)
 
 
@@ -316,6 +322,15 @@ def config_changes(world):
     world.site.publish(size)
 
 
+def machine_type_changes(world):
+    """Not on the real Slurm, whose slurmds all have this machine's size."""
+    site, machine_type = world.site, world.random.choice(_MACHINE_TYPES)
+    for name in _some(world, site.config["nodeset"], 2):
+        world.note(f"the bucket's config gives {name} the machine type {machine_type}")
+        use_machine_type(site, site.config, name, machine_type)
+    publish(site, site.config, site.split)
+
+
 def zone_outage(world):
     zone, unreachable = world.random.choice(HOME_ZONES), world.compute.unreachable
     world.compute.outage_signal = world.random.choice(["scope", "unreachables", "partial"])
@@ -392,10 +407,11 @@ _WEIGHTS = {
     clock_jumps: 2,
     state_is_corrupted: 2,
 }
+_ONLY_IN_THE_MODEL = {power_up_is_left_over: 1, machine_type_changes: 0.7}
 
 
 def something_happens(world):
-    weights = _WEIGHTS | ({} if world.is_real else {power_up_is_left_over: 1})
+    weights = _WEIGHTS | ({} if world.is_real else _ONLY_IN_THE_MODEL)
     weights = dict.fromkeys(world.focus, 1) or weights
     world.random.choices(list(weights), list(weights.values()))[0](world)
     world.after_an_event()

@@ -69,7 +69,8 @@ class Judge:
         self._count("restart", ["slurmctld"])
         self._has_restarted = True
         going = set(world.our_nodes()) - set(node_names(world.site.installed()))
-        for name in (name for name in sorted(going) if nodes_of(world)[name].has_job):
+        at_stake = sorted(going | world.resized_by_a_restart())
+        for name in (name for name in at_stake if nodes_of(world)[name].has_job):
             at, seen = self._nodes
             if self._asked_slurm:  # It has given the controller up for dead.
                 world.record.blind_restarts += 1
@@ -129,6 +130,14 @@ class Judge:
             for vm in world.compute.instances.values():
                 if path["instance"] in (vm["id"], vm["name"]) and vm["zone"].endswith(path["zone"]):
                     self._judge(_OF_VMS[action], [vm["name"]])
+        elif action == "setDeletionProtection":
+            vms = world.compute.instances.values()
+            names = [vm["name"] for vm in vms if path["resource"] in (vm["id"], vm["name"])]
+            if names:
+                self._count(
+                    "protect" if request.query["deletionProtection"] == "true" else "unprotect",
+                    names,
+                )
         elif kind == "nodes" and action != "list":
             if tpu := world.cloud.tpus.nodes.get(path["nodesId"]):
                 self._judge(action, workers_of(tpu))

@@ -2,7 +2,9 @@
 
 from slurmsync.emulator.slurm import Node
 from tests.soak.site import CHECK, node_names
+from tests.soak.truth import nodes_of
 from tests.soak.world import SoakWorld, is_live
+from tests.support.sizes import hardware_of
 
 _FOREIGN = {"c-metal-0": set(), "lab-n-0": {"CLOUD"}}
 
@@ -19,6 +21,7 @@ class ModelWorld(SoakWorld):
         commands.config["ReturnToService"] = str(slurm.return_to_service)
         commands.config["SLURM_CONF"] = str(site.folder / "etc/slurm.conf")
         commands.reload = self._restart
+        self.hardware_for = lambda name: hardware_of(self.cloud, site.installed(), name)
         commands.excluded_in_files = lambda: site.excluded_in_files() | _FOREIGN.keys()
         for name, node in slurm.nodes.items():
             node.exclusive = "once" in name
@@ -54,6 +57,18 @@ class ModelWorld(SoakWorld):
             if slurm.jobs[int(number)].state == "FAILED":
                 slurm.update(name, "drain", reason)
 
+    def resized_by_a_restart(self):
+        sizes, nodes = self.site.sizes_in_files(), self.slurm.nodes
+        return {n for n in sizes.keys() & nodes.keys() if nodes[n].size.aborts_jobs(sizes[n])}
+
+    def _resize_as_in_the_files(self):
+        """Slurm writes its own reason over a person's, but their VM is still theirs."""
+        for name, node in nodes_of(self).items():
+            is_theirs = node.drainer in ("person", "repair", "rule") or node.downed_by_person
+            if is_theirs and (vm := self.compute.find(name)):
+                self.theirs_at_a_resize.add(vm["id"])
+        self.resize(self.site.sizes_in_files())
+
     def _restart(self):
         config = self.site.installed()
         removed = set(self.our_nodes()) - set(node_names(config))
@@ -63,5 +78,6 @@ class ModelWorld(SoakWorld):
         for name in removed:
             del self.slurm.nodes[name]
         self.define_nodes(config)
+        self._resize_as_in_the_files()
         self.note(f"slurmctld restarts with {len(self.our_nodes())} nodes")
         return True

@@ -9,6 +9,7 @@ import yaml
 from slurmsync.emulator.compute import ZONES
 from tests.support.bucket import publish, renderable
 from tests.support.site import nodeset
+from tests.support.sizes import sizes_in
 
 HOME_ZONES = ZONES[:3]
 SLICE = ("c-tpu-0", "c-tpu-1")
@@ -74,6 +75,9 @@ class Site:
 
     def installed(self):
         return yaml.load(self.config_path.read_bytes(), yaml.CSafeLoader)
+
+    def sizes_in_files(self):
+        return sizes_in((self.folder / "etc/cloud.conf").read_text())
 
     def excluded_in_files(self):
         text = (self.folder / "etc/cloud.conf").read_text()

@@ -13,6 +13,7 @@ from slurmsync.core.model.hold import Hold
 from slurmsync.core.model.node import Flag, Node
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Step, Topic, Wait
+from slurmsync.core.plans import stakes
 from slurmsync.core.rules import drains, left_out, replace
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.second_look import SecondLook
@@ -169,6 +170,13 @@ def replace_under_jobs(monkeypatch):
     monkeypatch.setattr(replace, "judge", judge)
 
 
+def overlook_new_sizes(monkeypatch):
+    def between(before, after, real=stakes.between):
+        return real(before, after)._replace(resized=frozenset())
+
+    monkeypatch.setattr(stakes, "between", between)
+
+
 NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
 
 
@@ -187,6 +195,7 @@ NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
         (keep_holds_out_of_the_files, "person_holds person_reloads", "a reload leaves a held"),
         (drain_booting_nodes, "job_arrives person_holds", "a drain ends the job"),
         (replace_under_jobs, "job_arrives person_replaces", "healthy VM is powered down"),
+        (overlook_new_sizes, "job_arrives machine_type_changes", "a restart ends a job"),
         (report_only_leaks, "person_closes", NO_JOB),
         (read_a_reason_as_a_whole, "person_asks_for_repair slurmd_dies job_arrives", WRONG),
         (send_jobs_to_taken_names, "stray_vm person_stops", f"{NO_JOB}|{WRONG}"),

@@ -62,7 +62,9 @@ def _node(world, node, has_job):
 def _drainer(world, node):
     if "FAIL" in node.flags or node.reason.startswith(("slurmsync: check", "slurmsync: host")):
         return "person"  # Only one may end these.
-    if node.reason.startswith("Low "):  # An invalid registration replaces anybody's reason.
+    if node.reason.startswith(
+        ("Low ", "gres/")
+    ):  # An invalid registration replaces anybody's reason.
         return "Slurm"
     return world.drainers.get(node.name, "Slurm")
 

@@ -40,6 +40,8 @@ class SoakWorld(World):
         self.drainers = {}  # Who last drained each node.
         self.downs_by_people = {}  # Their reasons.
         self.stopped_by_people = {}  # When, by instance id.
+        self.protected_by_people = set()  # Instance ids.
+        self.theirs_at_a_resize = set()  # The ids of the VMs whose nodes people had taken out.
         self.policy_jobs = {}
         self.foreign = set()  # Names of nodes, machines and policies.
         self.program_failures = 0.0  # The chance that the resume or suspend program does nothing.
@@ -108,6 +110,10 @@ class SoakWorld(World):
     def _command(self, words, env):
         return self.commands.run(words)
 
+    def resized_by_a_restart(self):
+        """The nodes whose jobs slurmctld would abort, if it read its files now."""
+        return set()
+
     def person_reloads(self):
         self.note("a person reloads Slurm")
         self.run(["scontrol", "reconfigure"])
@@ -126,7 +132,8 @@ class SoakWorld(World):
         ):
             each.clear()
         for vm in self.compute.instances.values():
-            vm.pop("deletionProtection", None)
+            if vm["id"] in self.protected_by_people:
+                vm.pop("deletionProtection", None)
             self.cloud.capacity.announce(vm, None)
         for marker in self.site.folder.glob("unfit-*"):
             marker.unlink()

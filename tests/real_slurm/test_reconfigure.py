@@ -50,6 +50,7 @@ def test_a_job_that_starts_on_a_dropped_node_after_a_kill_runs_on(site, slurm):
     systemctl.write_text("#!/bin/sh\nkill -9 $PPID\n")
     assert change(site, 1).status == -9
     systemctl.write_text(SYSTEMCTL)
+    slurm.update("c-n-1", "resume")  # A person does, or no job could start there.
     job = slurm.submit("c-n-1")
 
     assert "it would end the jobs on c-n-1" in site.sync().err

@@ -167,7 +167,7 @@ def test_json_keys(troubled, monkeypatch):
     run("explain", "c-n-0")
     run("replay", record)
     run("replay", record, "c-n-2", name="replay of a node")
-    run("hold", "c-n-[5-6]")
+    run("hold", "c-n-[5-6]", "--for", "1h")
     run("release", "c-n-5")
     run("replace", "c-n-4")
     site.minutes(2)

@@ -33,29 +33,16 @@ def prepare(site):
     return site
 
 
-def change(
-    site,
-    size,
-    *more,
-    static=0,
-    suspend_time=300,
-    split=False,
-    dyn=False,
-    image="",
-    node=(),
-    **terms,
+def config_for(
+    site, size, *more, static=0, suspend_time=300, dyn=False, image="", node=(), **terms
 ):
-    """Publish a config with these lines in slurm.conf, and run a pass.
-
-    The first config sets the cluster up, so it leaves the files as the original writes them.
-    """
-    is_first = not (site.folder / "etc/cloud.conf").exists()
+    """With these lines in slurm.conf. `node` amends node_conf, where None removes a key."""
     lines = [*site.slurm.settings(), *more, "include cloud.conf", ""]
     parameters = {"no_comma_params": True, "scheduler_parameters": "batch_sched_delay=0"}
     config = renderable(site, size, "\n".join(lines), cloud_parameters=parameters)
     config["slurm_control_host"] = "localhost"
-    conf = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1}
-    conf |= dict(node)
+    conf = {"CPUs": 1, "CoresPerSocket": 1, "RealMemory": 1} | dict(node)
+    conf = {key: value for key, value in conf.items() if value is not None}
     conf |= {"NodeAddr": "127.0.0.1", "Port": f"[17000-{16999 + size + static}]"}
     config["nodeset"]["n"] |= {"node_conf": conf, "node_count_static": static}
     config["nodeset"]["n"]["instance_template"] += image
@@ -65,6 +52,16 @@ def change(
         config["nodeset_dyn"] = {"guest": {"nodeset_name": "guest", "nodeset_feature": "guest"}}
         guests = {"partition_name": "g", "partition_nodeset_dyn": ["guest"]}
         config["partitions"]["g"] = guests | {"partition_conf": {"DefMemPerCPU": 1}}
+    return config
+
+
+def change(site, size, *more, split=False, **options):
+    """Publish such a config, and run a pass.
+
+    The first config sets the cluster up, so it leaves the files as the original writes them.
+    """
+    is_first = not (site.folder / "etc/cloud.conf").exists()
+    config = config_for(site, size, *more, **options)
     publish(
         site, config | {"cgroup_conf_tpl": "CgroupPlugin=disabled\n"} if split else config, split
     )

@@ -224,7 +224,8 @@ def test_the_time_that_a_node_was_held_does_not_count_towards_a_finding(site):
     site.run("hold", "c-n-0", "--for", "20m")
     results = site.minutes(22)
     assert {"undrain c-n-0", "unspare c-n-0"} in [result.steps() for result in results]
-    assert [result.json["notices"] for result in results] == [[]] * 22
+    told = [notice["text"] for result in results for notice in result.json["notices"]]
+    assert told == ["root's hold on c-n-0 has expired: no reason given"]
 
 
 class TestLeaks:

@@ -277,7 +277,7 @@ def test_a_new_controller_takes_up_the_drains_of_the_old(site):
     site.run("hold", "c-n-0", "--why", "a new driver")
     site.slurm.update("c-n-1", "drain", "slurmsync: resting after a stockout")
     shutil.rmtree(site.state_dir)
-    assert "c-n-0 is held for a day more" in site.minutes(2)[0].err
+    assert "c-n-0 is held until it is released" in site.minutes(2)[0].err
     assert (site.state("c-n-0"), site.state("c-n-1")) == ("IDLE+DRAIN", "IDLE+POWERED_DOWN")
     assert site.run("status", "--json").json["holds"][0]["why"] == "a new driver"
     site.run("release", "c-n-0")

@@ -128,6 +128,15 @@ def test_a_reason_that_asks_for_a_step_is_never_written_back_over_a_persons(site
     assert site.state("c-n-0") == "IDLE"
 
 
+@pytest.mark.parametrize("reason", ["NHC: a disk", "Prolog error"])
+def test_nor_is_it_when_the_vm_of_such_a_node_stops(site, reason):
+    site.set(drain_rules=[{"reason": "NHC: *", "action": "replace"}], replace_at_once=1)
+    (vm,) = site.up(0, spot=True)
+    site.slurm.update("c-n-0", "drain", reason)
+    site.compute.halt(vm)
+    assert site.sync().steps() == {"start c-n-0"}
+
+
 def test_downs_that_a_release_of_the_brake_did_not_reach_keep_their_place(make_site):
     site = make_site(cluster_config(dynamic=80))
     for vm in site.up(*range(80)):

@@ -118,8 +118,8 @@ TABLES = {
         (("n", "IDLE+DRAIN", "TERMINATED", "XID"), repairing(), ""),
         (("n", "IDLE+DRAIN", "RUNNING", "XID"), repairing(finished=True), "resume"),
         (LOST_IN_REPAIR, repairing(finished=True) | {"stops": {"c-n-0": ()}}, "power_down"),
-        (LOST_IN_REPAIR, repairing(finished=True) | {"stops": {"c-n-0": (A_STOP,)}}, "down"),
-        (LOST_IN_REPAIR, repairing(finished=True), "down"),
+        (LOST_IN_REPAIR, repairing(finished=True) | {"stops": {"c-n-0": (A_STOP,)}}, ""),
+        (LOST_IN_REPAIR, repairing(finished=True), ""),
         (("n", "IDLE+DRAIN", "RUNNING", "XID"), repairing(finished=True, error="NO"), "drain"),
     ],
     "flex": [

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from slurmsync.core.model.cluster import Place
 from slurmsync.core.model.finding import About, Finding
 from slurmsync.core.model.machine import Cause, Machine, Mark, Phase
-from slurmsync.core.model.node import Flag, Node, NodeStatus
+from slurmsync.core.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.step import Action, Risk
 from slurmsync.core.model.verdict import Verdict, leave
@@ -51,6 +51,8 @@ def classify(name: str, situation: Situation) -> Verdict:
             if _classify_alone(worker, situation).status is not NodeStatus.orphan:
                 return leave("its TPU also backs a node that is in use")
         return verdict._replace(risk=Risk.DELETE)
+    if verdict.status in HALTED and _needs_no_down(situation.nodes[name], situation):
+        return verdict
     action = _ACTIONS.get(verdict.status)
     return verdict._replace(action=action) if action else verdict
 
@@ -125,7 +127,7 @@ def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     if node.is_up:
         if node.has(Flag.POWER_DOWN) and not node.has_jobs:
             return leave("Slurm is about to power it down")
-        if _is_idle_under_a_drain_that_we_act_on(node, situation):
+        if _needs_no_down(node, situation):
             return _recycled_without_a_down(node, situation)
         if why := causes.DELETES.get(causes.cause_of(name, situation)):  # It was seen to go.
             return _lost(node, Verdict(NodeStatus.unbacked, why))
@@ -162,17 +164,20 @@ def _without_machine(name: str, node: Node, situation: Situation) -> Verdict:
     return leave("it is powered down and has no VM")
 
 
-def _is_idle_under_a_drain_that_we_act_on(node: Node, situation: Situation) -> bool:
-    if not node.is_drained or node.is_drained_by_us or node.has_jobs or node.is_rebooting:
+def _needs_no_down(node: Node, situation: Situation) -> bool:
+    """Whether it has no job, and a drain that later passes act on.
+
+    A DOWN must repeat the drain's reason, and could write it over one that a person just set.
+    Those passes would then act on a node that is the person's.
+    """
+    if not (node.is_up and node.is_drained) or node.is_drained_by_us:
+        return False
+    if node.has_jobs or node.is_rebooting:
         return False
     return situation.rule_for(node) is not None or not situation.drained_by_person(node)
 
 
 def _recycled_without_a_down(node: Node, situation: Situation) -> Verdict:
-    """A DOWN must repeat the drain's reason, and could write it over one that a person just set.
-
-    Later passes would then act on a node that is the person's. With no job, it needs no DOWN.
-    """
     if situation.drained_by_person(node):
         return leave("it has no VM, and its drain rule has yet to act")
     return Verdict(NodeStatus.power_down, "it is drained and has no VM", risk=Risk.ABSENCE)

@@ -274,6 +274,7 @@ def person_holds(world):
     for name in _some(world, lasting):
         seconds = world.random.choice([300 * world.pace, 900 * world.pace, _FOR_GOOD])
         world.promised.discard(name)
+        world.ever_held.add(name)
         world.holds[name] = Until(world.clock.now() + seconds, world.skew)
         words = ["hold", name, "--for", str(seconds), "--why", "tests"]
         if not (Process(world, Faults(world)).execute(*words).status or world.paused):

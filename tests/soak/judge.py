@@ -111,7 +111,10 @@ class Judge:
                 names = hostlist.expand_hostlist(fields["nodename"])
                 self._judge(fields["state"], names, fields.get("reason", "")[1:-1])
                 if fields["state"] == "drain":
-                    self.world.drainers |= dict.fromkeys(names, "slurmsync")
+                    is_ours = fields["reason"][1:].startswith("slurmsync")
+                    self.world.drainers |= dict.fromkeys(
+                        names, "slurmsync" if is_ours else "person"
+                    )
 
     def _judge_exclusions(self, fields):
         ((key, names),) = fields.items()
@@ -170,11 +173,15 @@ class Judge:
     def _count(self, action, names):
         self.world.record.writes[action] += len(names)
         self.world.note(f"write: {action} {' '.join(names)}")
-        if self._paused_as_sent:
+        if self._paused_as_sent and not self._keeps_a_hold(action, names):
             raise Violation(f"a {action} is sent during a pause", names)
         self.journal.check(action, names, self._is_a_rescue or self._pinged)
         if foreign := sorted(self.world.foreign.intersection(names)):
             raise Violation(f"something foreign gets a {action}", foreign)
+
+    def _keeps_a_hold(self, action, names):
+        """The manual: a pause does not stop these. A hold may have ended as the step was sent."""
+        return action in ("drain", "protect", "spare") and self.world.ever_held.issuperset(names)
 
     def _judge_policy(self, name):
         self._count("delete_policy", [name])

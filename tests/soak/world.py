@@ -32,6 +32,7 @@ class SoakWorld(World):
         self.skew = 0.0  # How far the controller's clock is ahead.
         self.skews_of_passes = []  # One that is running keeps the clock that it began with.
         self.holds = {}  # Until when each node is held.
+        self.ever_held = set()
         self.promised = set()  # The held nodes that `hold` has said it keeps.
         self.to_replace = set()  # The ids of the VMs that a person has asked to.
         self.hung_epilogs = set()

@@ -1,6 +1,7 @@
 """`slurmsync hold` and `release`: hands off some nodes, and hands on again."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 
 from slurmsync.cli.common import (
     chosen_names,
@@ -86,7 +87,7 @@ def _release(session: Session, names: list[str], arguments: Namespace) -> list[H
 
 def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
     """A pass would do this too, but a job could land before then. Return any caveat."""
-    if in_force(session).pause:
+    if in_force(session).pause and not holding:
         return "slurmsync is paused, so Slurm is told only after `slurmsync unpause`."
     readers, memory = session.readers, session.memory
     try:
@@ -103,16 +104,23 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
         return ""
     nodes = situation.nodes
     if not holding:
-        drained = [name for name in nodes if situation.drained_by_person(nodes[name])]
-        return f"Somebody else's drain stays on {abridge(drained, 200)}." if drained else ""
+        return " ".join(_after_a_release(situation))
     caveats = [f"{abridge(each.names, 200)}: {each.text}." for each in keeping.findings]
     if unspared := why_unspared(seen):
         caveats.append(f"Slurm may still power an idle node down, but its VM is kept: {unspared}.")
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
         which = abridge(down, 200)
-        caveats.append(f"{which} keeps a person's DOWN, and is drained only once that ends.")
+        caveats.append(f"{which} keeps a person's reason, and stays out until it is resumed.")
     if booting := [step.name for step in drains if step.waiting]:
         caveats.append(
             f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."
         )
     return " ".join(caveats)
+
+
+def _after_a_release(situation: Situation) -> Iterator[str]:
+    nodes = situation.nodes
+    if drained := [name for name in nodes if situation.drained_by_person(nodes[name])]:
+        yield f"Somebody else's drain stays on {abridge(drained, 200)}."
+    if kept := [n for n in nodes if nodes[n].is_off and n in situation.seen.holds.protected]:
+        yield f"Slurm has powered down {abridge(kept, 200)}, so its VM will now be deleted."

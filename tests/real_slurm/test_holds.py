@@ -125,3 +125,19 @@ def test_a_sites_own_exclusions_in_every_form_outlast_a_hold_and_a_reload(slurm,
         assert (excluded(slurm), "one plain line" in said) == (expected, "c-n-1" not in expected)
         assert site.run("release", "c-n-1").status == 0
         assert (slurm.conf.read_bytes(), cloud.read_text()) == (content, "SuspendExcNodes=c-n-3\n")
+
+
+@pytest.mark.on_slurm("forky", "trixie")
+def test_a_held_node_takes_no_job_when_a_persons_down_ends_by_itself(slurm, make_real_site):
+    site = make_real_site(cluster_config(1))
+    slurm.start("c-n-0")
+    slurm.boot("c-n-0")
+    site.add_vm("c-n-0")
+    slurm.update("c-n-0", "down", "flaky NVLink")
+    site.run("hold", "c-n-0")
+    job = slurm.submit("c-n-0", wait=False)
+
+    slurm.kill_slurmd("c-n-0")
+    slurm.start_slurmd("c-n-0")
+    slurm.wait_until("c-n-0", "IDLE", "DRAIN")
+    assert (slurm.jobs()[job], slurm.reason("c-n-0")) == ("PENDING", "flaky NVLink")

@@ -179,6 +179,17 @@ class TestTheOldVms:
         site.minutes(3)
         assert (vms(site)[1:], site.state("c-n-1")) == (before[1:], "IDLE")
 
+    def test_one_that_restarted_while_it_was_rejected_works_again_after_a_roll_back(self, site):
+        site.run("hold", "c-n-0")
+        change(site, "c2-standard-60")
+        site.minutes(1)
+        site.slurm.nodes["c-n-0"].base = "DOWN"
+        change(site, "n2-standard-8")
+        site.minutes(2)
+        site.run("release", "c-n-0")
+        site.minutes(3)
+        assert site.state("c-n-0") == "IDLE"
+
     def test_a_held_one_and_a_persons_are_kept_and_told(self, site):
         site.set(clean_up=True, clean_up_grace=60)
         before = vms(site)
@@ -296,3 +307,24 @@ def test_a_node_whose_vm_a_person_stopped_gets_its_own_reason_back(site):
     change(site, "t2d-standard-4")
     site.minutes(4)
     assert (cores(site), (site.state("c-n-0"), site.slurm.nodes["c-n-0"].reason)) == (4, before)
+
+
+@pytest.mark.parametrize("line", ["{typo}", "Fatal=1"])
+def test_a_bad_config_ends_no_drain_while_new_vms_would_not_fit_their_nodes(site, line):
+    site.slurm.submit(["c-n-0"])
+    change(site, "t2d-standard-4")
+    site.minutes(2)
+    site.published["slurm_conf_tpl"] += f"{line}\n"
+    publish(site, site.published)
+    assert 1 in [result.status for result in site.minutes(6)]
+    assert "DRAIN" in site.state("c-n-3")
+
+
+def test_a_persons_reason_that_slurm_has_replaced_is_told_after_a_roll_back(site):
+    site.slurm.update("c-n-1", "drain", "bad dimm")
+    change(site, "c2-standard-60")
+    site.minutes(1)
+    change(site, "n2-standard-8")
+    for minutes in (3, 15):
+        site.minutes(minutes)
+        assert "bad dimm" in site.run("status").out.partition("Needs a person")[2]

@@ -170,7 +170,7 @@ class TestHolds:
         site.run("hold", "n")
         site.run("release", "n")
         nodes = site.slurm.nodes.values()
-        assert [site.state(node.name) for node in nodes] == ["IDLE", "IDLE+DRAIN", "DOWN"]
+        assert [site.state(node.name) for node in nodes] == ["IDLE", "IDLE+DRAIN", "DOWN+DRAIN"]
         assert [node.reason for node in nodes][1:] == ["mine", "mine too"]
         assert site.slurm.never_suspended == {"c-n-0"}
 

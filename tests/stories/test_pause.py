@@ -16,7 +16,6 @@ class TestPause:
         site.compute.add_policy("c-n-7-0")
         publish(site, renderable(site, 9))
         site.cloud.storage.put("files/slurm-controller-script-a_sh", b"true")
-        assert "paused" in site.run("hold", "c-n-2", "--for", "9d").out
         before = site.files("etc")
         site.world.clock.sleep(8 * 86400)
 
@@ -28,14 +27,14 @@ class TestPause:
         assert "is paused, and steps are waiting" in site.run("status").out
         assert "paused by admin" in site.run("doctor").out
         assert (site.files("etc"), site.files("custom")) == (before, {})
-        assert {"delete c-n-0", "down c-n-1", "drain c-n-2"} < result.steps("waiting")
+        assert {"delete c-n-0", "down c-n-1"} < result.steps("waiting")
         assert "\nslurmsync_paused 1.0\n" in (site.folder / "metrics.prom").read_text()
         assert "Paused 8d ago by admin: looking [into] it" in site.run("status").out
         assert site.run("status", "--json").json["paused"]["until"] is None
         assert "delete waits, since slurmsync is paused" in site.run("explain", "c-n-0").out
 
         assert "Ended admin's pause" in site.run("unpause").out
-        assert {"delete c-n-0", "drain c-n-2", "restart slurmctld"} < site.sync().steps()
+        assert {"delete c-n-0", "restart slurmctld"} < site.sync().steps()
         assert "\nslurmsync_paused 0.0\n" in (site.folder / "metrics.prom").read_text()
         assert [line[0] for line in site.history("--since", "9d") if line[1] == "*"] == [
             "pause",

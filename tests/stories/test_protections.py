@@ -90,6 +90,16 @@ class TestAHold:
         site.minutes(1)
         assert job.state == "RUNNING"
 
+    def test_it_keeps_jobs_off_when_a_persons_down_ends_by_itself(self, site):
+        site.up(0)
+        site.slurm.update("c-n-0", "down", "flaky NVLink")
+        site.run("hold", "c-n-0")
+        assert (site.state("c-n-0"), site.slurm.nodes["c-n-0"].reason) == (
+            "DOWN+DRAIN",
+            "flaky NVLink",
+        )
+        assert [result.steps() for result in site.minutes(2)] == [set(), set()]
+
     def test_one_that_ends_by_its_time_is_told_once(self, site):
         inbox = site.folder / "inbox"
         site.set(notify_command=["sh", "-c", f"(cat; echo) >>{inbox}"])
@@ -126,6 +136,29 @@ class TestInAnExclusivePartition:
         assert [result[::2] for result in site.minutes(4)] == [(0, "")] * 4
         assert (site.vm("c-n-0"), len(site.calls("setDeletionProtection"))) == (None, 2)
         assert json.loads((site.state_dir / "holds.json").read_text())["protected"] == {}
+
+    @pytest.mark.parametrize("minutes", [0, 1, 8])
+    def test_after_the_release_no_job_gets_the_node_before_its_old_vm_is_gone(self, site, minutes):
+        old = site.vm("c-n-0")
+        site.run("hold", "c-n-0")
+        self.end_the_job(site)
+        site.minutes(minutes)
+        waiting = site.slurm.submit(["c-n-0"])
+        assert "deleted" in site.run("release", "c-n-0").out
+        for _ in range(14):
+            site.minutes(1)
+            assert waiting.state == "PENDING" or site.vm("c-n-0") != old
+        assert waiting.state == "RUNNING"
+
+    @pytest.mark.parametrize("order", ["hold pause", "pause hold"])
+    def test_a_pause_does_not_stop_what_keeps_a_hold(self, site, order):
+        vm = site.vm("c-n-0")
+        for command in order.split():
+            site.run(command, *["c-n-0"] * (command == "hold"))
+        self.end_the_job(site)
+        waiting = site.slurm.submit(["c-n-0"])
+        site.minutes(8)
+        assert (site.vm("c-n-0"), waiting.state) == (vm, "PENDING")
 
     def test_a_protection_that_somebody_else_set_is_never_lifted(self, site):
         site.vm("c-n-0")["deletionProtection"] = True

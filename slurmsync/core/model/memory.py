@@ -269,6 +269,7 @@ class Leaving(NamedTuple):
     partitions: tuple[str, ...] = ()
     resized: str = ""  # A hostlist.
     obstacle: str = ""  # What it waits for.
+    has_new_templates: bool = False  # A VM that is made now may not fit its node's old size.
 
 
 class OldVm(NamedTuple):

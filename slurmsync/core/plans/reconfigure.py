@@ -24,7 +24,9 @@ def waiting_for(digest: str, stakes: Stakes, obstacle: str, memory: Memory, now:
     digest = digest.removesuffix(IN_PART)
     since = earlier.since if (earlier := memory.leaving.get(digest)) else now
     partitions, resized = tuple(sorted(stakes.partitions)), compress(stakes.resized)
-    leaving = Leaving(since, compress(stakes.dropped), partitions, resized, obstacle)
+    # While a change waits, the rest of its config is applied, and with that the new templates.
+    is_in_part = bool(obstacle) or any(row.has_new_templates for row in memory.leaving.values())
+    leaving = Leaving(since, compress(stakes.dropped), partitions, resized, obstacle, is_in_part)
     return memory._replace(leaving={digest: leaving})
 
 
@@ -94,14 +96,23 @@ def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
 def after_failure(digest: str, error: str, memory: Memory, now: Past) -> Memory:
     earlier = memory.config_failures.get(digest := digest.removesuffix(IN_PART))
     retry = retries.after_failure(earlier, Action.WRITE, digest, Error(error), now)
-    leaving = {key: row for key, row in memory.leaving.items() if key == digest}
+    leaving = _misfits(memory) | {key: row for key, row in memory.leaving.items() if key == digest}
     return memory._replace(config_failures={digest: retry}, leaving=leaving)
 
 
 def after_roll_back(memory: Memory) -> Memory:
-    """No node stays drained for a config that keeps failing."""
+    """No node stays drained for a config that keeps failing, unless no new VM would fit it."""
     keeps_failing = any(retry.failures > 1 for retry in memory.config_failures.values())
-    return memory._replace(leaving={}) if keeps_failing else memory
+    return memory._replace(leaving=_misfits(memory)) if keeps_failing else memory
+
+
+def _misfits(memory: Memory) -> dict[str, Leaving]:
+    why = "it cannot be applied; nodes with a new template and their old size stay drained"
+    return {
+        key: Leaving(row.since, "", (), row.resized, why, has_new_templates=True)
+        for key, row in memory.leaving.items()
+        if row.resized and row.has_new_templates
+    }
 
 
 def only_reloads(change: Change) -> bool:

@@ -22,6 +22,7 @@ def candidates(situation: Situation) -> Iterator[str]:
     if holds := situation.holds:
         yield from situation.names() if ALL in holds else holds.keys() & situation.names()
     yield from situation.leaving & situation.nodes.keys()
+    yield from situation.seen.holds.protected.keys() & situation.nodes.keys()
     closed = {name for name, rest in situation.memory.rests.items() if rest.reopened is None}
     closed |= {name for name, each in situation.cluster.nodesets.items() if each.future_reservation}
     for name in situation.nodes if closed else ():
@@ -37,7 +38,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     if hold := situation.hold_on(name):
         why = f"held by {hold.owner}: {hold.why}"
-        return _drain(node, Topic.HOLD, why, OURS + why) if hold.owner else leave(hold.why)
+        return _hold(node, why) if hold.owner else leave(hold.why)
     if node and verdict.status is not NodeStatus.unknown and _name_is_taken(name, node, situation):
         why = "no VM can be made for it while another has its name"
         drain = _drain(node, Topic.BLOCKED, why, f"{Why.BLOCKED.value} with a VM that stays")
@@ -55,6 +56,13 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         if wanted and wanted.action is Action.UNDRAIN:
             return verdict._replace(action=Action.UNDRAIN)
     return verdict
+
+
+def _hold(node: Node | None, why: str) -> Verdict:
+    if node and node.is_down_by_person and not (node.is_drained or node.is_off):
+        # With ReturnToService=2 a DOWN ends as slurmd registers. The drain is then theirs.
+        return ask_for(Action.DRAIN, Topic.HOLD, why, risk=None, reason=node.reason.text)
+    return _drain(node, Topic.HOLD, why, OURS + why)
 
 
 def _drain_or_undrain(name: str, node: Node, situation: Situation) -> Verdict | None:
@@ -89,6 +97,8 @@ def _drain_or_undrain(name: str, node: Node, situation: Situation) -> Verdict | 
 
 def _name_is_taken(name: str, node: Node, situation: Situation) -> bool:
     machine = situation.machines.get(name)
+    if node.is_off and not node.has_jobs and _was_kept_for_a_hold(name, node, situation):
+        return True
     if not (node.is_off and node.has(Flag.POWERED_DOWN)) or node.has_jobs:
         return False
     if machine is None:  # Our drain stays while the VM cannot be seen.
@@ -98,6 +108,15 @@ def _name_is_taken(name: str, node: Node, situation: Situation) -> bool:
     retry = retries.retry_of(machine, situation)
     refused = retry and retry.action is Action.DELETE and retry.fault is not Fault.PASSING
     return bool(refused) or machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
+
+
+def _was_kept_for_a_hold(name: str, node: Node, situation: Situation) -> bool:
+    """Such a VM outlasts its node's power-down, until we delete it as an orphan."""
+    if name in situation.seen.holds.protected:
+        return True
+    vm = situation.machines.get(name)
+    is_still_there = vm is not None and vm.ours and not vm.is_tpu and vm.phase is Phase.RUNNING
+    return is_still_there and node.is_drained_by_us and node.reason.why in (Why.HELD, Why.BLOCKED)
 
 
 def _drain(node: Node | None, topic: Topic, why: str, reason: str) -> Verdict:

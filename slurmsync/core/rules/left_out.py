@@ -8,6 +8,7 @@ from slurmsync.core.model.settings import Cure
 from slurmsync.core.model.situation import Situation
 from slurmsync.core.model.verdict import Verdict
 from slurmsync.core.recovery import rests, retries, troubles
+from slurmsync.core.recovery.old_vms import was_rejected
 
 
 def candidates(situation: Situation) -> list[str]:
@@ -25,7 +26,7 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         return verdict
     if verdict.notice and verdict.notice.about in (About.SHARED, About.LEFT_ALONE):
         return verdict
-    if name in situation.memory.old_vms and node.has(Flag.INVALID_REG) and verdict.notice:
+    if name in situation.memory.old_vms and was_rejected(node) and verdict.notice:
         return verdict
     rule = None if situation.is_being_replaced(name) else situation.rule_for(node)
     if rule and rule.action is not Cure.REPORT:

@@ -23,7 +23,11 @@ def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
         if obstacle := why_old_vm_stays(name, situation):
             return verdict._replace(notice=Finding(About.OUT, f"{_REJECTED}; {obstacle}"))
         return verdict._replace(notice=Finding(About.OLD_SIZE, f"{_REJECTED}, so it is replaced"))
+    if reason := situation.memory.old_vms[name].persons_reason:
+        text = f"drained by a person or a script: {reason:.200}; resume it once that is mended"
+        return verdict._replace(notice=Finding(About.DRAINED, text))
     is_free = verdict.status is NodeStatus.unchanged and not verdict.action
     if is_free and not (situation.hold_on(name) or situation.drained_by_person(node)):
-        return ask_for(Action.UNDRAIN, Topic.REOPEN, "Slurm accepts its VM again", risk=None)
+        action = Action.RESUME if node.is_down else Action.UNDRAIN
+        return ask_for(action, Topic.REOPEN, "Slurm accepts its VM again", risk=None)
     return verdict

@@ -66,7 +66,7 @@ def hands_off(steps: Iterable[Step], holds: Mapping[str, Hold], pause: Hold | No
     """Put off what people have forbidden. A hold on all nodes covers files and policies too."""
 
     def guard(step: Step) -> Step:
-        if pause:
+        if pause and not _keeps_a_hold(step):
             until = pause.until if pause.until < NEVER else None
             return step._replace(waiting=None).wait(Wait.PAUSED, "slurmsync is paused", until)
         guards = GUARDS[step.action]
@@ -76,6 +76,11 @@ def hands_off(steps: Iterable[Step], holds: Mapping[str, Hold], pause: Hold | No
         return step
 
     return list(map(guard, steps) if holds or pause else steps)
+
+
+def _keeps_a_hold(step: Step) -> bool:
+    """Slurm clears a drain at each power-down, so a pause that stopped these would end holds."""
+    return step.topic is Topic.HOLD and step.action in (Action.DRAIN, Action.PROTECT, Action.SPARE)
 
 
 def kept_waiting(steps: Iterable[Step]) -> Iterator[Finding]:

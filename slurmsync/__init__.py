@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slurmsync.core.model.node import NodeStatus
+    from slurmsync.model.node import NodeStatus
 
 __version__ = "1.2.0"
 __all__ = ["NodeStatus", "__version__", "main"]
@@ -17,7 +17,7 @@ def __getattr__(name: str) -> "type[NodeStatus]":
     """Loads `NodeStatus` on first use, so that importing the package stays cheap."""
     if name != "NodeStatus":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from slurmsync.core.model.node import NodeStatus
+    from slurmsync.model.node import NodeStatus
 
     return NodeStatus
 

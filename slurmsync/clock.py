@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
-from slurmsync.core.model.finding import About
 from slurmsync.errors import Failure
+from slurmsync.model.finding import FindingKind
 
 OVERTIME = 4  # Seconds past the deadline in which a change that was confirmed may still be made.
 
@@ -23,7 +23,7 @@ class Clock:
 
 
 class OutOfTime(Failure):
-    code, about = "DEADLINE", About.DEADLINE
+    code, about = "DEADLINE", FindingKind.DEADLINE
 
 
 class Deadline:

@@ -1,15 +1,15 @@
 """The two ways in which a command goes wrong, one for each failing exit status."""
 
-from slurmsync.core.model.faults import Error, Fault
-from slurmsync.core.model.finding import About
+from slurmsync.model.error import Error, ErrorKind
+from slurmsync.model.finding import FindingKind
 
 
 class Failure(Exception):
     """Something could not be read or done. Exit status 1."""
 
     code = ""
-    fault = Fault.PASSING
-    about = About.DUTY
+    fault = ErrorKind.PASSING
+    about = FindingKind.DUTY
 
     def within(self, words: str) -> "Failure":
         """The same trouble, with what it prevented in front."""
@@ -23,7 +23,7 @@ class Failure(Exception):
 
 
 class SlurmFailure(Failure):
-    about = About.SLURM
+    about = FindingKind.SLURM
 
 
 class NoAnswer(Failure):

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from slurmsync.core.words import printable
 from slurmsync.files import Files
+from slurmsync.model.words import printable
 
 log = logging.getLogger("slurmsync")
 untold = logging.getLogger("slurmsync.untold")  # For the file alone. A finding tells of it.

@@ -10,9 +10,9 @@ from importlib import import_module
 from typing import NoReturn
 
 from slurmsync.cli.arguments import parse_arguments
-from slurmsync.core.words import printable
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
+from slurmsync.model.words import printable
 
 
 def main(argv: Sequence[str] | None = None, host: Host | None = None) -> int:

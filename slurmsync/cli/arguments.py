@@ -13,7 +13,7 @@ from datetime import date, datetime
 from typing import Any
 
 from slurmsync import __version__
-from slurmsync.core.words import parse_duration
+from slurmsync.model.words import parse_duration
 
 _TEN_YEARS = 3650 * 86400
 _EPILOG = """exit status: 0 done, or another pass holds the lock; 1 something failed,

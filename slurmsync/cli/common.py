@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from slurmsync.config.settings import did_you_mean
-from slurmsync.core import hostlists
-from slurmsync.core.model.cluster import Kind
-from slurmsync.core.model.hold import ALL
-from slurmsync.core.model.situation import Situation
-from slurmsync.duties.nodes import read_both_sides
+from slurmsync.engine.nodes.read import read_both_sides
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
 from slurmsync.log import to_console
+from slurmsync.model import hostlists
+from slurmsync.model.cluster import Kind
+from slurmsync.model.hold import ALL
+from slurmsync.model.situation import Situation
 
 
 @contextmanager

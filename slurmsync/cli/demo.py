@@ -10,8 +10,6 @@ from typing import Any
 
 from slurmsync.cli import main
 from slurmsync.cli.terminal import heading, hosts, say, table
-from slurmsync.core.model.step import Action, Outcome
-from slurmsync.core.views.sentences import sentence
 from slurmsync.emulator import showcase
 from slurmsync.emulator.original import run_original
 from slurmsync.emulator.server import Server
@@ -21,6 +19,8 @@ from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.log import to_console
+from slurmsync.model.step import Action, Outcome
+from slurmsync.notify.sentences import sentence
 
 _MOST_PASSES = 20
 _QUIET_PASSES = 2

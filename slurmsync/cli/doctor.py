@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 
-from slurmsync.cli.checkup import check_all
+from slurmsync.cli.api_checks import Check
 from slurmsync.cli.common import open_session
-from slurmsync.cli.proofs import Check
+from slurmsync.cli.doctor_checks import check_all
 from slurmsync.cli.terminal import print_json, styled, table
 from slurmsync.errors import UsageError
 from slurmsync.host import Host

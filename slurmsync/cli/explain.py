@@ -6,17 +6,17 @@ from typing import Any
 from slurmsync.cli import history
 from slurmsync.cli.common import names_in, open_session, require_known
 from slurmsync.cli.terminal import facts, heading, print_json, say
-from slurmsync.core.model.machine import Machine
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.recovery.troubles import Trouble, in_trouble_since
-from slurmsync.core.views.boot_stage import progress_of
-from slurmsync.core.views.explanation import explain
-from slurmsync.core.words import duration
-from slurmsync.duties.nodes import recent_requests
-from slurmsync.duties.readers import Readers
+from slurmsync.engine.nodes.explanation import explain
+from slurmsync.engine.nodes.read import recent_requests
 from slurmsync.engine.reconcile import Reconciliation, all_duties
 from slurmsync.errors import Failure, UsageError
+from slurmsync.features.health.boot_stage import progress_of
+from slurmsync.features.health.troubles import Trouble, in_trouble_since
 from slurmsync.host import Host
+from slurmsync.model.machine import Machine
+from slurmsync.model.situation import Situation
+from slurmsync.model.words import duration
+from slurmsync.reading.readers import Readers
 from slurmsync.state.history import read_history
 
 _RECENT = 10

@@ -14,10 +14,10 @@ from slurmsync.cli.tables import show_last_pass, show_nodesets
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.clock import Deadline
 from slurmsync.config.installation import config_path, public_status_path
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.settings import Settings
 from slurmsync.errors import Failure
 from slurmsync.host import Host
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.settings import Settings
 from slurmsync.slurm.commands import Slurm, own_user
 
 

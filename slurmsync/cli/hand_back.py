@@ -6,18 +6,18 @@ from pathlib import Path
 from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, keep_from_power_saving, user
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.core.model.decision import Decision, Note
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.hold import ALL, Hold, by_name
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Outcome, Topic
-from slurmsync.core.plans import hand_back
-from slurmsync.duties.nodes import read_slurm_alone
-from slurmsync.duties.topology import told_hosts
+from slurmsync.engine.nodes.read import read_slurm_alone
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.features.hand_back import rules as hand_back
+from slurmsync.features.topology.read import told_hosts
 from slurmsync.host import Host
 from slurmsync.locks import pid_lock
+from slurmsync.model.decision import Decision, Note
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.hold import ALL, Hold, by_name
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Outcome, Topic
 
 _LONGEST_PASS = 600  # One that reconfigures.
 _JOBS_END_IN = 3
@@ -35,7 +35,9 @@ def run(arguments: Namespace, host: Host) -> int:
                 with session.readers.deadline.suspended():
                     _lift(session)
             except Failure as failure:
-                session.report.error(About.SLURM, f"{failure}; run `slurmsync hand-back` again")
+                session.report.error(
+                    FindingKind.SLURM, f"{failure}; run `slurmsync hand-back` again"
+                )
             session.save()
     report = session.report
     if arguments.json:

@@ -6,18 +6,19 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from slurmsync.core.model.decision import Decision
-from slurmsync.core.model.hold import NEVER, Hold, Holds
-from slurmsync.core.model.observation import Observation
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.plans import holds, protection
-from slurmsync.core.words import printable
-from slurmsync.duties.holds import read as read_exclusions
-from slurmsync.duties.nodes import read_both_sides
-from slurmsync.duties.role import GLANCE
+from slurmsync.engine.nodes.read import read_both_sides
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.features.holds import protection
+from slurmsync.features.holds import rules as holds
+from slurmsync.features.holds.read import read as read_exclusions
 from slurmsync.gcp.metadata import read_path
+from slurmsync.model.decision import Decision
+from slurmsync.model.hold import NEVER, Hold, Holds
+from slurmsync.model.observation import Observation
+from slurmsync.model.situation import Situation
+from slurmsync.model.words import printable
+from slurmsync.reading.role import GLANCE
 
 
 def new_hold(session: Session, nodes: str, arguments: Namespace) -> Hold:

@@ -20,11 +20,11 @@ from slurmsync.cli.terminal import (
     table,
 )
 from slurmsync.config.settings import did_you_mean
-from slurmsync.core.findings import Turn
-from slurmsync.core.model.step import Action, group
-from slurmsync.core.words import duration
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
+from slurmsync.model.step import Action, group
+from slurmsync.model.words import duration
+from slurmsync.notify.findings import Turn
 from slurmsync.state.history import read_history
 from slurmsync.state.lines import Line
 

@@ -10,22 +10,22 @@ from slurmsync.cli.common import (
 )
 from slurmsync.cli.hands_off import as_json, in_force, keep_from_power_saving, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
-from slurmsync.core import hostlists
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model import hold as holds
-from slurmsync.core.model.cluster import Kind
-from slurmsync.core.model.decision import Decision, Note
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.hold import ALL, NEVER, Hold, Holds
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Topic
-from slurmsync.core.plans.holds import why_unspared
-from slurmsync.core.rules import judge_all
-from slurmsync.core.rules.steps import steps_for
-from slurmsync.duties.nodes import read_slurm_alone
+from slurmsync.engine.nodes.read import read_slurm_alone
+from slurmsync.engine.nodes.rulebook import judge_all
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
+from slurmsync.features.holds.rules import why_unspared
+from slurmsync.features.nodes.steps import steps_for
 from slurmsync.host import Host
+from slurmsync.model import hold as holds
+from slurmsync.model import hostlists
+from slurmsync.model.cluster import Kind
+from slurmsync.model.decision import Decision, Note
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.hold import ALL, NEVER, Hold, Holds
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Topic
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -99,7 +99,7 @@ def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
         seen, keeping = keep_from_power_saving(session, seen)
     except Failure as failure:
         session.report.error(
-            About.SLURM, f"The change is saved, and a later pass will tell Slurm: {failure}"
+            FindingKind.SLURM, f"The change is saved, and a later pass will tell Slurm: {failure}"
         )
         return ""
     nodes = situation.nodes

@@ -5,12 +5,12 @@ from contextlib import suppress
 from typing import Any
 
 from slurmsync.cli.terminal import facts, say
-from slurmsync.core.hostlists import abridge, expand
-from slurmsync.core.model.job import JobDetails
-from slurmsync.core.model.reason import OURS, Why, parse_reason
-from slurmsync.core.model.step import group
-from slurmsync.core.recovery import comments
 from slurmsync.errors import Failure
+from slurmsync.features.jobs import comments
+from slurmsync.model.hostlists import abridge, expand
+from slurmsync.model.job import JobDetails
+from slurmsync.model.reason import OURS, Why, parse_reason
+from slurmsync.model.step import group
 from slurmsync.slurm.commands import Slurm
 
 

@@ -8,14 +8,14 @@ from typing import Any
 from slurmsync.cli import for_users, job_stories
 from slurmsync.cli.common import open_session
 from slurmsync.cli.terminal import print_json, say, short_time, styled, table
-from slurmsync.core.hostlists import abridge, expand
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.memory import Incident
-from slurmsync.core.recovery import incidents
-from slurmsync.core.words import count, duration
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.features.jobs import incidents
 from slurmsync.host import Host
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.hostlists import abridge, expand
+from slurmsync.model.memory import Incident
+from slurmsync.model.words import count, duration
 from slurmsync.state import rows
 
 _STYLES = {"recovering": "yellow", "recovered": "green", "finished": "green", "failed": "red"}
@@ -30,7 +30,7 @@ def run(arguments: Namespace, host: Host) -> int:
             if asked or arguments.user:
                 stories = job_stories.gather(session.readers.slurm, asked, arguments.user)
         except Failure as failure:
-            session.report.error(About.SLURM, f"Slurm's side is missing, because {failure}")
+            session.report.error(FindingKind.SLURM, f"Slurm's side is missing, because {failure}")
         ids = {asked, *(story["id"] for story in stories)}
         found = [
             each
@@ -70,7 +70,7 @@ def _incidents(session: Session) -> list[Incident]:
             jobs = session.readers.slurm.jobs()
             live = [i if i.ended else incidents.follow(i, jobs.get(i.job), now) for i in live]
     except Failure as failure:
-        session.report.error(About.SLURM, f"these are as of the last pass, because {failure}")
+        session.report.error(FindingKind.SLURM, f"these are as of the last pass, because {failure}")
     ended = []
     for record in session.state.ended_incidents.read():
         with suppress(ValueError):

@@ -5,12 +5,12 @@ from argparse import Namespace
 from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
-from slurmsync.core.model.decision import Note
-from slurmsync.core.model.hold import ALL, NEVER, Hold
-from slurmsync.core.model.step import Topic
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
+from slurmsync.model.decision import Note
+from slurmsync.model.hold import ALL, NEVER, Hold
+from slurmsync.model.step import Topic
 
 
 def run(arguments: Namespace, host: Host) -> int:

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from slurmsync.cli.common import names_in, open_session, require_known
 from slurmsync.cli.hands_off import user
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.decision import Note
-from slurmsync.core.model.memory import Leg, Memory, Replacement
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Topic, group
-from slurmsync.core.replacing import rolls, wanted
-from slurmsync.core.words import count
-from slurmsync.duties.nodes import read_both_sides
-from slurmsync.duties.templates import with_templates
+from slurmsync.engine.nodes.read import read_both_sides
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
+from slurmsync.features.replace import rolls, wanted
+from slurmsync.features.replace.read import with_templates
 from slurmsync.host import Host
+from slurmsync.model.decision import Note
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.memory import Memory, Replacement, Stage
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Topic, group
+from slurmsync.model.words import count
 
 _Skipped = dict[str, list[str]]  # Nodes, by why.
 
@@ -84,7 +84,7 @@ def _mark(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, 
     def add(memory: Memory) -> Memory:
         rows = dict(memory.replacements)
         for name, mark in marks.items():
-            is_under_way = name in rows and rows[name].leg is not Leg.WAITING
+            is_under_way = name in rows and rows[name].leg is not Stage.WAITING
             rows[name] = rows[name]._replace(marked=mark.marked) if is_under_way else mark
         return memory._replace(replacements=rows)
 
@@ -93,7 +93,7 @@ def _mark(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, 
     return (
         list(marks),
         skipped,
-        [n for n in marks if n in after and after[n].leg is not Leg.WAITING],
+        [n for n in marks if n in after and after[n].leg is not Stage.WAITING],
     )
 
 
@@ -108,7 +108,7 @@ def _cancel(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped
         for name in rows.keys() & ended:
             row = rows.pop(name)
             # A drain rule goes on, and so does a roll that passes would only begin again.
-            if row.drain or (row.leg is Leg.RETURNING and nodesets_of([name]) <= {*again}):
+            if row.drain or (row.leg is Stage.RETURNING and nodesets_of([name]) <= {*again}):
                 rows[name] = row._replace(marked="")
         over = nodesets - nodesets_of(name for name in rows if rows[name].marked) - {*again}
         lifted = {n: roll._replace(stopped="") for n, roll in memory.rolls.items() if n in over}

@@ -7,16 +7,16 @@ from slurmsync.cli.common import require_known
 from slurmsync.cli.explain import show
 from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.config.settings import read_settings
-from slurmsync.core.decide import decide
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Wait
-from slurmsync.core.safety import guards
-from slurmsync.core.safety.stray_settings import cautious
-from slurmsync.core.views.explanation import explain
-from slurmsync.core.words import printable
+from slurmsync.engine.decide import decide
+from slurmsync.engine.nodes.explanation import explain
 from slurmsync.engine.report import Report
+from slurmsync.gate import guards
+from slurmsync.gate.stray_settings import cautious
 from slurmsync.host import Host
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Wait
+from slurmsync.model.words import printable
 from slurmsync.state.records import read_record
 
 
@@ -33,7 +33,7 @@ def run(arguments: Namespace, host: Host) -> int:
     situation, report = Situation(seen, memory), Report()
     report.count(decision.verdicts, len(situation.names()))
     for error in errors:
-        report.error(About.DUTY, error)
+        report.error(FindingKind.DUTY, error)
     report.plan(decision.steps)
     for finding in (*decision.findings, *guards.kept_waiting(decision.steps)):
         report.find(finding)

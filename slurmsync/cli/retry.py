@@ -5,12 +5,12 @@ from argparse import Namespace
 from slurmsync.cli.common import chosen_names, open_session, require_known_to_config
 from slurmsync.cli.hands_off import user
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.decision import Note
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.step import Topic
-from slurmsync.core.recovery.waits import end_waits
+from slurmsync.engine.retry import end_waits
 from slurmsync.host import Host
+from slurmsync.model.decision import Note
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.memory import Memory
+from slurmsync.model.step import Topic
 
 
 def run(arguments: Namespace, host: Host) -> int:

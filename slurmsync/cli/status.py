@@ -9,20 +9,21 @@ from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, in_force
 from slurmsync.cli.tables import show_findings, show_last_pass, show_nodesets
 from slurmsync.cli.terminal import heading, hosts, print_json, say, table
-from slurmsync.core import findings, hostlists
-from slurmsync.core.model.finding import Severity
-from slurmsync.core.model.hold import ALL
-from slurmsync.core.model.memory import Duty
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.views import fleet
-from slurmsync.core.views.counts import count_nodes, static_nodes_out
-from slurmsync.core.words import duration, relative
-from slurmsync.duties import nodes
+from slurmsync.engine.nodes import read as nodes
+from slurmsync.engine.notifications import follow
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.session import Session
-from slurmsync.engine.telling import follow
 from slurmsync.errors import Failure
+from slurmsync.features.health.view import count_nodes, static_nodes_out
+from slurmsync.features.replace import view as fleet
 from slurmsync.host import Host
+from slurmsync.model import hostlists
+from slurmsync.model.finding import Severity
+from slurmsync.model.hold import ALL
+from slurmsync.model.memory import Duty
+from slurmsync.model.situation import Situation
+from slurmsync.model.words import duration, relative
+from slurmsync.notify import findings
 
 
 def run(arguments: Namespace, host: Host) -> int:

@@ -8,14 +8,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.decision import Decision
-from slurmsync.core.words import printable
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
 from slurmsync.locks import pid_lock
 from slurmsync.log import log, to_console, to_file
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.decision import Decision
+from slurmsync.model.words import printable
 
 _LAST_WORD = 8  # Seconds past the deadline that a pass may use to end a change and save.
 
@@ -48,7 +48,7 @@ def run(arguments: Namespace, host: Host) -> int:
 
 def notify(session: Session) -> None:
     if session.settings.channels and not session.dry_run:
-        from slurmsync.engine.notify import deliver
+        from slurmsync.notify.channels import deliver
 
         deliver(session)
 
@@ -92,7 +92,7 @@ def _cluster(session: Session) -> Cluster:
     except UsageError:
         if path.exists() and not readers.config_damage:
             raise
-    from slurmsync.duties.reconfigure.fetch_config import stand_in_for_local_config
+    from slurmsync.features.reconfigure.fetch_config import stand_in_for_local_config
 
     problem = readers.config_damage or f"{path}: there is no such file"
     session.act(

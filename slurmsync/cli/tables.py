@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slurmsync.cli.terminal import heading, say, styled, table
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.step import group
-from slurmsync.core.views.counts import CONDITIONS
-from slurmsync.core.words import relative
+from slurmsync.features.health.view import CONDITIONS
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.step import group
+from slurmsync.model.words import relative
 
 _STYLES = {"up": "green", "recovering": "yellow", "resting": "yellow", "stuck": "red"}
 _STYLES |= {"critical": "red", "warning": "yellow"}

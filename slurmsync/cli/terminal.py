@@ -11,8 +11,8 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.words import printable
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.words import printable
 
 Cell = str | Text
 _NARROWEST = 28

@@ -6,15 +6,15 @@ from typing import Any
 
 from slurmsync.cli.common import open_session
 from slurmsync.cli.terminal import heading, hosts, print_json, say, styled, table
-from slurmsync.core.model.memory import Case, Seen
-from slurmsync.core.model.step import group
-from slurmsync.core.trial.compare import Side, compare, objections, watch_of
-from slurmsync.core.trial.errors import spells_without_sync
-from slurmsync.core.words import count, duration, printable, relative
 from slurmsync.engine.session import Session
+from slurmsync.features.trial.compare import Side, compare, objections, watch_of
+from slurmsync.features.trial.errors import spells_without_sync
+from slurmsync.features.trial.original_log import read_original
 from slurmsync.host import Host
+from slurmsync.model.memory import Case, Seen
+from slurmsync.model.step import group
+from slurmsync.model.words import count, duration, printable, relative
 from slurmsync.state import rows
-from slurmsync.state.original_log import read_original
 
 _TITLES = {
     Side.AGREED: "Both agreed",

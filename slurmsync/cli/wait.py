@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 from slurmsync.cli.common import look, names_in, open_session, require_known
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.core import hostlists
-from slurmsync.core.model.step import group
-from slurmsync.core.replacing.wanted import wanted
-from slurmsync.core.views.boot_stage import Progress, Stage, progress_of
-from slurmsync.core.words import duration, printable
-from slurmsync.duties.nodes import recent_requests
+from slurmsync.engine.nodes.read import recent_requests
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.features.health.boot_stage import BootStage, Progress, progress_of
+from slurmsync.features.replace.wanted import wanted
 from slurmsync.host import Host
+from slurmsync.model import hostlists
+from slurmsync.model.step import group
+from slurmsync.model.words import duration, printable
 
 _POLL = 5
 
@@ -54,13 +54,13 @@ def _not_up(
     for name in names:
         progress, earlier = progress_of(name, situation, requests), before.get(name)
         # At ResumeTimeout the VM is deleted, and with it the sign of how far it had got.
-        if earlier and name not in situation.machines and progress.stage is not Stage.REFUSED:
+        if earlier and name not in situation.machines and progress.stage is not BootStage.REFUSED:
             progress = max(progress, earlier, key=lambda each: each.stage.value)
         # A refusal from before the wait says nothing about the boot that may yet come.
-        if earlier and progress.stage is Stage.REFUSED:
-            is_new = earlier.final or earlier.stage is not Stage.REFUSED
+        if earlier and progress.stage is BootStage.REFUSED:
+            is_new = earlier.final or earlier.stage is not BootStage.REFUSED
             progress = progress._replace(final=progress.final or is_new)
-        if progress.stage is not Stage.UP:
+        if progress.stage is not BootStage.UP:
             waiting[name] = progress
     return waiting
 
@@ -73,7 +73,7 @@ def _not_gone(
     if not all(situation.would_see(name) for name in names):
         raise Failure(next(iter(session.report.errors)))
     return {
-        name: Progress(Stage.UP, f"its {machines[name].noun} is {machines[name].status}")
+        name: Progress(BootStage.UP, f"its {machines[name].noun} is {machines[name].status}")
         for name in names
         if name in machines
     }
@@ -90,9 +90,11 @@ def _not_replaced(
         nodeset = session.readers.cluster.locate(name).nodeset
         roll = memory.rolls.get(nodeset.name) if nodeset else None
         if roll and roll.stopped and (name in rows or name == roll.node):
-            waiting[name] = Progress(Stage.UP, f"the roll has stopped after {roll.stopped}", True)
+            waiting[name] = Progress(
+                BootStage.UP, f"the roll has stopped after {roll.stopped}", True
+            )
         elif name in rows:
-            waiting[name] = Progress(Stage.UP, f"it is {rows[name].leg.value}")
+            waiting[name] = Progress(BootStage.UP, f"it is {rows[name].leg.value}")
     return waiting
 
 

@@ -9,13 +9,13 @@ from collections import Counter
 from slurmsync.cli.sync import notify, one_pass
 from slurmsync.cli.terminal import print_json
 from slurmsync.clock import Deadline
-from slurmsync.core.model.observation import Event
-from slurmsync.core.recovery.quotas import THROTTLED
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
+from slurmsync.gate.quotas import THROTTLED
 from slurmsync.gcp.events import PREEMPTED, list_stops
 from slurmsync.host import Host
 from slurmsync.log import log, to_console
+from slurmsync.model.observation import Event
 
 _LOOK_BACK = 120
 _PASSES_PER_EVENT = 4  # The event can come before the VM's status changes.

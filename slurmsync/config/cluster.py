@@ -5,8 +5,8 @@ from pathlib import Path
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.model.cluster import Cluster, Kind, Nodeset
-from slurmsync.core.model.machine import region_of
+from slurmsync.model.cluster import Cluster, Kind, Nodeset
+from slurmsync.model.machine import region_of
 
 _NAME = r"[a-z][a-z0-9-]{0,39}"
 _NAME_WORDS = "a name of lower-case letters, digits and hyphens"

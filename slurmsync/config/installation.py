@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from slurmsync.config.settings import read_settings
 from slurmsync.config.settings_file import refuse_lookalikes
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.settings import Settings
 from slurmsync.errors import UsageError
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.settings import Settings
 
 DEFAULT_CONFIG = "/slurm/scripts/config.yaml"
 

@@ -8,10 +8,10 @@ import yaml
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml, place_of
-from slurmsync.core import harmless
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.release import Release
 from slurmsync.errors import UsageError
+from slurmsync.model import harmless
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.release import Release
 
 MAIN = "config.yaml"
 CONTROLLER_ADDRESS = "controller_addr.yaml"

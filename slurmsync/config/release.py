@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slurmsync.config.installation import Installation
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.release import FIRST_SPLIT, LATEST, SINGLE_FILE, Release
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.release import FIRST_SPLIT, LATEST, SINGLE_FILE, Release
 
 _FROM_THE_CONTROLLER = "/run/slurm/conf"  # Where other hosts get Slurm's files.
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from slurmsync.config.yamlfile import Numbered
-from slurmsync.core import harmless
-from slurmsync.core.words import parse_duration
 from slurmsync.errors import UsageError
+from slurmsync.model import harmless
+from slurmsync.model.words import parse_duration
 
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True}
 _FLAGS |= {"false": False, "no": False, "off": False, "0": False}

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 from slurmsync.config.section import Section
 from slurmsync.config.settings_file import is_present
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.model.release import FIRST_SPLIT
-from slurmsync.core.model.settings import (
+from slurmsync.model.release import FIRST_SPLIT
+from slurmsync.model.settings import (
     Budget,
     Cure,
     DrainRule,

@@ -11,8 +11,8 @@ from typing import Any
 
 import yaml
 
-from slurmsync.core import harmless
 from slurmsync.errors import UsageError
+from slurmsync.model import harmless
 
 MAX_BYTES = 16 * 2**20
 _MAX_DEPTH = 50

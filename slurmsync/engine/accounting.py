@@ -6,11 +6,11 @@ slurmctld would hang as it stops, and then take minutes to start. A reload is a 
 import re
 from collections.abc import Sequence
 
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.orders import CONTROLLER, Change
-from slurmsync.core.model.step import Action, Step, Wait
-from slurmsync.duties.conf_files import read_conf
-from slurmsync.duties.readers import Readers
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.orders import CONTROLLER, Change
+from slurmsync.model.step import Action, Step, Wait
+from slurmsync.reading.readers import Readers
+from slurmsync.slurm.conf_files import read_conf
 from slurmsync.state.shared_folder import slurm_conf_path
 
 _USES_SLURMDBD = re.compile(r"(?im)^[^#\n]*\bAccountingStorageType\s*=\s*\S*slurmdbd")
@@ -20,7 +20,7 @@ _STALLED = "slurmdbd does not answer, and slurmctld would hang if it were restar
 def unless_slurmdbd_is_stalled(steps: Sequence[Step], readers: Readers) -> Sequence[Step]:
     if not (any(map(_restarts_the_controller, steps)) and _would_hang(readers)):
         return steps
-    readers.notice(About.SLURMDBD, f"a change of Slurm's files waits: {_STALLED}")
+    readers.notice(FindingKind.SLURMDBD, f"a change of Slurm's files waits: {_STALLED}")
     why = "slurmdbd is stalled"
     return [s.wait(Wait.NOT_READY, why) if _restarts_the_controller(s) else s for s in steps]
 

@@ -1,12 +1,12 @@
 """Saves the end of a VM's serial console, the only clue that a clean-up would destroy."""
 
-from slurmsync.core.model.faults import Fault
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.machine import Phase
-from slurmsync.core.model.step import Outcome, Result, Step, Topic, results
-from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
 from slurmsync.gcp.instances import read_console
+from slurmsync.model.error import ErrorKind
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.machine import Phase
+from slurmsync.model.step import Outcome, Result, Step, Topic, results
+from slurmsync.reading.readers import Readers
 from slurmsync.state.folder import StateFolder
 
 _KEPT = 200
@@ -37,13 +37,15 @@ def save_consoles(
             if not isinstance(result, Failure):
                 path = folder / f"{machines[step].name}-{machines[step].id}.log"
                 state.files.write(path, result.get("contents", "").encode(errors="replace"))
-            elif result.fault not in (Fault.GONE, Fault.BUSY):
+            elif result.fault not in (ErrorKind.GONE, ErrorKind.BUSY):
                 unsaved[step] = result
         except OSError as error:
             unsaved[step] = error
     for path in sorted(folder.glob("*.log"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
         path.unlink()
     if unsaved:
-        readers.error(About.DUTY, f"cannot save a serial console: {next(iter(unsaved.values()))}")
+        readers.error(
+            FindingKind.DUTY, f"cannot save a serial console: {next(iter(unsaved.values()))}"
+        )
     skipped = results(unsaved, Outcome.SKIPPED, "its serial console could not be saved first")
     return [step for step in steps if step not in unsaved], skipped

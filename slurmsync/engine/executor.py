@@ -5,19 +5,19 @@ pause and holds, dry run, second look, the brake's account, the intent, sending,
 
 from collections.abc import Sequence
 
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.orders import CONTROLLER, Change
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
-from slurmsync.core.safety import account, guards
-from slurmsync.core.safety.guards import GUARDS
-from slurmsync.duties.readers import Readers
 from slurmsync.engine.accounting import unless_slurmdbd_is_stalled
 from slurmsync.engine.consoles import save_consoles
 from slurmsync.engine.report import Report
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import SENDERS
 from slurmsync.engine.send.writers import Writers
+from slurmsync.gate import account, guards
+from slurmsync.gate.guards import GUARDS
+from slurmsync.model.memory import Memory
+from slurmsync.model.orders import CONTROLLER, Change
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Outcome, Result, Step, group, results
+from slurmsync.reading.readers import Readers
 from slurmsync.state import lines
 from slurmsync.state.folder import StateFolder
 from slurmsync.state.lines import Line

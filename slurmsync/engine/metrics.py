@@ -3,15 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from slurmsync.core import findings
-from slurmsync.core.model.finding import About, Severity
-from slurmsync.core.model.memory import Memory, Standing, sample
-from slurmsync.core.model.node import NodeStatus
-from slurmsync.core.model.step import Outcome
-from slurmsync.core.recovery.waste import LOST_WORK
+from slurmsync.engine.notifications import follow
 from slurmsync.engine.session import Session
-from slurmsync.engine.telling import follow
-from slurmsync.state import metrics
+from slurmsync.features.health.waste import LOST_WORK
+from slurmsync.model.finding import FindingKind, Severity
+from slurmsync.model.memory import Memory, OpenFinding, sample
+from slurmsync.model.node import NodeStatus
+from slurmsync.model.step import Outcome
+from slurmsync.notify import findings, metrics
 
 _SUMMARIES = [f"{what}_recovery_seconds_{n}" for what in ("node", "job") for n in ("sum", "count")]
 
@@ -59,10 +58,10 @@ def write_metrics(session: Session) -> None:
     try:
         session.state.files.write(path, metrics.textfile({**memory.totals, **gauges}), 0o644)
     except OSError as error:
-        session.report.error(About.FILES, f"cannot write the metrics: {error}")
+        session.report.error(FindingKind.FILES, f"cannot write the metrics: {error}")
 
 
-def _by_severity(standing: Mapping[str, Standing], session: Session) -> dict[str, int]:
+def _by_severity(standing: Mapping[str, OpenFinding], session: Session) -> dict[str, int]:
     """A finding counts in each nodeset that it touches, or else under an empty name."""
     cluster, counts = session.readers.cluster, Counter[tuple[str, Severity]]()
     for key, row in standing.items():

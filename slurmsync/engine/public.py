@@ -4,8 +4,8 @@ import json
 import re
 
 from slurmsync.config.installation import public_status_path
-from slurmsync.duties.conf_files import read_conf
 from slurmsync.engine.session import Session
+from slurmsync.slurm.conf_files import read_conf
 from slurmsync.state.shared_folder import slurm_conf_path
 
 _HIDES_NODES = re.compile(r"(?im)^[^#\n]*\bPrivateData\s*=\s*\S*\bnodes?\b")

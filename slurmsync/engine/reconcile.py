@@ -3,31 +3,29 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from slurmsync.core.decide import decide_for
-from slurmsync.core.model.decision import Decision, Note
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.hold import Holds
-from slurmsync.core.model.memory import Duty, Memory, unchecked
-from slurmsync.core.model.observation import Observation
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Outcome, Step, Topic
-from slurmsync.core.plans import protection
-from slurmsync.core.plans.holds import left_in_slurm
-from slurmsync.core.safety.guards import GUARDS
-from slurmsync.duties import (
-    checks,
-    deletes,
-    groups,
-    holds,
-    jobs,
-    maintenance,
-    nodes,
-    placement,
-    topology,
-)
-from slurmsync.duties.readers import Readers
+from slurmsync.engine.decide import decide_for
+from slurmsync.engine.nodes import read as nodes
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.features.checks import read as checks
+from slurmsync.features.delete_queue import read as deletes
+from slurmsync.features.flex_start import read as groups
+from slurmsync.features.holds import protection
+from slurmsync.features.holds import read as holds
+from slurmsync.features.holds.rules import left_in_slurm
+from slurmsync.features.jobs import read as jobs
+from slurmsync.features.maintenance import read as maintenance
+from slurmsync.features.placement import read as placement
+from slurmsync.features.topology import read as topology
+from slurmsync.gate.guards import GUARDS
+from slurmsync.model.decision import Decision, Note
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.hold import Holds
+from slurmsync.model.memory import Duty, Memory, unchecked
+from slurmsync.model.observation import Observation
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Outcome, Step, Topic
+from slurmsync.reading.readers import Readers
 from slurmsync.state.records import Record, encode_record, keep_record
 
 Read = Callable[[Readers, Observation, Memory], Observation | None]  # None if the duty is off.
@@ -99,7 +97,8 @@ class Reconciliation:
 
     def count(self) -> None:
         """For the metrics, and the status that users read."""
-        from slurmsync.core.views import counts, fleet
+        from slurmsync.features.health import view as counts
+        from slurmsync.features.replace import view as fleet
 
         situation, report = Situation(self.seen, self.decision.memory), self._session.report
         report.nodesets = counts.count_nodes(situation, self.decision.verdicts)
@@ -138,7 +137,7 @@ class Reconciliation:
             path.write_bytes(encode_record(self._record(), path))
         except OSError as error:
             self._session.report.error(
-                About.FILES, f"cannot write the record {path}: {error.strerror}"
+                FindingKind.FILES, f"cannot write the record {path}: {error.strerror}"
             )
 
     def _keep_record(self, steps: Sequence[Step]) -> str:
@@ -149,5 +148,7 @@ class Reconciliation:
         try:
             return str(keep_record(self._record(), "removal" if removes else "down", state))
         except OSError as error:
-            self._session.report.error(About.FILES, f"cannot save this pass's record: {error}")
+            self._session.report.error(
+                FindingKind.FILES, f"cannot save this pass's record: {error}"
+            )
             return ""

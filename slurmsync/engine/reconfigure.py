@@ -3,21 +3,21 @@
 Slurm has no conditional restart, so a drain is all that keeps a job from slipping in after it.
 """
 
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.decision import Decision
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.layout import Stakes
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.orders import IN_PART, Change
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action
-from slurmsync.core.plans import reconfigure, stakes
-from slurmsync.core.recovery import old_vms
-from slurmsync.core.rules import judge_all
-from slurmsync.core.rules.steps import steps_for
-from slurmsync.duties.nodes import read_slurm_alone
-from slurmsync.duties.reconfigure.stakes import Plan
+from slurmsync.engine.nodes.read import read_slurm_alone
+from slurmsync.engine.nodes.rulebook import judge_all
 from slurmsync.engine.session import Session
+from slurmsync.features.nodes.steps import steps_for
+from slurmsync.features.reconfigure import old_vms, stakes
+from slurmsync.features.reconfigure import rules as reconfigure
+from slurmsync.features.reconfigure.read_stakes import Plan
+from slurmsync.model.decision import Decision
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.layout import Stakes
+from slurmsync.model.memory import Memory
+from slurmsync.model.orders import IN_PART, Change
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action
 
 
 def drain_and_carry_out(session: Session, before: Memory, plan: Plan) -> None:
@@ -28,7 +28,7 @@ def drain_and_carry_out(session: Session, before: Memory, plan: Plan) -> None:
     _drain(session, change.hash, at_stake)
     obstacle = "" if session.dry_run else _last_look(session, at_stake)
     if obstacle:
-        session.readers.notice(About.CONFIG_WAITS, f"the new config waits, since {obstacle}")
+        session.readers.notice(FindingKind.CONFIG_WAITS, f"the new config waits, since {obstacle}")
         return
     session.act(session.memory, Decision(session.memory, decision.steps))
     if session.dry_run and not change.hash.endswith(IN_PART):  # Nothing would be left waiting.

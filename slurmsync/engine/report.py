@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from slurmsync.core import hostlists
-from slurmsync.core.hostlists import abridge
-from slurmsync.core.model.faults import REFUSALS, Fault
-from slurmsync.core.model.finding import TERMS, About, Finding
-from slurmsync.core.model.memory import Duty
-from slurmsync.core.model.node import NodeStatus
-from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
-from slurmsync.core.model.verdict import Verdict
-from slurmsync.core.views.sentences import sentence
-from slurmsync.core.words import count
 from slurmsync.errors import Failure
 from slurmsync.log import log, untold
+from slurmsync.model import hostlists
+from slurmsync.model.error import REFUSALS, ErrorKind
+from slurmsync.model.finding import TERMS, Finding, FindingKind
+from slurmsync.model.hostlists import abridge
+from slurmsync.model.memory import Duty
+from slurmsync.model.node import NodeStatus
+from slurmsync.model.step import Action, Outcome, Result, Step, group, results
+from slurmsync.model.verdict import Verdict
+from slurmsync.model.words import count
+from slurmsync.notify.sentences import sentence
 
 
 class Entry(NamedTuple):
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     outcome: Outcome
     detail: str = ""
     code: str = ""
-    fault: Fault | None = None
+    fault: ErrorKind | None = None
 
     @property
     def fails(self) -> bool:
@@ -116,7 +116,7 @@ class Report:
             self.errors[finding.text] = None
             untold.error("%s", finding.text)
 
-    def error(self, about: About, text: str) -> None:
+    def error(self, about: FindingKind, text: str) -> None:
         self.find(Finding(about, text, is_error=True))
 
     def saves(self, what: str, write: Callable[..., object], *arguments: object) -> bool:
@@ -124,7 +124,7 @@ class Report:
         try:
             write(*arguments)
         except (Failure, OSError) as failure:
-            self.error(About.FILES, f"cannot save {what}: {failure}")
+            self.error(FindingKind.FILES, f"cannot save {what}: {failure}")
             return False
         return True
 

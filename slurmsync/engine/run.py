@@ -8,22 +8,22 @@ from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.installation import public_status_path
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import parse_yaml
-from slurmsync.core.model.decision import Note
-from slurmsync.core.model.finding import About, Finding
-from slurmsync.core.model.memory import Duty, Heartbeat, Memory, unchecked
-from slurmsync.core.model.orders import Change
-from slurmsync.core.model.step import Topic
-from slurmsync.duties import scripts
-from slurmsync.duties.reconfigure.detect import is_applied, new_hash
+from slurmsync.engine.notifications import tell
 from slurmsync.engine.session import Session
-from slurmsync.engine.telling import tell
 from slurmsync.errors import Failure, UsageError
+from slurmsync.features import scripts
+from slurmsync.features.reconfigure.detect import is_applied, new_hash
 from slurmsync.files import read_if_present
 from slurmsync.log import log
+from slurmsync.model.decision import Note
+from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.memory import Duty, Heartbeat, Memory, unchecked
+from slurmsync.model.orders import Change
+from slurmsync.model.step import Topic
 from slurmsync.state import rows
 
 if TYPE_CHECKING:
-    from slurmsync.duties.reconfigure.stakes import Plan
+    from slurmsync.features.reconfigure.read_stakes import Plan
 
 
 def run_pass(session: Session) -> None:
@@ -38,7 +38,7 @@ def run_pass(session: Session) -> None:
         report.blind.update(Duty)
         session.state.store.memory = unchecked(session.memory, session.settings)
     if session.options.record and not report.statuses:
-        report.error(About.DUTY, "no nodes were read, so there is no record")
+        report.error(FindingKind.DUTY, "no nodes were read, so there is no record")
     if not session.options.dry_run:
         _finish(session)
     tell(session)
@@ -57,7 +57,7 @@ def _run_duties(session: Session, is_controller: bool) -> None:
     if is_controller and readers.cluster.backup_controller and not session.state.holds.is_shared:
         problem = "Slurm's StateSaveLocation, which both controllers share, cannot be found"
         readers.notice(
-            About.SETUP, f"holds and the pause apply on this controller alone: {problem}"
+            FindingKind.SETUP, f"holds and the pause apply on this controller alone: {problem}"
         )
     with session.duty(Duty.RECONFIGURE):
         _reconfigure(session)
@@ -91,8 +91,8 @@ def _reconfigure(session: Session) -> None:
 
 
 def _take_up_new_config(session: Session, digest: str) -> None:
-    from slurmsync.core.plans.reconfigure import backs_off
-    from slurmsync.duties.reconfigure.new_config import plan_new
+    from slurmsync.features.reconfigure.new_config import plan_new
+    from slurmsync.features.reconfigure.rules import backs_off
 
     readers, memory = session.readers, session.memory
     if not session.dry_run and (waiting := backs_off(digest, memory, readers.now())):
@@ -131,7 +131,7 @@ def _carry_on(session: Session, failed: Change | None = None) -> None:
                 path.replace(path.with_suffix(".damaged"))
             raise Failure(f"cannot finish it: {path}: {error}") from None
         if change:
-            from slurmsync.duties.reconfigure.unfinished import plan_unfinished
+            from slurmsync.features.reconfigure.unfinished import plan_unfinished
 
             log.info("carrying on with a reconfigure that is unfinished")
             with session.readers.deadline.suspended():
@@ -139,7 +139,8 @@ def _carry_on(session: Session, failed: Change | None = None) -> None:
                 _carry_out(session, memory, plan_unfinished(session.readers, change, memory))
             if path.exists() and not session.state.failed_change:
                 session.readers.notice(
-                    About.NEW_CONFIG, "a reconfigure is unfinished; `--dry-run` shows what is left"
+                    FindingKind.NEW_CONFIG,
+                    "a reconfigure is unfinished; `--dry-run` shows what is left",
                 )
 
 
@@ -192,7 +193,7 @@ def _end_expired_holds(session: Session) -> None:
     holds_file, now, skew = session.state.holds, session.readers.now(), session.readers.skew
     stored, problem = holds_file.read()
     if problem:
-        session.report.error(About.FILES, problem)
+        session.report.error(FindingKind.FILES, problem)
     holds_file.tidy()
     if stored.in_force(now, skew) == stored:
         return
@@ -203,7 +204,9 @@ def _end_expired_holds(session: Session) -> None:
         what = "pause" if hold is before.pause else f"hold on {hold.subject}"
         if hold.has_ended(now, skew):
             text = f"{hold.owner}'s {what} has expired: {hold.why}"
-            session.report.find(Finding(About.EXPIRED, text, subject=f"{text} {hold.until:.0f}"))
+            session.report.find(
+                Finding(FindingKind.EXPIRED, text, subject=f"{text} {hold.until:.0f}")
+            )
             notes.append(Note(topic, "expire", hold.names(), f"{hold.owner}: {hold.why}"))
     session.tell(notes)
 

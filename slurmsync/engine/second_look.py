@@ -3,18 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from slurmsync.clock import OutOfTime
-from slurmsync.core.model.finding import About, Finding
-from slurmsync.core.model.machine import Machine, nodes_sharing
-from slurmsync.core.model.node import Node
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Outcome, Result, Step, results
-from slurmsync.core.safety import guards, second_look, strangers
-from slurmsync.core.safety.guards import GUARDS, Look
-from slurmsync.duties.readers import Readers
 from slurmsync.errors import Failure
+from slurmsync.gate import foreign_vms as strangers
+from slurmsync.gate import guards, second_look
+from slurmsync.gate.guards import GUARDS, Look
 from slurmsync.gcp.instances import Inventory, find_instances, list_zones
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.tpus import list_tpus
+from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.machine import Machine, nodes_sharing
+from slurmsync.model.node import Node
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Outcome, Result, Step, results
+from slurmsync.reading.readers import Readers
 from slurmsync.state.folder import StateFolder
 
 # Slurm has no conditional update, so this bounds how long a change can go unnoticed.
@@ -53,11 +54,11 @@ class SecondLook:
                 self._read_slurm()
         except OutOfTime as failure:
             if self._readers.deadline.overdue() >= 0:
-                self._readers.error(About.DEADLINE, str(failure))
+                self._readers.error(FindingKind.DEADLINE, str(failure))
             self._dropped += results(steps, Outcome.WAITING, "it is left to the next pass")
             return []
         except Failure as failure:
-            self._readers.error(About.SLURM, f"cannot look twice at Slurm: {failure}")
+            self._readers.error(FindingKind.SLURM, f"cannot look twice at Slurm: {failure}")
             self._dropped += results(steps, Outcome.SKIPPED, "there was no second look")
             return []
         fresh = self._situation()
@@ -165,7 +166,7 @@ class SecondLook:
         for listing in (found.listing, tpus.listing):
             if listing.gaps:
                 readers.error(
-                    About.GOOGLE, f"cannot look twice at some machines: {listing.problem()}"
+                    FindingKind.GOOGLE, f"cannot look twice at some machines: {listing.problem()}"
                 )
         self.forget()  # Slurm is read last, since it changes faster.
 

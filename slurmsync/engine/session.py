@@ -6,22 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from slurmsync.config.installation import find_installation
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.decision import Decision, Note
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.memory import Duty, Memory
-from slurmsync.core.model.step import Result
-from slurmsync.duties.readers import Readers
 from slurmsync.engine.report import Report
 from slurmsync.errors import Failure, UsageError
 from slurmsync.files import Files
 from slurmsync.host import Host
 from slurmsync.log import log
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.decision import Decision, Note
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.memory import Duty, Memory
+from slurmsync.model.step import Result
+from slurmsync.reading.readers import Readers
 from slurmsync.state.folder import StateFolder
 from slurmsync.state.shared_folder import shared_folder, slurm_conf_path
 
 if TYPE_CHECKING:
-    from slurmsync.core.model.observation import Observation
+    from slurmsync.model.observation import Observation
 
 
 class Options(NamedTuple):
@@ -70,17 +70,17 @@ class Session:
     def memory(self) -> Memory:
         memory = self.state.store.memory
         if self.state.store.problem:
-            self.report.error(About.FILES, self.state.store.problem)
+            self.report.error(FindingKind.FILES, self.state.store.problem)
         return memory
 
     def observe(self) -> "Observation":
         """What every duty's reading starts from."""
-        from slurmsync.core.model.observation import Observation
-        from slurmsync.core.safety.stray_settings import cautious
+        from slurmsync.gate.stray_settings import cautious
+        from slurmsync.model.observation import Observation
 
         readers, (holds, problem) = self.readers, self.state.holds.read()
         if problem:
-            self.report.error(About.FILES, problem)
+            self.report.error(FindingKind.FILES, problem)
         now, release = readers.now(), self.options.release_brake
         settings = cautious(self.settings, readers.cluster)
         seen = Observation(readers.cluster, settings, now, readers.skew, holds, release)
@@ -104,8 +104,8 @@ class Session:
             self.tell(decision.notes, decision.results)
         if not decision.steps:
             return []
-        from slurmsync.core.model.situation import Situation
         from slurmsync.engine.executor import Executor
+        from slurmsync.model.situation import Situation
 
         situation = Situation(seen or self.observe(), decision.memory, decision.steps)
         executor = Executor(self.readers, self.state, self.report, situation, record)
@@ -135,12 +135,12 @@ class Session:
         except UsageError:
             raise
         except (Failure, OSError) as failure:
-            about = failure.about if isinstance(failure, Failure) else About.DUTY
+            about = failure.about if isinstance(failure, Failure) else FindingKind.DUTY
             report.error(about, f"{duty.value}: {failure}")
         except Exception as error:
             log.debug("%s raised:", duty.value, exc_info=True)
             text = f"{duty.value}: a bug in slurmsync, {error!r}; --debug shows where"
-            report.error(About.BUG, text)
+            report.error(FindingKind.BUG, text)
         report.duty = None
         if len(report.entries) > entries:  # So that a kill in a later duty forgets nothing done.
             self.save()

@@ -1,11 +1,11 @@
 """What a shadow keeps of each pass, for `slurmsync trial`."""
 
-from slurmsync.core.hostlists import compress
-from slurmsync.core.model.memory import Case, Seen
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.trial import cases
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.session import Session
+from slurmsync.features.trial import cases
+from slurmsync.model.hostlists import compress
+from slurmsync.model.memory import Case, Seen
+from slurmsync.model.situation import Situation
 from slurmsync.state import rows
 
 

@@ -5,9 +5,9 @@ from base64 import b64encode
 from hashlib import md5
 from typing import NamedTuple
 
-from slurmsync.core.model.memory import Checksums
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google
+from slurmsync.model.memory import Checksums
 
 _FIELDS = "items(name,generation,size,md5Hash,crc32c)"
 

@@ -9,8 +9,6 @@ import httplib2
 from googleapiclient.discovery import build_from_document
 from googleapiclient.errors import BatchError, HttpError
 
-from slurmsync.core.model.faults import Fault
-from slurmsync.core.model.machine import region_of
 from slurmsync.errors import Failure
 from slurmsync.gcp import routes
 from slurmsync.gcp.credentials import Credentials
@@ -18,6 +16,8 @@ from slurmsync.gcp.errors import ApiError, from_reply, no_reply
 from slurmsync.gcp.forms import Form
 from slurmsync.gcp.transport import Transport
 from slurmsync.log import trace
+from slurmsync.model.error import ErrorKind
+from slurmsync.model.machine import region_of
 
 K = TypeVar("K", bound=Hashable)
 Json = dict[str, Any]
@@ -140,9 +140,9 @@ class Google:
                 keys = list(still_wanted([key for key in keys if kinds[key] not in throttled]))
                 for key, result in zip(keys, self._paced([calls[k] for k in keys]), strict=True):
                     results[key] = result
-                    if isinstance(result, ApiError) and result.fault is Fault.PASSING:
+                    if isinstance(result, ApiError) and result.fault is ErrorKind.PASSING:
                         again.append(key)
-                    elif isinstance(result, ApiError) and result.fault is Fault.THROTTLED:
+                    elif isinstance(result, ApiError) and result.fault is ErrorKind.THROTTLED:
                         throttled[kinds[key]] = result
             pending, tries = again, tries + 1
             if not pending or not self.transport.back_off(tries):
@@ -206,7 +206,7 @@ def _judge(call: Call, reply: Any, error: Exception | None) -> Json | Failure:
     if isinstance(error, HttpError) and not isinstance(error, BatchError):
         failure = from_reply(error.resp.status, error.content)
         needed = routes.ROUTES[call.method].permission
-        if needed and failure.status == 403 and failure.fault is Fault.NEEDS_PERSON:
+        if needed and failure.status == 403 and failure.fault is ErrorKind.NEEDS_PERSON:
             cure = f"needs {needed}, which {routes.role_with(needed)} has"
             return ApiError(403, failure.code, f"{failure.message[:250]} ({cure})")
         return failure

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from slurmsync.core.model.faults import sort_fault
-from slurmsync.core.model.finding import About
 from slurmsync.errors import Failure
+from slurmsync.model.error import kind_of_error
+from slurmsync.model.finding import FindingKind
 
 # The TPU API's operations fail with gRPC's codes.
 _GRPC = {
@@ -19,12 +19,12 @@ _GRPC = {
 
 
 class ApiError(Failure):
-    about = About.GOOGLE
+    about = FindingKind.GOOGLE
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(f"{code}: {message[:400]}")
         self.status, self.code, self.message = status, code, message
-        self.fault = sort_fault(status, code, message[:400])
+        self.fault = kind_of_error(status, code, message[:400])
 
 
 def no_reply(message: str) -> ApiError:

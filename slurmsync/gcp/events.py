@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Mapping
 from functools import partial
 
-from slurmsync.core.model.machine import Cause, Machine
-from slurmsync.core.model.observation import Event
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.errors import from_operation
 from slurmsync.gcp.listing import Listing, timestamp
 from slurmsync.gcp.operations import LIST, created, list_operations
+from slurmsync.model.machine import Machine, StopCause
+from slurmsync.model.observation import Event
 
 PREEMPTED = "compute.instances.preempted"
 _CAUSES = {
-    PREEMPTED: Cause.PREEMPTION,
-    "compute.instances.hostError": Cause.HOST,
-    "compute.instances.terminateOnHostMaintenance": Cause.HOST,
-    "compute.instances.guestTerminate": Cause.GUEST,
-    "compute.instances.deferredStop": Cause.RUN_LIMIT,
-    "compute.instances.deferredDelete": Cause.RUN_LIMIT,
-    "stop": Cause.PERSON,
-    "suspend": Cause.PERSON,
+    PREEMPTED: StopCause.PREEMPTION,
+    "compute.instances.hostError": StopCause.HOST,
+    "compute.instances.terminateOnHostMaintenance": StopCause.HOST,
+    "compute.instances.guestTerminate": StopCause.GUEST,
+    "compute.instances.deferredStop": StopCause.RUN_LIMIT,
+    "compute.instances.deferredDelete": StopCause.RUN_LIMIT,
+    "stop": StopCause.PERSON,
+    "suspend": StopCause.PERSON,
 }
 _FIELDS = "targetLink,insertTime,error/errors/code"
 _OF_STOPS = f"{_FIELDS},operationType,targetId,user"

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from slurmsync.core.model.faults import Fault
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google
+from slurmsync.model.error import ErrorKind
 
 _LINK = re.compile(r"(?:^|/)((zone|region)s/([^/]+)/instanceGroupManagers/([^/]+))$")
 
@@ -29,7 +29,7 @@ def read_sizes(google: Google, groups: Iterable[str]) -> dict[str, int | Failure
     sizes: dict[str, int | Failure | None] = {}
     for group, reply in google.batch(calls).items():
         if isinstance(reply, Failure):
-            sizes[group] = None if reply.fault is Fault.GONE else reply
+            sizes[group] = None if reply.fault is ErrorKind.GONE else reply
         else:
             sizes[group] = reply.get("targetSize", Failure("the reply has no targetSize"))
     return sizes

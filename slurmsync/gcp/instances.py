@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from slurmsync.core.model.faults import Fault
-from slurmsync.core.model.machine import EVERYWHERE, Machine, Mark, Phase
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.forms import Form
 from slurmsync.gcp.groups import group_in
 from slurmsync.gcp.listing import Listing, timestamp
+from slurmsync.model.error import ErrorKind
+from slurmsync.model.machine import EVERYWHERE, Machine, Mark, Phase
 
 # Never metadata: with its startup script it is twenty times the size of all of these.
 _FIELDS = (
@@ -149,7 +149,7 @@ def find_instances(
     for (name, zone), result in google.batch(calls).items():
         if not isinstance(result, Failure):
             inventory.add(name, _machine(result | {"name": name}, zone, cluster))
-        elif result.fault is not Fault.GONE:
+        elif result.fault is not ErrorKind.GONE:
             inventory.unclear[name] = f"its VM could not be looked up in {zone}"
             inventory.listing.gaps[zone] = str(result)
     return inventory

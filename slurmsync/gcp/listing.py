@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from slurmsync.core.model.faults import Fault
-from slurmsync.core.model.machine import EVERYWHERE
-from slurmsync.core.model.step import group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.errors import ApiError
+from slurmsync.model.error import ErrorKind
+from slurmsync.model.machine import EVERYWHERE
+from slurmsync.model.step import group
 
 _SCOPE = re.compile(r"(?:^|/)(?:zones|regions)/([a-z0-9-]+)$")
 _HARMLESS = "NO_RESULTS_ON_PAGE"
@@ -22,7 +22,7 @@ class Listing:
     def __init__(self) -> None:
         self.locations: set[str] = set()
         self.gaps: dict[str, str] = {}  # A location or EVERYWHERE, and what is wrong there.
-        self.fault: Fault | None = None  # Of a zone or region that failed.
+        self.fault: ErrorKind | None = None  # Of a zone or region that failed.
         self.was_invalid = False  # Google did not understand the request.
 
     def read(

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta, timezone
 from functools import partial
 
-from slurmsync.core.model.faults import Fault
-from slurmsync.core.model.memory import Operation
-from slurmsync.core.model.observation import Progress
-from slurmsync.core.model.step import Action, group
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import from_operation
 from slurmsync.gcp.listing import Listing, timestamp
+from slurmsync.model.error import ErrorKind
+from slurmsync.model.memory import Operation
+from slurmsync.model.observation import Progress
+from slurmsync.model.step import Action, group
 
 LIST = "compute.zoneOperations.list"
 _GET_OF_TPU = "tpu.projects.locations.operations.get"
@@ -85,7 +85,7 @@ def _scope_of(location: str) -> str:
 def _progress(reply: Json | Failure) -> Progress | Failure:
     if isinstance(reply, Failure):
         # Google forgets finished operations, after as little as an hour.
-        return Progress(done=True) if reply.fault is Fault.GONE else reply
+        return Progress(done=True) if reply.fault is ErrorKind.GONE else reply
     failure = from_operation(reply)
     done = reply.get("status") == "DONE" or reply.get("done", False)
     return Progress(done, failure.error if failure else None, timestamp(reply.get("insertTime")))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from slurmsync.core.model.observation import Policy
 from slurmsync.gcp.client import Google
 from slurmsync.gcp.listing import Listing
+from slurmsync.model.observation import Policy
 
 _FIELDS = "id,name,groupPlacementPolicy,workloadPolicy"
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 from math import prod
 
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.machine import Machine, Mark, Phase
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.instances import Inventory
 from slurmsync.gcp.listing import Listing, timestamp
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.machine import Machine, Mark, Phase
 
 _MARKS = {"STOPPED": Mark.PARKED, "PREEMPTED": Mark.PREEMPTED}
 _FIELDS = (

@@ -8,11 +8,11 @@ from typing import TypeVar
 from urllib.parse import unquote, urlsplit
 
 from slurmsync.clock import Deadline
-from slurmsync.core.model.faults import Fault
 from slurmsync.gcp.errors import ApiError, no_reply
 from slurmsync.gcp.network import Reply
 from slurmsync.host import Host
 from slurmsync.log import trace
+from slurmsync.model.error import ErrorKind
 
 T = TypeVar("T")
 _TRIES = 4
@@ -70,6 +70,6 @@ class Transport:
             except ApiError as error:
                 tries += 1
                 # Compute's limits, which give 403, last for the minute. Those that give 429 do not.
-                passes = error.fault is Fault.PASSING or error.status == 429
+                passes = error.fault is ErrorKind.PASSING or error.status == 429
                 if not (passes and self.back_off(tries)):
                     raise

@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from slurmsync.core.model.machine import Machine
-from slurmsync.core.model.observation import Policy
-from slurmsync.core.model.orders import Report
-from slurmsync.core.model.step import PROTECTIONS, Action, Step, group
 from slurmsync.gcp import groups
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.forms import Form
+from slurmsync.model.machine import Machine
+from slurmsync.model.observation import Policy
+from slurmsync.model.orders import Report
+from slurmsync.model.step import PROTECTIONS, Action, Step, group
 
 _BEHAVIORS = {
     "PERFORMANCE": "PERFORMANCE",

@@ -8,19 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from slurmsync.clock import Deadline
-from slurmsync.core.model.cluster import Cluster
-from slurmsync.core.model.job import (
-    Job,
-    JobDetails,
-    LiveJob,
-    OwnJob,
-    Reservation,
-)
-from slurmsync.core.model.layout import Resources
-from slurmsync.core.model.orders import CONTROLLER
 from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
+from slurmsync.model.cluster import Cluster
+from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, Reservation
+from slurmsync.model.layout import Resources
+from slurmsync.model.orders import CONTROLLER
 from slurmsync.slurm import parse
 from slurmsync.slurm.complaints import complaint
 

@@ -6,7 +6,7 @@ Every command reads slurm.conf first, and dies quoting a line that it cannot par
 import re
 from pathlib import Path
 
-from slurmsync.core import harmless
+from slurmsync.model import harmless
 from slurmsync.slurm.parse import decode
 
 UNKNOWN_KEY = "a key is unknown to Slurm"

@@ -5,18 +5,12 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from slurmsync.core import hostlists
-from slurmsync.core.model.job import (
-    Job,
-    JobDetails,
-    LiveJob,
-    OwnJob,
-    Reservation,
-)
-from slurmsync.core.model.layout import Resources
-from slurmsync.core.model.node import Node
-from slurmsync.core.model.reason import Reason, parse_reason
 from slurmsync.errors import Failure, SlurmFailure
+from slurmsync.model import hostlists
+from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, Reservation
+from slurmsync.model.layout import Resources
+from slurmsync.model.node import Node
+from slurmsync.model.reason import Reason, parse_reason
 
 _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")

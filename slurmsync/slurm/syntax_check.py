@@ -4,8 +4,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from slurmsync.core import harmless
 from slurmsync.errors import Failure
+from slurmsync.model import harmless
 from slurmsync.slurm.commands import Slurm
 from slurmsync.slurm.complaints import UNKNOWN_KEY
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 
 from slurmsync.clock import OVERTIME
-from slurmsync.core import hostlists
-from slurmsync.core.model.orders import CONTROLLER, Comment, Reserve
-from slurmsync.core.words import duration
 from slurmsync.errors import Failure, NoAnswer
 from slurmsync.log import log
+from slurmsync.model import hostlists
+from slurmsync.model.orders import CONTROLLER, Comment, Reserve
+from slurmsync.model.words import duration
 from slurmsync.slurm import parse
 from slurmsync.slurm.commands import Slurm, our_users
 

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from slurmsync.config.installation import Installation
-from slurmsync.core.model.orders import Change
 from slurmsync.files import Files, read_if_present
+from slurmsync.model.orders import Change
+from slurmsync.notify.outbox import Outbox
 from slurmsync.state import rows
 from slurmsync.state.holds import HoldsFile
 from slurmsync.state.journal import Journal
-from slurmsync.state.outbox import Outbox
 from slurmsync.state.store import Store
 
 

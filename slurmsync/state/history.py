@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from slurmsync.core import hostlists
-from slurmsync.core.model.hold import ALL
-from slurmsync.core.model.step import Action, Outcome
-from slurmsync.core.safety.guards import GUARDS
-from slurmsync.core.words import count
+from slurmsync.gate.guards import GUARDS
+from slurmsync.model import hostlists
+from slurmsync.model.hold import ALL
+from slurmsync.model.step import Action, Outcome
+from slurmsync.model.words import count
 from slurmsync.state import rows
 from slurmsync.state.journal import Journal
 from slurmsync.state.lines import Line

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from pathlib import Path
 
-from slurmsync.core.model.hold import ALL, NEVER, Hold, Holds
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import short_lock
+from slurmsync.model.hold import ALL, NEVER, Hold, Holds
 from slurmsync.state import rows
 from slurmsync.state.pause_switch import PauseSwitch, Position, position_for
 

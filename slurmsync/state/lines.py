@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from slurmsync.core import hostlists
-from slurmsync.core.findings import News
-from slurmsync.core.hostlists import is_safe_name
-from slurmsync.core.model.decision import Note
-from slurmsync.core.model.hold import ALL
-from slurmsync.core.model.orders import Change
-from slurmsync.core.model.step import Outcome, Result, Step, Topic, group, results
-from slurmsync.core.safety.guards import GUARDS
-from slurmsync.core.words import duration
+from slurmsync.gate.guards import GUARDS
+from slurmsync.model import hostlists
+from slurmsync.model.decision import Note
+from slurmsync.model.hold import ALL
+from slurmsync.model.hostlists import is_safe_name
+from slurmsync.model.orders import Change
+from slurmsync.model.step import Outcome, Result, Step, Topic, group, results
+from slurmsync.model.words import duration
+from slurmsync.notify.findings import News
 
 Line = dict[str, Any]
 _LONGEST_DIFF = 20_000

@@ -7,8 +7,8 @@ import os
 from enum import Enum
 from pathlib import Path
 
-from slurmsync.core.model.hold import NEVER, Hold
 from slurmsync.files import Files
+from slurmsync.model.hold import NEVER, Hold
 
 
 class Position(Enum):

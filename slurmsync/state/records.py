@@ -9,15 +9,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.observation import Observation
-from slurmsync.core.model.settings import Url
 from slurmsync.errors import UsageError
+from slurmsync.model.memory import Memory
+from slurmsync.model.observation import Observation
+from slurmsync.model.settings import Url
 from slurmsync.state import rows
 from slurmsync.state.folder import StateFolder
 
 _VERSION = 1
 _MOST_FILES = 500
+_NAMES_IN_1_1 = {"Sighting": "FirstSeen", "Standing": "OpenFinding"}
 
 
 class Record(NamedTuple):
@@ -48,7 +49,7 @@ def read_record(path: Path) -> Record:
         document = json.loads(gzip.decompress(content) if path.suffix == ".gz" else content)
         if (version := document["slurmsync_record"]) != _VERSION:
             raise ValueError(f"its format is {version}, and ours is {_VERSION}")
-        record: Record = rows.decode(document["record"], Record, document["fields"])
+        record: Record = rows.decode(document["record"], Record, _renamed(document["fields"]))
     except UnicodeError:
         raise UsageError(
             f"{path}: it is not JSON; a compressed record's name ends in .gz"
@@ -59,6 +60,10 @@ def read_record(path: Path) -> Record:
         why = getattr(error, "strerror", None) or error
         raise UsageError(f"{path}: cannot read it as the record of a pass: {why}") from None
     return record
+
+
+def _renamed(fields: dict[str, list[str]]) -> dict[str, list[str]]:
+    return {_NAMES_IN_1_1.get(row, row): names for row, names in fields.items()}
 
 
 def keep_record(record: Record, kind: Literal["down", "removal"], state: StateFolder) -> Path:

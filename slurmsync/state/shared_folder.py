@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from slurmsync.core.model.cluster import Cluster
+from slurmsync.model.cluster import Cluster
 
 _LOCATION = re.compile(r'(?im)^[^#\n]*?\bStateSaveLocation\s*=\s*"?([^\s#"]+)')
 _CONTROLLER = re.compile(r"(?im)^\s*(?:SlurmctldHost|ControlMachine|BackupController)\s*=")
@@ -22,7 +22,7 @@ def shared_folder(slurm_conf: Path, has_backup: bool) -> Path | None:
     """None on a lone controller, unless it once was one of a pair, and on any other host."""
     if not os.access(slurm_conf, os.R_OK):
         return None
-    from slurmsync.duties.conf_files import read_conf
+    from slurmsync.slurm.conf_files import read_conf
 
     text = "\n".join(read_conf(slurm_conf).values())
     locations = _LOCATION.findall(text)

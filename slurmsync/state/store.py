@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.words import count
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import short_lock
+from slurmsync.model.memory import Memory
+from slurmsync.model.words import count
 from slurmsync.state import rows
 
 VERSION = 1

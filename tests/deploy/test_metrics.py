@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from slurmsync.state.metrics import METRICS
+from slurmsync.notify.metrics import METRICS
 from tests.support.bucket import publish, renderable
 from tests.support.site import ROOT, cluster_config
 from tests.support.spot_day import bad_spot_day

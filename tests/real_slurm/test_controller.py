@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from slurmsync.core.model.node import NodeStatus
+from slurmsync.model.node import NodeStatus
 from tests.support.site import cluster_config
 
 

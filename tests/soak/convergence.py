@@ -5,7 +5,7 @@ import re
 
 import hostlist
 
-from slurmsync.render.switches import name_of, physical
+from slurmsync.features.reconfigure.render.switches import name_of, physical
 from tests.soak.site import SLICE, node_names
 from tests.soak.truth import MachineFacts, NodeFacts, machines_of, nodes_of
 from tests.soak.world import is_live

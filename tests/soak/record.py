@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from slurmsync.core.words import count
+from slurmsync.model.words import count
 
 
 class Violation(BaseException):

@@ -6,19 +6,21 @@ import sys
 
 import pytest
 
-from slurmsync.core import rules
-from slurmsync.core.decide import decide
-from slurmsync.core.model import reason
-from slurmsync.core.model.hold import Hold
-from slurmsync.core.model.node import Flag, Node
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Action, Step, Topic, Wait
-from slurmsync.core.plans import stakes
-from slurmsync.core.rules import drains, left_out, replace
+from slurmsync.engine.decide import decide
+from slurmsync.engine.nodes import rulebook as rules
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import nodes
 from slurmsync.errors import Failure
+from slurmsync.features.health import left_out
+from slurmsync.features.nodes import drains
+from slurmsync.features.reconfigure import stakes
+from slurmsync.features.replace import rules as replace
+from slurmsync.model import reason
+from slurmsync.model.hold import Hold
+from slurmsync.model.node import Flag, Node
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Step, Topic, Wait
 from slurmsync.slurm import exclusions, parse
 from slurmsync.slurm.commands import Slurm
 from slurmsync.state import lines

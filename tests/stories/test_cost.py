@@ -19,14 +19,14 @@ NEVER_ON_A_QUIET_PASS = (
     "rich",
     "prometheus_client",
     "slurmsync.emulator",
-    "slurmsync.render",
-    "slurmsync.duties.reconfigure.new_config",
+    "slurmsync.features.reconfigure.render",
+    "slurmsync.features.reconfigure.new_config",
     "slurmsync.engine.executor",
     "slurmsync.engine.public",
 )
 ONLY_ON_A_CONTROLLER = {
-    "slurmsync.core.decide",
-    "slurmsync.core.model.observation",
+    "slurmsync.engine.decide",
+    "slurmsync.model.observation",
     "slurmsync.slurm.commands",
 }
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from slurmsync.core.model.node import NodeStatus
+from slurmsync.model.node import NodeStatus
 
 
 def test_the_demo_stages_every_status_and_ends_with_its_jobs_running():

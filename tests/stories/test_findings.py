@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from slurmsync.core.model.finding import TERMS, About
 from slurmsync.files import Files
+from slurmsync.model.finding import TERMS, FindingKind
 from tests.support.bucket import apply_first_config, publish, renderable
 from tests.support.site import ROOT, cluster_config
 
@@ -309,7 +309,7 @@ def test_the_runbook_has_one_entry_for_each_kind_of_finding():
     entries = [
         (row[0], row[1]) for row in rows if row[1:2] and row[1] in ("info", "warning", "critical")
     ]
-    assert entries == [(f"| `{each.value}`", TERMS[each].severity.value) for each in About]
+    assert entries == [(f"| `{each.value}`", TERMS[each].severity.value) for each in FindingKind]
 
 
 def test_a_message_that_is_refused_while_later_ones_are_taken_is_dropped(site, hook):

@@ -6,12 +6,12 @@ import re
 
 import pytest
 
-from slurmsync.core.model.hold import Hold
-from slurmsync.core.plans import reconfigure
-from slurmsync.core.safety import clocks
 from slurmsync.engine import executor
+from slurmsync.features.reconfigure import rules as reconfigure
 from slurmsync.files import Files
+from slurmsync.gate import clocks
 from slurmsync.host import Finished
+from slurmsync.model.hold import Hold
 from slurmsync.slurm import writer
 from slurmsync.state import lines
 from tests.support.bucket import apply_first_config, publish, renderable, restarts

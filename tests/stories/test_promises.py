@@ -12,9 +12,9 @@ import yaml
 import slurmsync
 from slurmsync.cli import for_users
 from slurmsync.cli.arguments import parse_arguments
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.step import Action, Outcome
 from slurmsync.emulator.original import run_original
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.step import Action, Outcome
 from tests.support.bucket import publish, renderable
 from tests.support.site import ROOT, SAMPLES, cluster_config, every_sleep
 
@@ -69,7 +69,7 @@ def test_settings(site):
 
 
 @pytest.mark.parametrize(
-    ("kind", "values"), [("outcomes", Outcome), ("actions", Action), ("finding_kinds", About)]
+    ("kind", "values"), [("outcomes", Outcome), ("actions", Action), ("finding_kinds", FindingKind)]
 )
 def test_values_in_the_json(kind, values):
     assert set(promised(kind)) - {each.value for each in values} == set()

@@ -7,8 +7,8 @@ import sys
 import pytest
 import yaml
 
-from slurmsync.core import harmless
-from slurmsync.core.model.settings import NodeSettings, Settings
+from slurmsync.model import harmless
+from slurmsync.model.settings import NodeSettings, Settings
 from tests.support.bucket import apply_first_config, publish, renderable
 from tests.support.secrets import MARKER, holders
 

@@ -5,10 +5,10 @@ import os
 import pytest
 
 from slurmsync.config.installation import find_installation
-from slurmsync.core.model.cluster import Cluster, Nodeset
-from slurmsync.core.model.settings import Budget, Cure, DrainRule, NodeSettings, Settings
-from slurmsync.core.safety.stray_settings import CAUTIOUS, cautious
 from slurmsync.errors import UsageError
+from slurmsync.gate.stray_settings import CAUTIOUS, cautious
+from slurmsync.model.cluster import Cluster, Nodeset
+from slurmsync.model.settings import Budget, Cure, DrainRule, NodeSettings, Settings
 
 
 @pytest.mark.parametrize("keeps_the_real_one", [False, True])

@@ -7,7 +7,7 @@ from contextlib import redirect_stdout
 import pytest
 
 from slurmsync import cli
-from slurmsync.core.hostlists import abridge
+from slurmsync.model.hostlists import abridge
 from tests.support.site import cluster_config, nodeset
 
 

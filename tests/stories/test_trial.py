@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from slurmsync.core.model.step import Action
-from slurmsync.core.trial.original import Difference, deed_in
 from slurmsync.emulator.original import fail_to_sync, run_original
+from slurmsync.features.trial.original import Difference, action_in
+from slurmsync.model.step import Action
 from tests.support.site import ROOT
 
 
@@ -218,7 +218,7 @@ def test_the_shadows_own_errors_are_not_taken_for_the_originals(shadow):
     ],
 )
 def test_the_originals_log_lines(message, deed):
-    assert deed_in(message) == deed
+    assert action_in(message) == deed
 
 
 def test_the_originals_reload_agrees_with_every_move_that_was_due(shadow):

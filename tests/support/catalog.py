@@ -4,8 +4,8 @@ import copy
 import json
 
 from slurmsync.config.section import Section
-from slurmsync.duties.reconfigure.render_files import render_files, render_topology
 from slurmsync.engine.session import Options, Session
+from slurmsync.features.reconfigure.render_files import render_files, render_topology
 from slurmsync.host import Finished
 from tests.support.site import sample_config
 

@@ -1,9 +1,9 @@
 """Nodes and VMs for the pure functions, written as Slurm and Google would show them."""
 
-from slurmsync.core.model.machine import Machine, Phase
-from slurmsync.core.model.node import Node
-from slurmsync.core.model.reason import parse_reason
 from slurmsync.gcp.instances import MARKS, PHASES
+from slurmsync.model.machine import Machine, Phase
+from slurmsync.model.node import Node
+from slurmsync.model.reason import parse_reason
 
 
 def node(name, state, reason="", **more):

@@ -5,8 +5,8 @@ import shutil
 import yaml
 
 from slurmsync.config import layouts
-from slurmsync.core.hostlists import expand
-from slurmsync.render import syntax
+from slurmsync.features.reconfigure.render import syntax
+from slurmsync.model.hostlists import expand
 from tests.support.site import SAMPLES
 
 CASES = SAMPLES / "config-changes"

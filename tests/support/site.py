@@ -14,10 +14,10 @@ import yaml
 
 from slurmsync import cli
 from slurmsync.clock import Clock
-from slurmsync.core.hostlists import compress
 from slurmsync.emulator.cloud import Cloud
 from slurmsync.emulator.world import World, WorldHost
 from slurmsync.host import Host
+from slurmsync.model.hostlists import compress
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests" / "samples"

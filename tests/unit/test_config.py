@@ -9,9 +9,9 @@ from hypothesis import example, given, strategies
 from slurmsync.config.cluster import read_cluster
 from slurmsync.config.settings import read_settings
 from slurmsync.config.yamlfile import parse_yaml
-from slurmsync.core import hostlists
-from slurmsync.core.model.cluster import Kind
 from slurmsync.errors import UsageError
+from slurmsync.model import hostlists
+from slurmsync.model.cluster import Kind
 from tests.support.site import SAMPLES
 
 CLEAN = "slurm_cluster_name: c\nhybrid: false\nnodeset:\n  n:\n    node_count_static: 10\n"

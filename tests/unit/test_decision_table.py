@@ -4,18 +4,18 @@ from itertools import chain, combinations, product
 
 import pytest
 
-from slurmsync.core.model.cluster import Cluster, Kind, Nodeset
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.node import NodeStatus
-from slurmsync.core.model.observation import Observation, Snapshot
-from slurmsync.core.model.settings import Settings
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import MACHINE_ACTIONS, Action, group
-from slurmsync.core.recovery import causes
-from slurmsync.core.rules import judge_all
-from slurmsync.core.rules.steps import steps_for
-from slurmsync.core.rules.table import classify
+from slurmsync.engine.nodes.rulebook import judge_all
+from slurmsync.features.nodes import stops as causes
+from slurmsync.features.nodes.steps import steps_for
+from slurmsync.features.nodes.table import classify
 from slurmsync.gcp.instances import PHASES
+from slurmsync.model.cluster import Cluster, Kind, Nodeset
+from slurmsync.model.memory import Memory
+from slurmsync.model.node import NodeStatus
+from slurmsync.model.observation import Observation, Snapshot
+from slurmsync.model.settings import Settings
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import MACHINE_ACTIONS, Action, group
 from tests.support.observed import node, vm
 
 CLUSTER = Cluster(

@@ -5,15 +5,15 @@ from itertools import combinations, cycle, product
 
 import pytest
 
-from slurmsync.core.decide import decide
-from slurmsync.core.model.cluster import Cluster, Nodeset
-from slurmsync.core.model.memory import Duty, Memory
-from slurmsync.core.model.observation import Observation, Snapshot
-from slurmsync.core.model.reason import Why
-from slurmsync.core.model.settings import NodeSettings, Settings
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.recovery.troubles import way_of
+from slurmsync.engine.decide import decide
+from slurmsync.features.health.troubles import way_of
 from slurmsync.gcp.instances import PHASES
+from slurmsync.model.cluster import Cluster, Nodeset
+from slurmsync.model.memory import Duty, Memory
+from slurmsync.model.observation import Observation, Snapshot
+from slurmsync.model.reason import Why
+from slurmsync.model.settings import NodeSettings, Settings
+from slurmsync.model.situation import Situation
 from tests.support.observed import node, vm
 
 BASES = ["IDLE", "ALLOCATED", "DOWN", "FUTURE"]

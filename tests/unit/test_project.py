@@ -9,11 +9,11 @@ import pytest
 from slurmsync import main
 from slurmsync.cli.arguments import COMMANDS
 from slurmsync.config.settings import read_settings
-from slurmsync.core.model.node import NodeStatus
-from slurmsync.core.model.settings import NodeSettings, Settings
-from slurmsync.core.model.step import Action, Outcome
 from slurmsync.gcp.routes import ROUTES
-from slurmsync.state.metrics import METRICS
+from slurmsync.model.node import NodeStatus
+from slurmsync.model.settings import NodeSettings, Settings
+from slurmsync.model.step import Action, Outcome
+from slurmsync.notify.metrics import METRICS
 from tests.support.site import ROOT
 
 PURE = {
@@ -48,10 +48,14 @@ def imports(folder):
 
 @pytest.mark.parametrize(
     ("folder", "more"),
-    [("core", set()), ("render", {"slurmsync.errors", "base64", "hashlib", "yaml"})],
+    [
+        ("model", set()),
+        ("gate", {"slurmsync.features", "slurmsync.engine.nodes"}),
+        ("features/reconfigure/render", {"slurmsync.errors", "base64", "hashlib", "yaml"}),
+    ],
 )
 def test_pure_code_imports_no_io_and_no_clock(folder, more):
-    inside = ("slurmsync.core", f"slurmsync.{folder}")
+    inside = ("slurmsync.model", f"slurmsync.{folder.replace('/', '.')}", *more)
     outside = {name for name in imports(folder) if not name.startswith(inside)}
     assert {name.partition(".")[0] for name in outside - more} - PURE == set()
 

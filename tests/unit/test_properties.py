@@ -12,15 +12,15 @@ from slurmsync.config.cluster import parse_cluster
 from slurmsync.config.section import Section
 from slurmsync.config.settings import read_settings
 from slurmsync.config.yamlfile import parse_yaml
-from slurmsync.core import hostlists
-from slurmsync.core.model.cluster import Cluster, Nodeset
-from slurmsync.core.model.reason import parse_reason
-from slurmsync.core.model.settings import NodeSettings, Settings
-from slurmsync.core.words import duration, parse_duration
 from slurmsync.emulator.slurm import Controller, Job, Node
 from slurmsync.emulator.slurm_commands import Commands
 from slurmsync.emulator.world import SimulatedClock
 from slurmsync.errors import Failure, UsageError
+from slurmsync.model import hostlists
+from slurmsync.model.cluster import Cluster, Nodeset
+from slurmsync.model.reason import parse_reason
+from slurmsync.model.settings import NodeSettings, Settings
+from slurmsync.model.words import duration, parse_duration
 from slurmsync.slurm import parse
 from tests.support.site import SAMPLES, cluster_config
 

@@ -3,7 +3,7 @@
 import pytest
 
 from slurmsync.errors import Failure
-from slurmsync.render.sizes import KEYS, Gpus, Hardware, size_of
+from slurmsync.features.reconfigure.render.sizes import KEYS, Gpus, Hardware, size_of
 from tests.support.catalog import Renderer
 
 

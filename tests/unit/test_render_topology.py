@@ -7,7 +7,7 @@ import hostlist
 import pytest
 import yaml
 
-from slurmsync.render.topology import topology_yaml
+from slurmsync.features.reconfigure.render.topology import topology_yaml
 from tests.support.catalog import Renderer
 
 

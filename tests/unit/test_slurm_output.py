@@ -2,8 +2,8 @@
 
 import pytest
 
-from slurmsync.core import hostlists
 from slurmsync.errors import Failure
+from slurmsync.model import hostlists
 from slurmsync.slurm import parse
 from tests.support.site import SAMPLES
 

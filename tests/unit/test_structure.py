@@ -5,15 +5,15 @@ import graphlib
 
 import pytest
 
-from slurmsync.core.decide import PLANS
-from slurmsync.core.model.memory import Memory
-from slurmsync.core.model.orders import Change
-from slurmsync.core.model.step import Action
-from slurmsync.core.safety.guards import GUARDS
+from slurmsync.engine.decide import PLANS
 from slurmsync.engine.reconcile import all_duties
 from slurmsync.engine.send import SENDERS
 from slurmsync.engine.session import Options, Session
+from slurmsync.gate.guards import GUARDS
 from slurmsync.gcp.routes import ROUTES
+from slurmsync.model.memory import Memory
+from slurmsync.model.orders import Change
+from slurmsync.model.step import Action
 from tests.support.site import ROOT
 
 SOURCE = {
@@ -76,10 +76,10 @@ def test_a_duty_reaches_neither_the_engine_nor_the_state():
 
 def test_nothing_else_runs_a_program_or_speaks_http():
     assert importers_of("subprocess") == {"host"}
-    assert users_of("host.run") == {"slurm.commands", "slurm.writer", "cli.checkup"}
+    assert users_of("host.run") == {"slurm.commands", "slurm.writer", "cli.doctor_checks"}
     assert users_of("._run", "._attempt", "._change") == {"slurm.commands", "slurm.writer"}
     assert users_of("transport.send") == {"gcp.client", "gcp.credentials", "gcp.metadata"}
-    assert users_of("host.feed", "host.network.send") == {"engine.notify"}
+    assert users_of("host.feed", "host.network.send") == {"notify.channels"}
 
 
 def test_the_reading_clients_cannot_write(site):
@@ -111,7 +111,7 @@ def test_other_modules_write_only_our_own_files():
     assert ours == {
         *("files", "locks", "log"),
         *("engine.consoles", "engine.metrics", "engine.reconcile", "engine.run"),
-        *("engine.notify", "engine.public"),
+        *("notify.channels", "notify.outbox", "engine.public"),
         *("slurm.syntax_check", "cli.demo"),  # In temporary folders.
     }
 

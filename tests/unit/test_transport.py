@@ -7,7 +7,6 @@ import requests
 import responses
 
 from slurmsync.clock import Deadline
-from slurmsync.core.model.faults import Fault
 from slurmsync.emulator.world import SimulatedClock
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google
@@ -18,6 +17,7 @@ from slurmsync.gcp.metadata import Metadata
 from slurmsync.gcp.routes import root_url
 from slurmsync.gcp.transport import Transport
 from slurmsync.host import Host
+from slurmsync.model.error import ErrorKind
 
 ROOT = f"http://{os.environ['GCE_METADATA_HOST']}"
 ACCOUNT = f"{ROOT}/computeMetadata/v1/instance/service-accounts/default/"
@@ -66,7 +66,7 @@ def test_a_lasting_fault_is_not_retried_and_keeps_its_reason(http, google):
     refusal = http.get(VM, status=403, json={"error": error})
     with pytest.raises(ApiError) as caught:
         get(google)
-    assert (caught.value.code, caught.value.fault) == ("forbidden", Fault.NEEDS_PERSON)
+    assert (caught.value.code, caught.value.fault) == ("forbidden", ErrorKind.NEEDS_PERSON)
     assert refusal.call_count == 1
 
 

@@ -1,9 +1,9 @@
 """How each action is sent. A sender confirms its steps before every try."""
 
-from slurmsync.core.model.orders import Change
-from slurmsync.core.model.step import MACHINE_ACTIONS, Action
 from slurmsync.engine.send import change, cloud, files, jobs, nodes, topology
 from slurmsync.engine.send.writers import Sender, one_at_a_time
+from slurmsync.model.orders import Change
+from slurmsync.model.step import MACHINE_ACTIONS, Action
 
 SENDERS: dict[object, Sender] = {
     **dict.fromkeys(nodes.TOOK_EFFECT, nodes.update),

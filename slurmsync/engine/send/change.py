@@ -10,17 +10,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from slurmsync.core.model.finding import About
-from slurmsync.core.model.orders import CONTROLLER, Change
-from slurmsync.core.model.step import Action, Outcome, Result, Step, group, results
-from slurmsync.core.plans import reconfigure
-from slurmsync.core.plans.reconfigure import STILL_STARTING
-from slurmsync.duties.reconfigure.swaps import swap_for
 from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure, NoAnswer, UsageError
+from slurmsync.features.reconfigure import rules as reconfigure
+from slurmsync.features.reconfigure.rules import STILL_STARTING
+from slurmsync.features.reconfigure.swaps import swap_for
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import try_lock
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.orders import CONTROLLER, Change
+from slurmsync.model.step import Action, Outcome, Result, Step, group, results
 from slurmsync.slurm import parse
 
 
@@ -41,7 +41,7 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
                 written, error = (_undo if order.failure else _apply)(writers, order)
     except _StillStarting:
         written, error, is_slow = True, "", True
-        writers.readers.notice(About.NEW_CONFIG, STILL_STARTING)
+        writers.readers.notice(FindingKind.NEW_CONFIG, STILL_STARTING)
     except (Failure, OSError, ValueError) as failure:
         written, error = False, str(failure)
     config_path = writers.installation.config_path
@@ -113,7 +113,9 @@ def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
         if change.hash:
             writers.files.write(hash_path, change.hash.encode(), 0o644)
     except OSError as error:
-        writers.readers.error(About.FILES, f"cannot note that the new config is applied: {error}")
+        writers.readers.error(
+            FindingKind.FILES, f"cannot note that the new config is applied: {error}"
+        )
     return True, ""
 
 
@@ -146,7 +148,8 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     writers.state.store.memory = reconfigure.after_roll_back(writers.state.store.memory)
     what = "the new config" if change.hash else "the new topology"
     writers.readers.error(
-        About.NEW_CONFIG, f"{what} is not applied: {change.failure}; the previous files are back"
+        FindingKind.NEW_CONFIG,
+        f"{what} is not applied: {change.failure}; the previous files are back",
     )
     return True, error
 

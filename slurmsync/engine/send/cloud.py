@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from slurmsync.core.model.faults import Error, Fault
-from slurmsync.core.model.step import Outcome, Result, Step, failed, results
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure
 from slurmsync.gcp.forms import Form
+from slurmsync.model.error import Error, ErrorKind
+from slurmsync.model.step import Outcome, Result, Step, failed, results
 
 _NOT_UNDERSTOOD = ("notFound", "invalid", "invalidParameter", "badRequest", "INVALID_ARGUMENT")
 
@@ -78,5 +78,5 @@ def _about_tpus(writers: Writers, steps: list[Step]) -> Iterator[Result]:
                 name = writers.google.change_tpu(step.action, step.machine).get("name") or "unknown"
                 yield Result(step, Outcome.REQUESTED, operation=(name, step.machine.zone))
             except Failure as failure:
-                throttled = failure.error if failure.fault is Fault.THROTTLED else None
+                throttled = failure.error if failure.fault is ErrorKind.THROTTLED else None
                 yield failed(step, failure.error)

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from slurmsync.core.model.faults import Error
-from slurmsync.core.model.orders import Exclude, File, RepairsOver
-from slurmsync.core.model.step import Step
 from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
+from slurmsync.model.error import Error
+from slurmsync.model.orders import Exclude, File, RepairsOver
+from slurmsync.model.step import Step
 
 
 def write(writers: Writers, step: Step, order: File | RepairsOver | Exclude) -> Error | None:

@@ -4,14 +4,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from slurmsync.core import hostlists
-from slurmsync.core.model.faults import Error
-from slurmsync.core.plans import holds
-from slurmsync.duties.conf_files import read_conf
 from slurmsync.engine.send.writers import Writers
+from slurmsync.features.holds import rules as holds
+from slurmsync.features.reconfigure.render.layout import layout_in
 from slurmsync.locks import try_lock
-from slurmsync.render.layout import layout_in
+from slurmsync.model import hostlists
+from slurmsync.model.error import Error
 from slurmsync.slurm import exclusions
+from slurmsync.slurm.conf_files import read_conf
 
 
 def write(writers: Writers, path: Path, root: Path) -> Error | None:

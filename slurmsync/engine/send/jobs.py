@@ -1,8 +1,8 @@
 """Submits and cancels maintenance jobs, and chains of checks. A chain may be left at any job."""
 
-from slurmsync.core.model.orders import Cancel, NewJob, Submit
-from slurmsync.core.model.step import Step
 from slurmsync.engine.send.writers import Writers
+from slurmsync.model.orders import Cancel, NewJob, Submit
+from slurmsync.model.step import Step
 
 # Everything reaches it as an argument, so no name is ever read as shell code.
 _FOLLOWER_SCRIPT = b"""#!/bin/sh

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
-from slurmsync.core import hostlists
-from slurmsync.core.model.faults import Error
-from slurmsync.core.model.hold import Holds
-from slurmsync.core.model.node import Flag, Node
-from slurmsync.core.model.reason import parse_reason
-from slurmsync.core.model.step import Action, Outcome, Result, Step, failed, group, results
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure
+from slurmsync.model import hostlists
+from slurmsync.model.error import Error
+from slurmsync.model.hold import Holds
+from slurmsync.model.node import Flag, Node
+from slurmsync.model.reason import parse_reason
+from slurmsync.model.step import Action, Outcome, Result, Step, failed, group, results
 
 TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {
     Action.DOWN: lambda node: node.is_down,

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.core.model.orders import CONTROLLER, Change
-from slurmsync.core.model.step import Outcome, Result, Step, results
-from slurmsync.core.plans import topology
-from slurmsync.duties.reconfigure.swaps import swap_for
-from slurmsync.duties.topology import SUMMARY
 from slurmsync.engine.send.change import carry_out
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure, UsageError
+from slurmsync.features.reconfigure.swaps import swap_for
+from slurmsync.features.topology import rules as topology
+from slurmsync.features.topology.read import SUMMARY
+from slurmsync.model.orders import CONTROLLER, Change
+from slurmsync.model.step import Outcome, Result, Step, results
 
 
 def place(writers: Writers, steps: list[Step]) -> list[Result]:
@@ -23,7 +23,7 @@ def place(writers: Writers, steps: list[Step]) -> list[Result]:
             return results(steps, Outcome.FAILED, str(failure))
         return results(steps, Outcome.DONE)
     # Rendering is a dozen modules, which no other step needs.
-    from slurmsync.duties.reconfigure.render_files import render_topology
+    from slurmsync.features.reconfigure.render_files import render_topology
 
     readers, path = writers.readers, writers.readers.config_path
     folder, hosts = Path(readers.cluster.output_dir), topology.physical_hosts(writers.situation)

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from slurmsync.core.model.faults import Error
-from slurmsync.core.model.situation import Situation
-from slurmsync.core.model.step import Outcome, Result, Step, failed
-from slurmsync.duties.readers import Readers
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.errors import Failure
 from slurmsync.gcp.writer import GoogleWriter
+from slurmsync.model.error import Error
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Outcome, Result, Step, failed
+from slurmsync.reading.readers import Readers
 from slurmsync.slurm.writer import SlurmWriter
 from slurmsync.state.folder import StateFolder
 

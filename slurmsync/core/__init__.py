@@ -1,1 +1,0 @@
-"""The decisions, as pure functions of frozen values. No I/O and no clock."""

@@ -1,1 +1,0 @@
-"""What slurmsync knows, as frozen values."""

@@ -1,1 +1,0 @@
-"""One module for each duty: from a situation to its steps, findings and next memory."""

@@ -1,1 +1,0 @@
-"""How lost machines, failed requests and failing nodesets are brought round."""

@@ -1,1 +1,0 @@
-"""What stands between a step and its sending."""

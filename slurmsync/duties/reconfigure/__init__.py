@@ -1,1 +1,0 @@
-"""Applies a changed config from the bucket, as a transaction."""

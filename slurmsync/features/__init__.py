@@ -1,0 +1,1 @@
+"""One folder for each thing that slurmsync does. `engine/features.py` lists them."""

@@ -1,0 +1,1 @@
+"""Checks on the deletes that the cluster's suspend program has sent."""

@@ -1,0 +1,1 @@
+"""Lifts all that is ours from Slurm, before the original takes over."""

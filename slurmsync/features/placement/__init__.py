@@ -1,0 +1,1 @@
+"""Deletes the placement policies of jobs that have ended."""

@@ -1,0 +1,138 @@
+"""Whether a change of config goes forward, goes back, or waits. No way may end a job."""
+
+from collections.abc import Iterable, Iterator
+
+from slurmsync.features.nodes import restarts as retries
+from slurmsync.model.decision import Decision
+from slurmsync.model.error import Error
+from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.hostlists import compress, expand
+from slurmsync.model.job import LiveJob
+from slurmsync.model.layout import Stakes
+from slurmsync.model.memory import Leaving, Memory, Past
+from slurmsync.model.orders import CONTROLLER, IN_PART, Change
+from slurmsync.model.step import Action, Step, Topic
+
+_MOST_TRIES = 2
+STILL_STARTING = "slurmctld runs but does not answer yet, so it is not restarted again"
+
+
+def waiting_for(digest: str, stakes: Stakes, obstacle: str, memory: Memory, now: Past) -> Memory:
+    """The rules drain these nodes, so that the wait ends and no job slips in."""
+    if not any(stakes):
+        return memory._replace(leaving={})
+    digest = digest.removesuffix(IN_PART)
+    since = earlier.since if (earlier := memory.leaving.get(digest)) else now
+    partitions, resized = tuple(sorted(stakes.partitions)), compress(stakes.resized)
+    # While a change waits, the rest of its config is applied, and with that the new templates.
+    is_in_part = bool(obstacle) or any(row.has_new_templates for row in memory.leaving.values())
+    leaving = Leaving(since, compress(stakes.dropped), partitions, resized, obstacle, is_in_part)
+    return memory._replace(leaving={digest: leaving})
+
+
+def waiting(leaving: Leaving) -> Finding:
+    if leaving.obstacle:
+        return Finding(FindingKind.CONFIG_WAITS, f"the new config waits, since {leaving.obstacle}")
+    return Finding(
+        FindingKind.CONFIG_WAITS, "what the new config drops or resizes takes no new jobs"
+    )
+
+
+def pending_on(leaving: Leaving, jobs: Iterable[LiveJob]) -> Iterator[Finding]:
+    """Drained nodes start no job, so only a person can end the wait for these."""
+    nodes, stuck = set(expand(leaving.nodes)), dict[str, list[str]]()
+    for job in (job for job in jobs if not job.nodes):
+        if not set(job.partitions).isdisjoint(leaving.partitions):
+            stuck.setdefault("partition=OTHER", []).append(job.id)
+        if not nodes.isdisjoint(expand(job.wants)):
+            stuck.setdefault("reqnodelist=", []).append(job.id)
+    for change, ids in stuck.items():
+        move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
+        what = "pending jobs hold up the new config, since they wait for what it drops"
+        text = f"{what}; move them with `{move}`, or end them with `scancel {end}`"
+        yield Finding(FindingKind.NEW_CONFIG, text)
+
+
+def without_an_answer(change: Change, forward: Stakes, back: Stakes) -> Change:
+    """A dead controller must be started, and on the files that its jobs are likeliest to need."""
+    change = change._replace(slow_after="")
+    if change.answered or not (change.failure or any(forward)):
+        if any(back) and change.tries <= _MOST_TRIES:
+            return change._replace(failure="", reload_only=False)
+    elif not change.failure:
+        return change._replace(failure="slurmctld cannot say which jobs it would end")
+    return carried_on(change, "", "")
+
+
+def once_it_is_back(change: Change) -> Change:
+    """A controller that was slow has read the files, so only what was not sent is left."""
+    return change._replace(daemon=CONTROLLER if change.slow_after == "restart" else "")
+
+
+def carried_on(change: Change, harm_forward: str, harm_back: str) -> Change:
+    """What to do with an unfinished change, given the jobs that each way would end."""
+    if harm_forward:  # So the controller still runs on the old files.
+        return change._replace(failure=harm_forward, daemon="")
+    if harm_back:  # If it has answered on the new ones, it only has to pass them on.
+        return change._replace(failure="", reload_only=change.answered)
+    if change.tries >= _MOST_TRIES and not change.failure:
+        return change._replace(failure="it was interrupted twice")
+    return change
+
+
+def back_again(change: Change) -> Change | None:
+    """After a roll-back whose restart failed, the controller may still run on the new files."""
+    is_worth_it = change.hash and change.tries < 2 * _MOST_TRIES
+    return change._replace(tries=change.tries + 1, slow_after="") if is_worth_it else None
+
+
+def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
+    """The first failure is retried at once, and later ones after a growing pause."""
+    retry = memory.config_failures.get(digest.removesuffix(IN_PART))
+    if retry and retry.failures > 1 and retry.at <= now < retries.retry_at(retry):
+        text = f"the new config is not applied: {retry.error}"
+        return Decision(memory, findings=[Finding(FindingKind.NEW_CONFIG, text)])
+    return None
+
+
+def after_failure(digest: str, error: str, memory: Memory, now: Past) -> Memory:
+    earlier = memory.config_failures.get(digest := digest.removesuffix(IN_PART))
+    retry = retries.after_failure(earlier, Action.WRITE, digest, Error(error), now)
+    leaving = _misfits(memory) | {key: row for key, row in memory.leaving.items() if key == digest}
+    return memory._replace(config_failures={digest: retry}, leaving=leaving)
+
+
+def after_roll_back(memory: Memory) -> Memory:
+    """No node stays drained for a config that keeps failing, unless no new VM would fit it."""
+    keeps_failing = any(retry.failures > 1 for retry in memory.config_failures.values())
+    return memory._replace(leaving=_misfits(memory)) if keeps_failing else memory
+
+
+def _misfits(memory: Memory) -> dict[str, Leaving]:
+    why = "it cannot be applied; nodes with a new template and their old size stay drained"
+    return {
+        key: Leaving(row.since, "", (), row.resized, why, has_new_templates=True)
+        for key, row in memory.leaving.items()
+        if row.resized and row.has_new_templates
+    }
+
+
+def only_reloads(change: Change) -> bool:
+    """A config's nodes can be taken back only by a restart."""
+    is_taken_back = bool(change.failure and change.hash)
+    return bool(change.slow_after) or (change.reload_only and not is_taken_back)
+
+
+def steps_of(change: Change) -> list[Step]:
+    topic = Topic.RECONFIGURE if change.hash else Topic.TOPOLOGY
+    why = "the config in the bucket changed" if change.hash else "the topology changed"
+    why += ", and this much of it ends no job" if change.hash.endswith(IN_PART) else ""
+    why = f"it is rolled back, since {change.failure}" if change.failure else why
+    files = [swap.path.rpartition("/")[2] for swap in change.swaps]
+    if change.hash:  # Its hash goes with every change, and is worth naming only by itself.
+        files = [name for name in files if name != ".config.hash"] or [".config.hash"]
+    steps = [Step(Action.WRITE, name, topic, why, order=change) for name in files]
+    if change.daemon == CONTROLLER if change.failure else change.daemon:
+        action = Action.RELOAD if only_reloads(change) else Action.RESTART
+        steps.append(Step(action, change.daemon, topic, why, order=change))
+    return steps

@@ -1,0 +1,1 @@
+"""Keeps Slurm's topology in step with the physical hosts of the VMs."""

@@ -1,0 +1,179 @@
+"""Compares a shadow's cases with the original's deeds, and comes to a verdict."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from slurmsync.features.trial.cases import LONGEST_GAP
+from slurmsync.features.trial.errors import Spell
+from slurmsync.features.trial.original import UNNAMED
+from slurmsync.model.hostlists import expand
+from slurmsync.model.memory import Case, Seen
+from slurmsync.model.step import Action, group
+from slurmsync.model.words import count, duration
+
+_LEAST_TIME, _LEAST_SHARE, _LEAST_AGREED = 86400, 0.9, 3
+_ITS_TURN = 45  # The original starts 30 s after its last run has ended.
+# What the original's table of nodes asks for.
+_ABOUT_NODES = frozenset(
+    {Action.DOWN, Action.START, Action.DELETE, Action.POWER_UP, Action.POWER_DOWN, Action.RESUME}
+)
+# A resume follows every ordinary power-down, so it shows no judgement.
+_COUNTED = _ABOUT_NODES - {Action.RESUME}
+
+
+class Side(str, Enum):
+    AGREED = "agreed"
+    THEIRS = "only_the_original"
+    OURS = "only_slurmsync"
+    UNSEEN = "between_passes"
+    UNOPPOSED = "while_the_original_failed"
+
+
+class Deed(NamedTuple):
+    at: float
+    action: Action
+    name: str
+
+
+class Row(NamedTuple):
+    side: Side
+    action: Action
+    name: str
+    why: str = ""
+    difference: str = ""
+    counts: bool = False  # Towards the go-ahead.
+
+    @property
+    def needs_a_look(self) -> bool:
+        return self.side in (Side.THEIRS, Side.OURS) and not self.difference
+
+
+class Watch(NamedTuple):
+    """Of the time since the trial began, or since the start that was asked for."""
+
+    seconds: float
+    of_seconds: float
+    last: float | None
+
+
+def watch_of(cases: Sequence[Case], since: float, now: float, interval: float) -> Watch:
+    spans = [case for case in cases if case.seen is Seen.WATCH]
+    if not spans:
+        return Watch(0, 0, None)
+    start = max(since, min(case.since for case in spans))
+    # A pass speaks for the time until the next is due.
+    seconds = sum(max(0, min(now, c.last + interval) - max(start, c.since)) for c in spans)
+    return Watch(min(seconds, now - start), now - start, max(case.last for case in spans))
+
+
+def compare(
+    cases: Sequence[Case], logged: Iterable[Deed], spells: Sequence[Spell]
+) -> Iterator[Row]:
+    about: dict[tuple[Action, str], list[Case]] = {}
+    for case in cases:
+        for name in _names(case):
+            if case.action:
+                about.setdefault((case.action, name), []).append(case)
+    named = (each for deed in logged for each in _with_names(deed, about))
+    deeds = group(named, lambda deed: (deed.action, deed.name))
+    for key in sorted(about.keys() | deeds.keys(), key=lambda key: (key[0].value, key[1])):
+        alike = about.get(key, [])
+        times = [deed.at for deed in deeds.get(key, ())]
+        times += (case.since for case in alike if case.seen is Seen.THEIRS)
+        ours = [case for case in alike if case.seen is not Seen.THEIRS]
+        yield from _compare(*key, ours, sorted(times), spells)
+
+
+def _with_names(deed: Deed, about: Mapping[tuple[Action, str], list[Case]]) -> list[Deed]:
+    """A deed that names no node answers every step of its kind that was due then."""
+    if deed.name != UNNAMED:
+        return [deed]
+    due = [
+        deed._replace(name=name)
+        for (action, name), cases in about.items()
+        if action is deed.action and any(_during(case, deed.at) for case in cases)
+    ]
+    return due or [deed]
+
+
+def _names(case: Case) -> list[str]:
+    try:
+        return expand(case.names)
+    except ValueError:  # A file's path.
+        return [case.names]
+
+
+def _during(case: Case, at: float) -> bool:
+    return case.since - _ITS_TURN <= at <= case.last + LONGEST_GAP
+
+
+def _compare(
+    action: Action, name: str, cases: list[Case], times: list[float], spells: Sequence[Spell]
+) -> Iterator[Row]:
+    for case in cases:
+        they_did_it = any(_during(case, at) for at in times)
+        side = _side_if_they_did(case) if they_did_it else _side_if_they_did_not(case, spells)
+        if side is Side.AGREED:
+            # Without the original's trace, Slurm or a person may have brought it about.
+            counts = action in _COUNTED and they_did_it and case.came_about
+            yield Row(side, action, name, counts=counts)
+        elif side is Side.UNSEEN:
+            yield Row(side, action, name)
+        elif side:
+            yield Row(side, action, name, case.why, case.difference)
+    unseen = [at for at in times if not any(_during(case, at) for case in cases)]
+    for before, at in zip([-LONGEST_GAP, *unseen], unseen, strict=False):
+        if at >= before + LONGEST_GAP:  # Its log and the node's reason tell of one deed.
+            yield Row(Side.UNSEEN, action, name)
+
+
+def _side_if_they_did(case: Case) -> Side:
+    if case.seen is Seen.DECLINED:
+        return Side.THEIRS
+    only_waited = case.ready is None
+    if only_waited and case.difference:  # A grace is no disagreement, but the brake is.
+        return Side.THEIRS
+    return Side.AGREED
+
+
+def _side_if_they_did_not(case: Case, spells: Sequence[Spell]) -> Side | None:
+    if case.seen is Seen.DECLINED or case.ready is None:
+        return None  # Neither would have.
+    if case.difference:
+        return Side.OURS
+    they_could_not = any(spell.covers(case.ready, case.last) for spell in spells)
+    if case.action in _ABOUT_NODES and they_could_not:
+        return Side.UNOPPOSED
+    waited = case.last - case.ready
+    if case.came_about and waited < LONGEST_GAP:
+        return Side.AGREED
+    return Side.OURS if waited >= _ITS_TURN else Side.UNSEEN
+
+
+def objections(
+    rows: Sequence[Row], watch: Watch, spells: Sequence[Spell], now: float, stale_after: float
+) -> list[str]:
+    """Why the trial does not show that it is safe to switch."""
+    if watch.last is None:
+        return ["no shadow has read the nodes here; deploy one on the controller"]
+    found = []
+    if now > watch.last + stale_after:
+        found.append(f"the shadow is dead: it last read the nodes {duration(now - watch.last)} ago")
+    if any(spell.still_lasts(now) for spell in spells):
+        found.append("the original cannot sync nodes, so there is nothing to compare with")
+    failed = sum(spell.last - spell.first for spell in spells)
+    if watch.seconds < _LEAST_TIME:
+        found.append(f"it has watched for {duration(watch.seconds)}, and a day is needed")
+    elif watch.seconds - failed < _LEAST_TIME:
+        found.append(f"the original failed for {duration(failed)}, and a day without is needed")
+    if watch.seconds < _LEAST_SHARE * watch.of_seconds:
+        found.append(f"it watched less than {_LEAST_SHARE:.0%} of the time")
+    counted = sum(row.counts for row in rows)
+    if counted < _LEAST_AGREED:
+        agreed = f"{count(counted, 'step')} on nodes that took effect"
+        found.append(f"the two agreed on {agreed}, and {_LEAST_AGREED} are needed")
+    open_to_doubt = sum(row.needs_a_look for row in rows)
+    if open_to_doubt:
+        found.append(f"they parted over {count(open_to_doubt, 'step')} with no documented cause")
+    return found

@@ -1,0 +1,149 @@
+"""What is known of the original: its table, its traces, and how slurmsync is meant to differ."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum
+
+from slurmsync.features.nodes.stops import cause_of
+from slurmsync.model.hostlists import expand
+from slurmsync.model.machine import Phase, StopCause
+from slurmsync.model.node import Flag
+from slurmsync.model.situation import Situation
+from slurmsync.model.step import Action, Step, Topic, Wait
+
+DOWN_REASONS = frozenset(
+    {"Instance stopped/deleted", "Unbacked instance", "Instance terminated", "Preempted instance"}
+)
+# Releases word these lines differently, but each has a count, a verb and a hostlist.
+_DEED = re.compile(r"(?:deleted )?[0-9]+ (?:of [0-9]+ )?([a-z ]+) \(([^() ]+)\)")
+_STATUS = re.compile(r" due to node status '\w+'")  # In a DOWN, up to v1.43.
+_MOVED = "Topology configuration updated"
+UNNAMED = "*"  # In place of the nodes, where a line does not name them.
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION = re.compile(r"([A-Za-z_][\w.]*)(?::|$)")
+_VERBS = {
+    "placement": Action.DELETE_POLICY,
+    "power down": Action.POWER_DOWN,
+    "power up": Action.POWER_UP,
+    "resume": Action.POWER_UP,
+    "idle": Action.RESUME,
+    "down": Action.DOWN,
+    "start": Action.START,
+    "delete": Action.DELETE,
+}
+
+
+class Difference(str, Enum):
+    """The subjects of docs/differences.md."""
+
+    UNREACHABLE = "A zone is unreachable"
+    STRANGER = "A VM of another deployment with the same cluster name"
+    BRAKE = "Harmful steps"
+    DRAINED = "A drained node with no VM"
+    NAME_TAKEN = "A node that is off, with a stopped VM of its name"
+    REBOOTING = "Rebooting nodes"
+    EXCLUDED = "`SuspendExcStates`"
+    SPOT = "A stopped Spot VM"
+    STOPPED = "Any other stopped VM"
+    STOPPING = "A stopping or suspended VM, or one under repair"
+    FAILED_BOOT = "A refused boot"
+    LOST_BOOT = "A boot whose VM ran and is gone"
+    LEFT_OUT = "A node that is off and could take no job"
+    COMMENT = "A job that loses a node"
+    TPU = "A preempted TPU"
+    REPAIR = "A repaired node"
+    FUTURE = "Nodes outside their future reservation"
+    TOPOLOGY = "A change of topology"
+    ASKED_FOR = "Duties that a setting switches on"
+
+
+_BY_TOPIC = {
+    Topic.REST: Difference.FAILED_BOOT,
+    Topic.BLOCKED: Difference.NAME_TAKEN,
+    Topic.REPAIR: Difference.REPAIR,
+    Topic.FUTURE: Difference.FUTURE,
+    Topic.TOPOLOGY: Difference.TOPOLOGY,
+    Topic.JOBS: Difference.COMMENT,
+    **dict.fromkeys([Topic.LEAK, Topic.DYN, Topic.REPLACE, Topic.CHECKS], Difference.ASKED_FOR),
+}
+
+
+def action_in(message: str) -> tuple[Action, list[str]] | None:
+    """What one message of its log says that it did."""
+    if message.startswith(_MOVED):
+        return Action.PLACE, [UNNAMED]
+    if match := _DEED.match(_STATUS.sub("", message)):
+        with suppress(ValueError, StopIteration):
+            return next(_VERBS[verb] for verb in _VERBS if verb in match[1]), expand(match[2])
+    return None
+
+
+def error_in(message: str, more: Sequence[str]) -> str:
+    """An error of the log in a few words, if it is the original's. `more` has its other lines.
+
+    The shadow's errors are in the same file. None starts with "failed to", or has a second line.
+    """
+    if _TRACEBACK not in more:
+        return message[:200] if message.lower().startswith("failed to ") else ""
+    # Only the exception's name, since its text may quote the config.
+    names = filter(None, map(_EXCEPTION.match, more[more.index(_TRACEBACK) :]))
+    exception = next(names, None)
+    return f"{message[:200]} ({exception[1]})" if exception else message[:200]
+
+
+def would(name: str, situation: Situation) -> tuple[Action, ...]:
+    """By its table. This only says which nodes to note: what it did is read from its traces."""
+    node, machine = situation.pair(name)
+    if not situation.is_managed(name):
+        return ()
+    if machine and machine.phase is Phase.RUNNING:
+        return (Action.DELETE,) if node is None or node.has(Flag.POWERED_DOWN) else ()
+    if node is None or (machine is None and node.has(Flag.POWERING_UP)):
+        return ()
+    if machine:
+        if machine.phase is not Phase.STOPPED or node.is_off:
+            return ()
+        return (Action.DOWN,) * (not node.is_down) + (Action.START,) * machine.spot
+    if node.has(Flag.POWERING_DOWN) or (node.is_down and node.is_off):
+        return (Action.RESUME,)
+    if node.is_off:
+        return (Action.POWER_UP,) if situation.place(name).static else ()
+    if node.has(Flag.POWER_DOWN):
+        return ()
+    return (Action.POWER_DOWN,) if node.is_down else (Action.DOWN,)
+
+
+def difference_of(step: Step, situation: Situation) -> str:
+    """Why the two may part over this step, if that is documented."""
+    node, machine = step.node, step.machine
+    if step.waiting is Wait.BRAKED:
+        return Difference.BRAKE
+    if step.topic in _BY_TOPIC or node is None:
+        return _BY_TOPIC.get(step.topic, "")
+    if step.action in would(step.name, situation):
+        return ""
+    if machine and step.topic in (Topic.PREEMPTED, Topic.TERMINATED):
+        if machine.is_tpu or machine.phase is not Phase.STOPPED:
+            return Difference.TPU if machine.is_tpu else Difference.STOPPING
+        return Difference.SPOT if machine.spot else Difference.STOPPED
+    if node.is_booting:
+        return Difference.LOST_BOOT if step.action is Action.DOWN else Difference.FAILED_BOOT
+    return Difference.LEFT_OUT if node.is_off and machine is None else ""
+
+
+def difference_in_leaving(name: str, action: Action, situation: Situation) -> str:
+    """Why slurmsync would not take this action of the original's, if that is documented."""
+    (node, machine), nodeset = situation.pair(name), situation.nodeset_of(name)
+    rest = situation.memory.rests.get(nodeset.name) if nodeset else None
+    states = {node.base, *node.flags} if node else set()
+    reasons = {
+        Difference.UNREACHABLE: not situation.has_seen(name),
+        Difference.STRANGER: machine and not machine.ours,
+        Difference.REBOOTING: node and node.is_rebooting,
+        Difference.SPOT: action is Action.START and cause_of(name, situation) is StopCause.PERSON,
+        Difference.DRAINED: node and machine is None and node.is_drained,
+        Difference.FAILED_BOOT: rest and rest.reopened is None and node and node.is_off,
+        Difference.EXCLUDED: states.intersection(situation.seen.unsuspendable or ()),
+    }
+    return next((difference for difference in reasons if reasons[difference]), "")

@@ -1,0 +1,77 @@
+"""The cloud's side: a VM or a TPU."""
+
+from enum import Enum
+from typing import NamedTuple
+
+EVERYWHERE = "*"
+
+
+class Phase(str, Enum):
+    """What a machine's status means, whatever its API calls it."""
+
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    SUSPENDED = "suspended"
+    REPAIRING = "under repair"
+    UNKNOWN = "in an unknown state"
+
+
+class Mark(str, Enum):
+    """What a status says beyond its phase."""
+
+    QUEUED = "queued"  # It waits for capacity.
+    PENDING_STOP = "pending stop"  # In a graceful shutdown, which may last hours. Its jobs run on.
+    PARKED = "parked"  # A stopped TPU that can start again.
+    PREEMPTED = "preempted"  # A TPU that cannot.
+
+
+class StopCause(Enum):
+    """Why a machine stopped."""
+
+    PREEMPTION = "preemption"
+    HOST = "host error"
+    GUEST = "shutdown from inside"
+    RUN_LIMIT = "run limit"
+    PERSON = "a person"
+    UNKNOWN = "unknown"
+
+
+class Machine(NamedTuple):
+    name: str
+    id: str  # Names are reused; this tells one incarnation from the next.
+    zone: str
+    status: str  # Google's word, which is only ever shown.
+    phase: Phase
+    mark: Mark | None = None
+    ours: bool = True
+    spot: bool = False
+    started: float | None = None  # The later of its creation and its last start.
+    stopped: float | None = None
+    workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
+    restarts_itself: bool = False  # After a host error or maintenance.
+    created: float | None = None
+    host: str = ""  # These five are read only where a duty needs them.
+    maintenance: float | None = None  # When its announced window starts; long ago if ongoing.
+    group: str = ""
+    bucket: str = ""
+    type: str = ""
+    protected: bool = False  # From deletion. This is read only while there are holds.
+
+    @property
+    def is_tpu(self) -> bool:
+        return bool(self.workers)
+
+    @property
+    def noun(self) -> str:
+        return "TPU" if self.workers else "VM"
+
+
+def nodes_sharing(name: str, machine: Machine | None) -> tuple[str, ...]:
+    """This node, and any others that its TPU backs."""
+    return machine.workers if machine and machine.is_tpu else (name,)
+
+
+def region_of(zone: str) -> str:
+    return zone.rpartition("-")[0]

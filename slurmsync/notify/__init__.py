@@ -1,0 +1,1 @@
+"""Tells people what a pass has found: findings, messages and metrics."""

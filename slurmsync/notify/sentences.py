@@ -1,0 +1,54 @@
+"""A step and its outcome, as a sentence."""
+
+from slurmsync.model.step import Action, Outcome
+
+# What to do, and the verb once it is done.
+_VERBS = {
+    Action.COMMENT: ("comment on job {}", "commented"),
+    Action.DOWN: ("set {} DOWN", "set"),
+    Action.DRAIN: ("drain {}", "drained"),
+    Action.PROTECT: ("protect {} from deletion", "protected"),
+    Action.UNPROTECT: ("lift the deletion protection of {}", "lifted"),
+    Action.SPARE: ("spare {} from power saving", "spared"),
+    Action.CANCEL: ("cancel our jobs on {}", "cancelled"),
+    Action.UNRESERVE: ("end our reservation of {}", "ended"),
+    Action.RESERVE: ("reserve {}", "reserved"),
+    Action.START: ("start {}", "started"),
+    Action.POWER_DOWN: ("power down {}", "powered"),
+    Action.POWER_DOWN_FORCE: ("power down {} by force", "powered"),
+    Action.UNDRAIN: ("undrain {}", "undrained"),
+    Action.RESUME: ("resume {}", "resumed"),
+    Action.POWER_UP: ("power up {}", "powered"),
+    Action.REBOOT: ("reboot {}", "rebooted"),
+    Action.SUBMIT: ("submit a job on {}", "submitted"),
+    Action.REPORT_HOST: ("report the host of {}", "reported"),
+    Action.STOP: ("stop {}", "stopped"),
+    Action.DELETE: ("delete {}", "deleted"),
+    Action.REMOVE: ("remove {} from Slurm", "removed"),
+    Action.UNSPARE: ("return {} to power saving", "returned"),
+    Action.DELETE_POLICY: ("delete the policy {}", "deleted"),
+    Action.DELETE_GROUP: ("delete the group {}", "deleted"),
+    Action.VERIFY_DELETE: ("verify the delete of {}", "verified"),
+    Action.WRITE: ("write {}", "wrote"),
+    Action.RESTART: ("restart {}", "restarted"),
+    Action.RELOAD: ("reload {}", "reloaded"),
+    Action.PLACE: ("place {} in the topology", "placed"),
+}
+_OPENINGS = {
+    Outcome.PLANNED: "Would",
+    Outcome.WAITING: "Waiting to",
+    Outcome.SENDING: "About to",
+    Outcome.SKIPPED: "Did not",
+    Outcome.REQUESTED: "Asked Google to",
+    Outcome.FAILED: "Could not",
+    Outcome.REFUSED_AGAIN: "Still could not",
+}
+
+
+def sentence(action: Action, outcome: Outcome, names: str, why: str, detail: str) -> str:
+    deed, past = _VERBS[action]
+    if outcome is Outcome.DONE:
+        deed = f"{past.capitalize()} {deed.partition(' ')[2]}"
+    else:
+        deed = f"{_OPENINGS[outcome]} {deed}"
+    return f"{deed.format(names)}{f' ({detail})' if detail else ''}: {why}"

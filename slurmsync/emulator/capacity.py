@@ -11,8 +11,9 @@ class Capacity:
         self._compute = compute
         self.windows: dict[str, tuple[float, float]] = {}  # Of future reservations, by name.
         self.groups: dict[str, set[str]] = {}  # The members that each has not been told to delete.
-        # From a host's report to its DONE, from there to the repair, and the repair.
-        self.report_seconds, self.lull_seconds, self.repair_seconds = 660.0, 45.0, 240.0
+        self.report_seconds = 660.0  # From a host's report until its operation is DONE.
+        self.lull_seconds = 45.0  # From DONE until the repair begins.
+        self.repair_seconds = 240.0
         self.migrates = False  # A reported VM moves without stopping.
         self.repair_error: str | None = None
 
@@ -106,7 +107,9 @@ class Capacity:
 
     def _shrink(self, request: Request) -> Json:
         """Done as soon as the deletes are scheduled."""
-        compute, members = self._compute, self.groups[key := self._group(request)]
+        compute = self._compute
+        key = self._group(request)
+        members = self.groups[key]
         asked = {link.replace("/instances/", "/") for link in request.body["instances"]}
         if asked - members and not request.body.get("skipInstancesOnValidationError"):
             raise Refusal(400, "invalid", "An instance is no member, or is being deleted.")

@@ -114,29 +114,29 @@ class Cloud:
             self.bytes_sent += len(response.body)
             return response
 
-    def _spring(self, request: Request, after: bool = False) -> None:
+    def _run_traps(self, request: Request, after: bool = False) -> None:
         for trap in self.traps:
             if trap.times > 0 and trap.after == after and fnmatchcase(request.method, trap.method):
                 trap.times -= 1
                 trap.effect(request)
 
-    def _call(self, verb: str, url: str, body: bytes, is_dated: bool) -> Response:
+    def _call(self, verb: str, url: str, body: bytes, has_api_version: bool) -> Response:
         parts = urlsplit(url)
         for method, route in self.routes.items():
             if route.verb == verb and (match := _pattern(route.path).fullmatch(parts.path)):
                 path = {key: unquote(value) for key, value in match.groupdict().items()}
                 query = dict(parse_qsl(parts.query))
                 return self._answer(
-                    Request(method, path, query, json.loads(body or "{}")), is_dated
+                    Request(method, path, query, json.loads(body or "{}")), has_api_version
                 )
         raise not_found(parts.path)
 
-    def _answer(self, request: Request, is_dated: bool) -> Response:
-        if self.unproven and unproven.answer(request, is_dated, self.unproven) is not None:
+    def _answer(self, request: Request, has_api_version: bool) -> Response:
+        if self.unproven and unproven.answer(request, has_api_version, self.unproven) is not None:
             return _json(200, {})
         self.calls.append(request)
         self._charge(request)
-        self._spring(request)
+        self._run_traps(request)
         if request.path.get("project", self.project) != self.project:
             raise not_found(f"projects/{request.path['project']}")
         reply = self.compute.repeated(request) or self.routes[request.method].handler(request)
@@ -145,18 +145,19 @@ class Cloud:
         else:
             masked = apply_mask(reply, parse_mask(request.query.get("fields", "")))
             response = _json(200, masked, pretty=request.query.get("prettyPrint") != "false")
-        self._spring(request, after=True)
+        self._run_traps(request, after=True)
         return response
 
     def _charge(self, request: Request) -> None:
-        compute, writes = self.compute, self.routes[request.method].verb != "GET"
+        compute = self.compute
+        writes = self.routes[request.method].verb != "GET"
         if request.method.startswith("compute."):
             compute.quotas.charge(request, "write" if writes else "read")
             if writes and not compute.repeated(request):
                 compute.quotas.admit(request, compute.running[request.method, region_of(request)])
 
     def _batch(self, content_type: str, body: str) -> Response:
-        self._spring(Request("batch", {}, {}, {}))
+        self._run_traps(Request("batch", {}, {}, {}))
         parts = body.split("--" + content_type.partition("boundary=")[2].strip('"'))[1:-1]
         if len(parts) > 1000:
             raise Refusal(400, "invalid", "A batch holds at most 1000 requests.")
@@ -183,7 +184,7 @@ class Cloud:
     def _metadata(self, path: str, headers: Mapping[str, str]) -> Response:
         if headers.get("metadata-flavor") != "Google":
             raise Refusal(403, "forbidden", "Missing Metadata-Flavor:Google header.")
-        self._spring(Request("metadata", {"path": path}, {}, {}))
+        self._run_traps(Request("metadata", {"path": path}, {}, {}))
         account = "instance/service-accounts/default/"
         values: dict[str, object] = {
             "instance/network-interfaces/": [{"ip": "192.0.2.2"}, {"ip": "192.0.2.3"}],

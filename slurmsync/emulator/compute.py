@@ -268,28 +268,34 @@ class Compute:
     def aggregate(
         self, request: Request, collection: str, items: Mapping[str, Json], scopes: list[str]
     ) -> Json:
-        out = [scope for scope in scopes if scope.partition("/")[2] in self.unreachable]
-        if out:
-            items = {key: item for key, item in items.items() if key.rpartition("/")[0] not in out}
+        down = [scope for scope in scopes if scope.partition("/")[2] in self.unreachable]
+        if down:
+            items = {key: item for key, item in items.items() if key.rpartition("/")[0] not in down}
         found, reply = self._page(request, items)
         by_scope: dict[str, Json] = {}
         for key, item in found.items():
             by_scope.setdefault(key.rpartition("/")[0], {collection: []})[collection].append(item)
         empty = {scope: {"warning": {"code": "NO_RESULTS_ON_PAGE"}} for scope in scopes}
         reply["items"] = empty | by_scope
-        if out and self.outage_signal == "scope":
-            reply["items"].update({scope: {"warning": {"code": "UNREACHABLE"}} for scope in out})
-        elif out and self.outage_signal == "unreachables":
-            reply["unreachables"] = out
-        elif out:
-            reply["warning"] = {"code": "PARTIAL_SUCCESS"}
+        if down:
+            self._signal_outage(reply, down)
         return reply
+
+    def _signal_outage(self, reply: Json, scopes: list[str]) -> None:
+        if self.outage_signal == "scope":
+            reply["items"].update({scope: {"warning": {"code": "UNREACHABLE"}} for scope in scopes})
+        elif self.outage_signal == "unreachables":
+            reply["unreachables"] = scopes
+        else:
+            reply["warning"] = {"code": "PARTIAL_SUCCESS"}
 
     def _page(
         self, request: Request, items: Mapping[str, Json], unseen: int = 0
     ) -> tuple[dict[str, Json], Json]:
-        keep = parse_filter(query := request.query.get("filter", ""))
-        if query and "pageToken" not in request.query and len(items) + unseen > 10_000:
+        query = request.query.get("filter", "")
+        keep = parse_filter(query)
+        is_first_page = "pageToken" not in request.query
+        if query and is_first_page and len(items) + unseen > 10_000:
             self.quotas.charge_filter(request, unseen + sum(not keep(i) for i in items.values()))
         return page(items, request.query.get("pageToken", ""), self.page_size, keep)
 

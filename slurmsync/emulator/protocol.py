@@ -84,7 +84,9 @@ def parse_filter(text: str) -> Callable[[Json], bool]:
 
 
 def _holds(item: Any, path: list[str], operator: str, wanted: str) -> bool:
-    for key in ["insertTime"] if path == ["creationTimestamp"] and "insertTime" in item else path:
+    if path == ["creationTimestamp"] and "insertTime" in item:
+        path = ["insertTime"]  # An operation is filtered by one name, and has the other.
+    for key in path:
         item = item.get(key) if isinstance(item, dict) else None
     if item is None:
         return operator == "!="
@@ -99,7 +101,8 @@ def page(
     items: Mapping[str, T], token: str, size: int, keep: Callable[[T], bool]
 ) -> tuple[dict[str, T], Json]:
     """Items in key order, and the field that leads on. Nothing is frozen between pages."""
-    keys, found = sorted(items), dict[str, T]()
+    keys = sorted(items)
+    found: dict[str, T] = {}
     for key in keys[bisect_right(keys, token) :]:
         if keep(items[key]):
             if len(found) == size:

@@ -21,9 +21,12 @@ class Quotas:
         self.a_minute, self.in_flight = dict.fromkeys(self.a_minute, inf), inf
 
     def charge(self, request: Request, kind: str, amount: int = 1) -> None:
-        if self._minute != (minute := int(self._clock.now() // 60)):
-            self._minute, self.used = minute, Counter()
-        if self.used[key := (kind, region_of(request))] + amount > self.a_minute[kind]:
+        minute = int(self._clock.now() // 60)
+        if minute != self._minute:
+            self._minute = minute
+            self.used = Counter()
+        key = (kind, region_of(request))
+        if self.used[key] + amount > self.a_minute[kind]:
             problem = f"Quota exceeded for quota metric '{kind}' and limit '{kind} per minute'."
             raise self._refusal(problem, "RATE_LIMIT_EXCEEDED")
         self.used[key] += amount

@@ -49,7 +49,10 @@ def stage(now: float) -> World:
 
 
 def stop_a_spot_vm(world: World, by_hand: bool) -> None:
-    if (vm := world.compute.find("demo-spot-0")) and by_hand:
+    vm = world.compute.find("demo-spot-0")
+    if vm is None:
+        return
+    if by_hand:
         world.compute.halt(vm, "stop", user="admin@example.com")
-    elif vm:
+    else:
         world.compute.halt(vm)

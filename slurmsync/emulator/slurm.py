@@ -4,86 +4,22 @@ It has `idle_on_node_suspend`. A test holds its transitions to those of the real
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 from slurmsync.clock import Clock
+from slurmsync.emulator.slurm_records import Job, Node, Reservation, Size
 
 ACTIVE = ("RUNNING", "CONFIGURING")
-_NOT_OK = ("FAILED", "CANCELLED", "NODE_FAIL", "TIMEOUT")
+_SATISFIES = {
+    "afterok": ("COMPLETED",),
+    "afternotok": ("FAILED", "CANCELLED", "NODE_FAIL", "TIMEOUT"),
+}
 _RESERVED = {"MAINTENANCE", "RESERVED"}
 
 
 class InvalidState(Exception):
     pass
-
-
-class Size(NamedTuple):
-    cores: int = 1
-    memory: int = 1
-    gpus: int = 0
-
-    def aborts_jobs(self, new: "Size") -> bool:
-        """Whether a change to the new size does. Every job uses its node's GPUs."""
-        return (self.cores, self.gpus) != (new.cores, new.gpus)
-
-    def shortfall(self, wanted: "Size") -> str:
-        """Why Slurm rejects a slurmd that has this much, if it does."""
-        if self.gpus < wanted.gpus:
-            return "gres/gpu count reported lower than configured"
-        if self.cores < wanted.cores:
-            return "Low socket*core*thread count, Low CPUs"
-        return "Low RealMemory" if self.memory < wanted.memory else ""
-
-
-@dataclass
-class Node:
-    name: str
-    base: str = "IDLE"
-    flags: set[str] = field(default_factory=lambda: {"CLOUD", "POWERED_DOWN"})
-    reason: str = ""
-    slurmd_started: float | None = None
-    reason_time: float = 0
-    changed: float = 0  # When it last began to power up or down, or to be idle.
-    heard: float = 0  # When its slurmd last answered.
-    exclusive: bool = False  # Its partition has PowerDownOnIdle.
-    timeouts: float | None = None  # Its partition's own ResumeTimeout and SuspendTimeout.
-    written_off: bool = False  # It was off and not responding at a reload, so it gets no job.
-    topology: str = ""
-    resumes: bool = False  # Once it is back from a reboot.
-    size: Size = field(default_factory=Size)
-
-    @property
-    def state(self) -> str:
-        return "+".join([self.base, *sorted(self.flags - {"CLOUD"})])
-
-    @property
-    def is_powered(self) -> bool:
-        return not self.flags & {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
-
-
-@dataclass
-class Job:
-    id: int
-    nodes: list[str]
-    state: str = "PENDING"
-    started: float | None = None
-    restarts: int = 0
-    requeue: bool = True
-    not_before: float = 0
-    comment: str = ""
-    options: dict[str, str] = field(default_factory=dict)  # Of sbatch, like the next.
-    command: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Reservation:
-    """For maintenance, on one node."""
-
-    node: str
-    start: float
-    end: float = float("inf")
 
 
 class Controller:
@@ -100,49 +36,69 @@ class Controller:
         self.resume_program: Callable[[str], None] = lambda name: None
         self.suspend_program: Callable[[str], None] = lambda name: None
         self.reboot_program: Callable[[str], None] = lambda name: None
-        self._job_ids, self._marked = count(1), set[str]()
+        self._job_ids = count(1)
+        self._marked: set[str] = set()  # The nodes that have a reservation's flags.
 
     def update(self, name: str, state: str, reason: str = "") -> None:
         node = self.nodes[name]
-        flags = node.flags
-        if state in ("undrain", "idle") and "INVALID_REG" in flags:
-            self._forget_reason(node)
-            raise InvalidState
-        if state == "down":
-            self._evict(node)
-            node.base = "DOWN"
-            if "REBOOT_REQUESTED" in flags:
-                flags ^= {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
-                node.changed = self.clock.now()
-        elif state in ("drain", "fail"):
-            if not node.is_powered:
-                self._evict(node)
-            flags -= {"DRAIN", "FAIL"}
-            flags.add(state.upper())
-        elif state == "undrain":
-            flags -= {"DRAIN", "FAIL"}
-            self._returns(node)
-        elif state == "idle":
-            flags -= {"DRAIN", "FAIL"}
-            node.base, node.written_off = "IDLE" if node.base == "DOWN" else node.base, False
-            self._forget_reason(node)
-        elif state == "resume":
-            self._resume(node)
-        elif state == "power_up":
-            if "POWERED_DOWN" in flags:
-                flags.add("POWER_UP")
-                self._forget_reason(node)
-        elif state not in ("power_down", "power_down_force"):
-            raise InvalidState
-        elif "POWERING_DOWN" not in flags:
-            if state == "power_down_force":
-                self._evict(node)
-            if state == "power_down_force" or node.base == "DOWN":
-                flags.discard("POWERING_UP")
-            flags -= {"POWERED_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
-            flags.add("POWER_DOWN")
+        match state:
+            case "down":
+                self._set_down(node)
+            case "drain" | "fail":
+                self._drain(node, state.upper())
+            case "undrain" | "idle":
+                self._undrain(node, to_idle=state == "idle")
+            case "resume":
+                self._resume(node)
+            case "power_up":
+                self._request_power_up(node)
+            case "power_down" | "power_down_force":
+                self._request_power_down(node, force=state == "power_down_force")
+            case _:
+                raise InvalidState
         if reason:
             node.reason, node.reason_time = reason, self.clock.now()
+
+    def _set_down(self, node: Node) -> None:
+        self._evict(node)
+        node.base = "DOWN"
+        if "REBOOT_REQUESTED" in node.flags:
+            node.flags ^= {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
+            node.changed = self.clock.now()
+
+    def _drain(self, node: Node, flag: str) -> None:
+        if not node.is_powered:
+            self._evict(node)
+        node.flags -= {"DRAIN", "FAIL"}
+        node.flags.add(flag)
+
+    def _undrain(self, node: Node, to_idle: bool) -> None:
+        if "INVALID_REG" in node.flags:
+            self._forget_reason(node)
+            raise InvalidState
+        node.flags -= {"DRAIN", "FAIL"}
+        if not to_idle:
+            self._return_to_service(node)
+            return
+        if node.base == "DOWN":
+            node.base = "IDLE"
+        node.written_off = False
+        self._forget_reason(node)
+
+    def _request_power_up(self, node: Node) -> None:
+        if "POWERED_DOWN" in node.flags:
+            node.flags.add("POWER_UP")
+            self._forget_reason(node)
+
+    def _request_power_down(self, node: Node, force: bool) -> None:
+        if "POWERING_DOWN" in node.flags:
+            return
+        if force:
+            self._evict(node)
+        if force or node.base == "DOWN":
+            node.flags.discard("POWERING_UP")
+        node.flags -= {"POWERED_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED"}
+        node.flags.add("POWER_DOWN")
 
     def reboot(self, name: str) -> None:
         """With nextstate=resume. The model reboots only nodes that have no job."""
@@ -168,11 +124,11 @@ class Controller:
         if node.base == "DOWN":
             node.base, node.changed, node.heard = "IDLE", self.clock.now(), self.clock.now()
         if out_of_service:
-            self._returns(node)
+            self._return_to_service(node)
         self._forget_reason(node)
 
-    def _returns(self, node: Node) -> None:
-        """It counts as not responding until a ping is answered, which an off node never gets."""
+    def _return_to_service(self, node: Node) -> None:
+        """The node is NOT_RESPONDING until it answers a ping, which an off node never gets."""
         if node.is_powered or self.version < (26, 5):
             node.flags.add("NOT_RESPONDING")
         node.written_off = False
@@ -242,14 +198,17 @@ class Controller:
         return job
 
     def end(self, job: Job, state: str = "COMPLETED") -> None:
-        for node in (self.nodes[name] for name in job.nodes if job.state in ACTIVE):
-            if node.base == "ALLOCATED":
-                node.base, node.changed = "IDLE", self.clock.now()
+        if job.state in ACTIVE:
+            for node in (self.nodes[name] for name in job.nodes):
+                if node.base == "ALLOCATED":
+                    node.base, node.changed = "IDLE", self.clock.now()
         job.state = state
 
     def _evict(self, node: Node) -> None:
         node.flags.discard("COMPLETING")
-        for job in self.jobs.values() if node.base == "ALLOCATED" else ():
+        if node.base != "ALLOCATED":
+            return
+        for job in self.jobs.values():
             if job.state in ACTIVE and node.name in job.nodes:
                 self.end(job, "PENDING" if job.requeue else "NODE_FAIL")
                 if job.requeue:
@@ -277,73 +236,91 @@ class Controller:
             self.nodes[name].flags |= _RESERVED
         self._marked = reserved
 
-    def _may_start(self, job: Job) -> bool:
+    def _fits_reservations(self, job: Job) -> bool:
         """A job without a time limit never fits in before a reservation."""
-        needs = float(job.options.get("time-min", job.options.get("time", "inf"))) * 60
-        others = (r for r in self.reservations.values() if r.node in job.nodes)
         if own := job.options.get("reservation"):
-            free = own in self.reservations
-        else:
-            free = all(self.clock.now() + needs < each.start for each in others)
-        kinds = {"afterok": ("COMPLETED",), "afternotok": _NOT_OK}
+            return own in self.reservations
+        minutes = float(job.options.get("time-min", job.options.get("time", "inf")))
+        end = self.clock.now() + minutes * 60
+        return all(end < r.start for r in self.reservations.values() if r.node in job.nodes)
+
+    def _dependency_is_met(self, job: Job) -> bool:
         terms = [term.split(":") for term in job.options.get("dependency", "").split("?") if term]
-        met = (int(n) in self.jobs and self.jobs[int(n)].state in kinds[kind] for kind, n in terms)
-        return free and (not terms or any(met))
+        for kind, job_id in terms:
+            other = self.jobs.get(int(job_id))
+            if other and other.state in _SATISFIES[kind]:
+                return True
+        return not terms
 
     def _schedule(self, job: Job) -> None:
         if job.state not in ("PENDING", "CONFIGURING") or self.clock.now() < job.not_before:
             return
         nodes = [self.nodes[name] for name in job.nodes]
-        barred = {"DRAIN", "FAIL", "POWERING_DOWN", "COMPLETING"}
         if job.state == "PENDING":
-            if any(node.base != "IDLE" or node.flags & barred for node in nodes):
+            if not self._may_start(job, nodes):
                 return
-            if not self._may_start(job):
-                return
-            if any(
-                n.written_off or n.flags & {"POWER_DOWN", "POWERING_UP"} == {"POWER_DOWN"}
-                for n in nodes
-            ):
-                return
-            for node in nodes:
-                node.base, node.reason = "ALLOCATED", ""
-                node.flags |= {"POWER_DOWN"} if node.exclusive else set()
-            job.started = self.clock.now()
+            self._allocate(job, nodes)
         job.state = "RUNNING" if all(node.is_powered for node in nodes) else "CONFIGURING"
 
+    def _may_start(self, job: Job, nodes: list[Node]) -> bool:
+        nodes_are_free = all(node.takes_a_job for node in nodes)
+        return nodes_are_free and self._fits_reservations(job) and self._dependency_is_met(job)
+
+    def _allocate(self, job: Job, nodes: list[Node]) -> None:
+        for node in nodes:
+            node.base, node.reason = "ALLOCATED", ""
+            if node.exclusive:
+                node.flags.add("POWER_DOWN")
+        job.started = self.clock.now()
+
     def _save_power(self, node: Node, now: float) -> None:
-        flags, waited = node.flags, now - node.changed
-        busy = node.base == "ALLOCATED" or "COMPLETING" in flags
-        if not busy and flags >= {"POWERED_DOWN", "POWER_DOWN"} and "POWER_UP" not in flags:
-            flags.remove("POWERED_DOWN")  # Its job went before its boot began.
+        flags = node.flags
+        if flags >= {"POWERED_DOWN", "POWER_DOWN"} and not node.is_wanted_up:
+            flags.remove("POWERED_DOWN")  # The node's job ended before its boot began.
         if "POWERED_DOWN" in flags:
-            if busy or "POWER_UP" in flags:
-                flags -= {"POWERED_DOWN", "POWER_UP"}
-                flags |= {"POWERING_UP", "NOT_RESPONDING"}
-                node.changed, node.written_off = now, False
-        elif "POWERING_DOWN" in flags:
-            if waited >= (node.timeouts or self.suspend_timeout):
-                flags ^= {"POWERING_DOWN", "POWERED_DOWN"}
-                flags.discard("INVALID_REG")
-        elif "POWERING_UP" in flags:
-            if waited >= (node.timeouts or self.resume_timeout):
-                self._give_up_on(node, "ResumeTimeout reached")
-                flags -= {"POWERING_UP", "POWER_DOWN", "DRAIN", "NOT_RESPONDING"}
-                flags.add("POWERED_DOWN")
-                self.suspend_program(node.name)
-        elif "REBOOT_ISSUED" in flags:
-            if waited >= (node.timeouts or self.resume_timeout):
-                flags.remove("REBOOT_ISSUED")
-                self._give_up_on(node, "reboot timed out")
-        elif not busy and ("POWER_DOWN" in flags or self._has_idled(node, waited)):
-            flags -= {"POWER_DOWN", "POWERING_UP", "DRAIN", "FAIL", "NOT_RESPONDING"}
-            flags.add("POWERING_DOWN")
-            node.base, node.changed, node.written_off, node.topology = "IDLE", now, False, ""
-            self.suspend_program(node.name)
+            if node.is_wanted_up:
+                self._begin_power_up(node, now)
+        elif flags & {"POWERING_DOWN", "POWERING_UP", "REBOOT_ISSUED"}:
+            self._apply_timeouts(node, now - node.changed)
+        elif self._is_due_to_power_down(node, now):
+            self._begin_power_down(node, now)
         elif now - node.heard > self.slurmd_timeout:
             flags.add("NOT_RESPONDING")
             if node.base != "DOWN":
                 self._give_up_on(node, "Not responding")
 
-    def _has_idled(self, node: Node, waited: float) -> bool:
-        return waited >= self.suspend_time and node.name not in self.never_suspended
+    def _begin_power_up(self, node: Node, now: float) -> None:
+        node.flags -= {"POWERED_DOWN", "POWER_UP"}
+        node.flags |= {"POWERING_UP", "NOT_RESPONDING"}
+        node.changed, node.written_off = now, False
+
+    def _begin_power_down(self, node: Node, now: float) -> None:
+        node.flags -= {"POWER_DOWN", "POWERING_UP", "DRAIN", "FAIL", "NOT_RESPONDING"}
+        node.flags.add("POWERING_DOWN")
+        node.base, node.changed = "IDLE", now
+        node.written_off = False
+        node.topology = ""
+        self.suspend_program(node.name)
+
+    def _apply_timeouts(self, node: Node, waited: float) -> None:
+        """SuspendTimeout ends a power-down, and ResumeTimeout a power-up or a reboot."""
+        timeout = self.suspend_timeout if "POWERING_DOWN" in node.flags else self.resume_timeout
+        if waited < (node.timeouts or timeout):
+            return
+        if "POWERING_DOWN" in node.flags:
+            node.flags -= {"POWERING_DOWN", "INVALID_REG"}
+            node.flags.add("POWERED_DOWN")
+        elif "POWERING_UP" in node.flags:
+            self._give_up_on(node, "ResumeTimeout reached")
+            node.flags -= {"POWERING_UP", "POWER_DOWN", "DRAIN", "NOT_RESPONDING"}
+            node.flags.add("POWERED_DOWN")
+            self.suspend_program(node.name)
+        else:
+            node.flags.remove("REBOOT_ISSUED")
+            self._give_up_on(node, "reboot timed out")
+
+    def _is_due_to_power_down(self, node: Node, now: float) -> bool:
+        if node.is_busy:
+            return False
+        has_idled = now - node.changed >= self.suspend_time
+        return "POWER_DOWN" in node.flags or (has_idled and node.name not in self.never_suspended)

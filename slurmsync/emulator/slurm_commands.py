@@ -2,13 +2,14 @@
 
 import os
 from calendar import timegm
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from time import strptime
 
 import hostlist
 
-from slurmsync.emulator.slurm import ACTIVE, Controller, InvalidState, Job, Node, Reservation
+from slurmsync.emulator.slurm import ACTIVE, Controller, InvalidState
+from slurmsync.emulator.slurm_records import Job, Node, Reservation
 from slurmsync.host import Finished
 
 
@@ -37,6 +38,10 @@ class Commands:
     def run(self, argv: Sequence[str]) -> Finished:
         words = [os.path.basename(argv[0]), *argv[1:]]
         self.history.append(words)
+        answer = self._answer_without_slurmctld(words) or self._answer_from_slurmctld(words)
+        return answer or _error(f"the model does not know {words}")
+
+    def _answer_without_slurmctld(self, words: list[str]) -> Finished | None:
         match words:
             case ["scontrol", "--version"]:
                 return _output(f"slurm {self.version}\n")
@@ -52,93 +57,135 @@ class Commands:
                 self.is_up = self.reload()
                 self.controller.reload(self.excluded_in_files())
                 return Finished(0)
+        return None
+
+    def _answer_from_slurmctld(self, words: list[str]) -> Finished | None:
         if not self.is_up:
             return _error("Unable to contact slurm controller (connect failure)")
         match words:
-            case ["scontrol", "-a", "show", "nodes"]:
-                nodes = self.controller.nodes.values()
-                return _output("".join(map(_record, nodes)) or "No nodes in the system\n")
-            case ["scontrol", "show", "config"]:
-                spared = hostlist.collect_hostlist(self.controller.never_suspended) or "(null)"
-                config = {"SuspendExcNodes": spared, **self.config}
-                return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
-            case ["scontrol", "reconfigure"]:
-                self.controller.reload(self.excluded_in_files())
-                return Finished(0)
-            case ["scontrol", "update", change] if change.startswith("SuspendExcNodes"):
-                key, _, names = change.partition("=")
-                edit = set.update if key.endswith("+") else set.difference_update
-                edit(self.controller.never_suspended, hostlist.expand_hostlist(names))
-                return Finished(0)
-            case ["scontrol", "update", which, comment] if which.startswith("jobid="):
-                job = self.controller.jobs.get(int(which.partition("=")[2]))
-                if job is None or job.state not in (*ACTIVE, "PENDING"):
-                    return _error("Job has already finished")
-                job.comment = comment.partition("=")[2]
-                return Finished(0)
-            case ["squeue", *_, "-O", _]:
-                return _output("".join(map(_job_details, self.controller.jobs.values())))
-            case ["scontrol", "reboot", "nextstate=resume", names]:
-                for name in set(hostlist.expand_hostlist(names)) & self.controller.nodes.keys():
-                    self.controller.reboot(name)
-                return Finished(0)
+            case ["scontrol", *arguments]:
+                return self._scontrol_show(arguments) or self._scontrol_change(arguments)
+            case ["squeue", *arguments]:
+                lines = self._squeue(arguments)
+                return None if lines is None else _output("".join(lines))
             case ["sinfo", *_]:
                 nodes = self.controller.nodes.values()
                 return _output("".join(f"p|{n.name}|{n.reason or 'none'}\n" for n in nodes))
-            case ["scontrol", "update", *pairs]:
-                return self._update(dict(pair.split("=", 1) for pair in pairs))
-            case ["squeue", "-a", "-h", "-o", "%A|%P|%N|%n"]:
-                return _output("".join(map(_live_job_line, self.controller.jobs.values())))
-            case ["squeue", *_, "%T|%e|%N"]:
-                hung = (n for n in self.controller.nodes.values() if "COMPLETING" in n.flags)
-                return _output("".join(f"COMPLETING|{int(n.changed)}|{n.name}\n" for n in hung))
-            case ["squeue", "-a", "-h", "-t", "all", "-r", "-o", "%A|%T"]:
-                jobs = self.controller.jobs.values()
-                return _output("".join(f"{job.id}|{job.state}\n" for job in jobs))
-            case ["squeue", "-a", "-h", "-t", "all", "-r", "-o", "%A|%T|%S|%u|%N"]:
-                return _output("".join(map(_job_line, self.controller.jobs.values())))
-        return self._about_reserved_nodes(words)
+            case ["sbatch", *arguments]:
+                return self._sbatch(arguments)
+            case ["scancel", option, job_id]:
+                return self._scancel(int(job_id), only_pending=option == "--state=PENDING")
+        return None
 
-    def _about_reserved_nodes(self, words: list[str]) -> Finished:
-        slurm, reservations = self.controller, self.controller.reservations
-        match words:
-            case ["scontrol", "-o", "show", "reservation"]:
-                lines = "".join(starmap(_reservation_line, reservations.items()))
+    def _scontrol_show(self, arguments: list[str]) -> Finished | None:
+        slurm = self.controller
+        match arguments:
+            case ["-a", "show", "nodes"]:
+                records = "".join(map(_record, slurm.nodes.values()))
+                return _output(records or "No nodes in the system\n")
+            case ["show", "config"]:
+                excluded = hostlist.collect_hostlist(slurm.never_suspended) or "(null)"
+                config = {"SuspendExcNodes": excluded, **self.config}
+                return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
+            case ["-o", "show", "reservation"]:
+                lines = "".join(starmap(_reservation_line, slurm.reservations.items()))
                 return _output(lines or "No reservations in the system\n")
-            case ["scontrol", "create", "reservation", *pairs]:
-                return self._reserve(dict(pair.split("=", 1) for pair in pairs))
-            case ["scontrol", "delete", pair] if pair.startswith("reservationname="):
-                name = pair.partition("=")[2]
-                inside = (j for j in slurm.jobs.values() if j.options.get("reservation") == name)
-                if any(job.state in (*ACTIVE, "PENDING") for job in inside):
-                    return _error("delete_reservation: Requested reservation is in use")
-                if not reservations.pop(name, None):
-                    return _error("delete_reservation: Requested reservation is invalid")
-                slurm.mark_reservations()
+        return None
+
+    def _scontrol_change(self, arguments: list[str]) -> Finished | None:
+        match arguments:
+            case ["reconfigure"]:
+                self.controller.reload(self.excluded_in_files())
                 return Finished(0)
-            case ["squeue", *_, "%A|%T|%n|%r|%j"]:
-                ours = (job for job in slurm.jobs.values() if job.command)
-                rows = (f"{j.id}|{j.state}|{j.nodes[0]}|None|{j.options['job-name']}" for j in ours)
-                return _output("".join(line + "\n" for line in rows))
-            case ["sbatch", *rest]:
-                options = dict(word[2:].partition("=")[::2] for word in rest if word[:2] == "--")
-                command, name = [word for word in rest if word[:2] != "--"], options["nodelist"]
-                if name not in slurm.nodes or options.get("reservation") not in (
-                    None,
-                    *reservations,
-                ):
-                    return _error("sbatch: error: Batch job submission failed")
-                new = slurm.submit([name], False, options=options, command=command)
-                return _output(f"{new.id}\n")
-            case ["scancel", option, number]:
-                states = ("PENDING",) if option == "--state=PENDING" else (*ACTIVE, "PENDING")
-                if (job := slurm.jobs.get(int(number))) and job.state in states:
-                    slurm.end(job, "CANCELLED")
-                return Finished(0)
-        return _error(f"the model does not know {words}")
+            case ["update", change] if change.startswith("SuspendExcNodes"):
+                return self._edit_exclusions(change)
+            case ["update", job, comment] if job.startswith("jobid="):
+                return self._comment(int(_value_of(job)), _value_of(comment))
+            case ["update", *pairs]:
+                return self._update(_as_fields(pairs))
+            case ["reboot", "nextstate=resume", names]:
+                return self._reboot(names)
+            case ["create", "reservation", *pairs]:
+                return self._reserve(_as_fields(pairs))
+            case ["delete", pair] if pair.startswith("reservationname="):
+                return self._delete_reservation(_value_of(pair))
+        return None
+
+    def _squeue(self, arguments: list[str]) -> Iterable[str] | None:
+        jobs = self.controller.jobs.values()
+        match arguments:
+            case [*_, "-O", _]:
+                return map(_job_details, jobs)
+            case ["-a", "-h", "-o", "%A|%P|%N|%n"]:
+                return map(_live_job_line, jobs)
+            case [*_, "%T|%e|%N"]:
+                return map(_completing_line, self.controller.nodes.values())
+            case ["-a", "-h", "-t", "all", "-r", "-o", "%A|%T"]:
+                return (f"{job.id}|{job.state}\n" for job in jobs)
+            case ["-a", "-h", "-t", "all", "-r", "-o", "%A|%T|%S|%u|%N"]:
+                return map(_job_line, jobs)
+            case [*_, "%A|%T|%n|%r|%j"]:
+                return map(_own_job_line, jobs)
+        return None
+
+    def _sbatch(self, arguments: list[str]) -> Finished:
+        options = {}
+        command = []
+        for word in arguments:
+            if word.startswith("--"):
+                key, _, value = word.removeprefix("--").partition("=")
+                options[key] = value
+            else:
+                command.append(word)
+        slurm = self.controller
+        node = options["nodelist"]
+        reservation = options.get("reservation")
+        lacks_reservation = reservation is not None and reservation not in slurm.reservations
+        if node not in slurm.nodes or lacks_reservation:
+            return _error("sbatch: error: Batch job submission failed")
+        job = slurm.submit([node], False, options=options, command=command)
+        return _output(f"{job.id}\n")
+
+    def _scancel(self, job_id: int, only_pending: bool) -> Finished:
+        states = ("PENDING",) if only_pending else (*ACTIVE, "PENDING")
+        job = self.controller.jobs.get(job_id)
+        if job and job.state in states:
+            self.controller.end(job, "CANCELLED")
+        return Finished(0)
+
+    def _edit_exclusions(self, change: str) -> Finished:
+        key, _, names = change.partition("=")
+        if key.endswith("+"):
+            self.controller.never_suspended.update(hostlist.expand_hostlist(names))
+        else:
+            self.controller.never_suspended.difference_update(hostlist.expand_hostlist(names))
+        return Finished(0)
+
+    def _comment(self, job_id: int, text: str) -> Finished:
+        job = self.controller.jobs.get(job_id)
+        if job is None or job.state not in (*ACTIVE, "PENDING"):
+            return _error("Job has already finished")
+        job.comment = text
+        return Finished(0)
+
+    def _reboot(self, names: str) -> Finished:
+        for name in set(hostlist.expand_hostlist(names)) & self.controller.nodes.keys():
+            self.controller.reboot(name)
+        return Finished(0)
+
+    def _delete_reservation(self, name: str) -> Finished:
+        slurm = self.controller
+        inside = (job for job in slurm.jobs.values() if job.options.get("reservation") == name)
+        if any(job.state in (*ACTIVE, "PENDING") for job in inside):
+            return _error("delete_reservation: Requested reservation is in use")
+        if not slurm.reservations.pop(name, None):
+            return _error("delete_reservation: Requested reservation is invalid")
+        slurm.mark_reservations()
+        return Finished(0)
 
     def _reserve(self, fields: dict[str, str]) -> Finished:
-        slurm, name, when = self.controller, fields["reservationname"], fields["starttime"]
+        slurm = self.controller
+        name, when = fields["reservationname"], fields["starttime"]
         if name in slurm.reservations or fields["nodes"] not in slurm.nodes:
             return _error("Error creating the reservation: Duplicate reservation name")
         start = slurm.clock.now() if when == "now" else timegm(strptime(when, "%Y-%m-%dT%H:%M:%S"))
@@ -170,6 +217,14 @@ class Commands:
             except InvalidState:
                 result = _error("slurm_update error: Invalid node state specified")
         return result
+
+
+def _value_of(pair: str) -> str:
+    return pair.partition("=")[2]
+
+
+def _as_fields(pairs: list[str]) -> dict[str, str]:
+    return dict(pair.split("=", 1) for pair in pairs)
 
 
 def _record(node: Node) -> str:
@@ -207,6 +262,16 @@ def _live_job_line(job: Job) -> str:
         return ""
     nodes = ",".join(job.nodes)
     return f"{job.id}|p|{nodes if job.state in ACTIVE else ''}|{nodes}\n"  # It has one partition.
+
+
+def _completing_line(node: Node) -> str:
+    return f"COMPLETING|{int(node.changed)}|{node.name}\n" if "COMPLETING" in node.flags else ""
+
+
+def _own_job_line(job: Job) -> str:
+    if not job.command:  # Only a job from sbatch has a command.
+        return ""
+    return f"{job.id}|{job.state}|{job.nodes[0]}|None|{job.options['job-name']}\n"
 
 
 def _job_details(job: Job) -> str:

@@ -12,10 +12,15 @@ def answer(request: Request, is_dated: bool, how: str) -> Json | None:
     """None for a proven form. `how` is "refused", or "empty" for an answer that finds nothing."""
     instance = request.path.get("instance") or request.path.get("resource", "")
     by_id = instance.isdecimal()
-    filtered = _IN_A_FILTER.search(request.query.get("filter", ""))
-    masked = _IN_A_MASK.search(request.query.get("fields", ""))
-    if how == "refused" and (by_id or filtered or masked or is_dated):
-        raise Refusal(400, "invalid", "Invalid value for a field, or an unknown API version.")
-    if how == "empty" and by_id:
-        raise not_found(instance)
-    return {} if how == "empty" and (filtered or masked) else None
+    query = request.query
+    has_unproven_filter = _IN_A_FILTER.search(query.get("filter", ""))
+    has_unproven_query = has_unproven_filter or _IN_A_MASK.search(query.get("fields", ""))
+    if how == "refused":
+        if by_id or has_unproven_query or is_dated:
+            raise Refusal(400, "invalid", "Invalid value for a field, or an unknown API version.")
+    elif how == "empty":
+        if by_id:
+            raise not_found(instance)
+        if has_unproven_query:
+            return {}
+    return None

@@ -7,8 +7,9 @@ from slurmsync.clock import Clock
 from slurmsync.emulator.cloud import Cloud
 from slurmsync.emulator.compute import ZONES
 from slurmsync.emulator.protocol import Json
-from slurmsync.emulator.slurm import Controller, Node, Size
+from slurmsync.emulator.slurm import Controller
 from slurmsync.emulator.slurm_commands import Commands
+from slurmsync.emulator.slurm_records import Node, Size
 from slurmsync.host import Finished, Host
 
 _TICK = 10
@@ -101,7 +102,8 @@ class World:
         return _boot_of(instance) if instance and instance["status"] == "RUNNING" else None
 
     def _run_slurmd(self, name: str) -> None:
-        if (boot := self._current_boot(name)) is None or name in self.never_registers:
+        boot = self._current_boot(name)
+        if boot is None or name in self.never_registers:
             return
         known, ready = self._boots.get(name, ("", None))
         if known != boot:

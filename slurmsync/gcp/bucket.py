@@ -28,8 +28,11 @@ class Bucket:
         parts = re.fullmatch(r"gs://([^/]+)/?(.*?)/*", path)
         if parts is None:
             raise Failure(f"metadata slurm_bucket_path is {path!r}; expected gs://BUCKET/FOLDER")
-        self.path, self._google, self._name = path.rstrip("/"), google, parts[1]
-        prefix, self._known = parts[2] and parts[2] + "/", known
+        self.path = path.rstrip("/")
+        self._google = google
+        self._known = known
+        self._name, folder = parts.groups()
+        prefix = f"{folder}/" if folder else ""
         self.blobs: dict[str, Blob] = {}  # By name within the folder.
         for page in google.pages("storage.objects.list", _FIELDS, bucket=self._name, prefix=prefix):
             for item in page.get("items", ()):
@@ -41,7 +44,7 @@ class Bucket:
                 del known[name]
 
     def checksum(self, name: str) -> str:
-        """The one that the original takes for the config's hash, which may be none."""
+        """The checksum that the original takes for the config's hash. It may be empty."""
         return self._checksums(name).md5 or self.blobs[name].crc32c
 
     def matches(self, name: str, content: bytes) -> bool:
@@ -60,7 +63,8 @@ class Bucket:
         return content
 
     def _checksums(self, name: str) -> Checksums:
-        if (blob := self.blobs[name]).md5:
+        blob = self.blobs[name]
+        if blob.md5:
             return Checksums(blob.generation, blob.md5)
         if name not in self._known:  # This read goes through the key service, so it is kept.
             reply = self._google.call(

@@ -25,13 +25,18 @@ Json = dict[str, Any]
 _SMALLEST_BATCH, _FIRST_BATCH, _LARGEST_BATCH = 10, 100, 500
 _VERSION = "x-goog-api-version"
 # Formatting headers is the largest cost of a batch.
-_IDLE_IN_A_PART = ("accept", "accept-encoding", "user-agent", "x-goog-api-client")
+_NEEDLESS_IN_A_BATCH = ("accept", "accept-encoding", "user-agent", "x-goog-api-client")
 
 
 class Call(NamedTuple):
     method: str
     request: Any
-    region: str = ""  # Quotas are counted in each.
+    region: str = ""
+
+    @property
+    def quota(self) -> tuple[str, str]:
+        """Google counts its rate limits by method and region."""
+        return self.method, self.region
 
 
 class _Http:
@@ -63,7 +68,8 @@ class Google:
     def __init__(
         self, transport: Transport, credentials: Credentials, project: str, refused: set[str]
     ) -> None:
-        self.transport, self._batch_size = transport, _FIRST_BATCH
+        self.transport = transport
+        self._batch_size = _FIRST_BATCH
         self.refused = refused  # The unproven forms that have not worked.
         self.credentials = credentials
         self._http = _Http(transport, credentials)
@@ -87,17 +93,18 @@ class Google:
         request = self._resource(method).call(prettyPrint=False, **parameters)
         if Form.API_VERSION in self.refused:
             request.headers.pop(_VERSION, None)
-        return Call(
-            method, request, parameters.get("region") or region_of(parameters.get("zone", ""))
-        )
+        region = parameters.get("region") or region_of(parameters.get("zone", ""))
+        return Call(method, request, region)
 
     def call(self, method: str, **parameters: Any) -> Json:
         call = self.prepare(method, **parameters)
         try:
             return self.transport.retrying(lambda: self.execute(call))
         except ApiError as error:
-            if error.status != 400 or not call.request.headers.pop(_VERSION, None):
+            if error.status != 400 or not call.request.headers.get(_VERSION):
                 raise
+        # Google may not know the dated API version, so try once without it.
+        del call.request.headers[_VERSION]
         reply = self.transport.retrying(lambda: self.execute(call))
         self.refused.add(Form.API_VERSION)
         return reply
@@ -115,7 +122,8 @@ class Google:
                 method, fields=f"{fields},nextPageToken", pageToken=token, **parameters
             )
             yield page
-            if not (token := page.get("nextPageToken")):
+            token = page.get("nextPageToken")
+            if not token:
                 return
 
     def batch(
@@ -126,34 +134,47 @@ class Google:
         """Send Compute calls in batches, and retry the parts that meet a passing fault.
 
         `still_wanted` is asked before each send. A call that it never lets through has no result.
-        Once one is throttled, the rest of its kind get the same result without being sent.
+        Once a call is throttled, the rest under its quota get the same result without being sent.
         """
         results: dict[K, Json | Failure] = {}
         throttled: dict[tuple[str, str], Failure] = {}
-        pending, tries = list(calls), 0
+        pending = list(calls)
+        tries = 0
         while True:
-            again = []
-            while pending:
-                keys, pending = pending[: self._batch_size], pending[self._batch_size :]
-                kinds = {key: (calls[key].method, calls[key].region) for key in keys}
-                results |= {key: throttled[kinds[key]] for key in keys if kinds[key] in throttled}
-                keys = list(still_wanted([key for key in keys if kinds[key] not in throttled]))
-                for key, result in zip(keys, self._paced([calls[k] for k in keys]), strict=True):
-                    results[key] = result
-                    if isinstance(result, ApiError) and result.fault is ErrorKind.PASSING:
-                        again.append(key)
-                    elif isinstance(result, ApiError) and result.fault is ErrorKind.THROTTLED:
-                        throttled[kinds[key]] = result
-            pending, tries = again, tries + 1
+            to_retry = []
+            for keys in self._in_batches(pending):
+                unsent = _answer_throttled(keys, calls, throttled, results)
+                wanted = list(still_wanted(unsent))
+                replies = self._send_and_resize([calls[key] for key in wanted])
+                for key, reply in zip(wanted, replies, strict=True):
+                    results[key] = reply
+                    if not isinstance(reply, ApiError):
+                        continue
+                    if reply.fault is ErrorKind.PASSING:
+                        to_retry.append(key)
+                    elif reply.fault is ErrorKind.THROTTLED:
+                        throttled[calls[key].quota] = reply
+            pending = to_retry
+            tries += 1
             if not pending or not self.transport.back_off(tries):
                 return results
 
-    def _paced(self, calls: list[Call]) -> list[Json | Failure]:
+    def _in_batches(self, keys: list[K]) -> Iterator[list[K]]:
+        """Cut lazily, since each send changes the size of the next batch."""
+        start = 0
+        while start < len(keys):
+            end = start + self._batch_size
+            yield keys[start:end]
+            start = end
+
+    def _send_and_resize(self, calls: list[Call]) -> list[Json | Failure]:
         """Send one batch, and size the next to take a third of the time that a reply may."""
         clock = self.transport.host.clock
-        began, results = clock.monotonic(), self._send(calls)
+        began = clock.monotonic()
+        results = self._send(calls)
         if len(calls) >= _SMALLEST_BATCH:
-            fits = len(calls) * self.transport.timeout / 3 / max(clock.monotonic() - began, 0.001)
+            took = max(clock.monotonic() - began, 0.001)
+            fits = len(calls) * self.transport.timeout / 3 / took
             most = min(4 * self._batch_size, _LARGEST_BATCH)
             self._batch_size = max(_SMALLEST_BATCH, min(int(fits), most))
         return results
@@ -169,9 +190,9 @@ class Google:
     def execute(self, call: Call) -> Json:
         """One try."""
         try:
-            result = _judge(call, call.request.execute(), None)
+            result = _result_of(call, call.request.execute(), None)
         except (HttpError, ValueError) as error:
-            result = _judge(call, None, error)
+            result = _result_of(call, None, error)
         if isinstance(result, Failure):
             raise result
         return result
@@ -183,13 +204,14 @@ class Google:
 
         def collect(_: str, reply: Any, error: Exception | None) -> None:
             call = calls[len(results)]
-            results.append(result := _judge(call, reply, error))
+            result = _result_of(call, reply, error)
+            results.append(result)
             said = result if isinstance(result, Failure) else "ok"
             trace.debug("  %s %s: %s", call.request.method, call.request.uri, said)
 
         batch = self._resource(calls[0].method).new_batch_http_request(collect)
         for call in calls:
-            for header in _IDLE_IN_A_PART:
+            for header in _NEEDLESS_IN_A_BATCH:
                 call.request.headers.pop(header, None)
             batch.add(call.request)
         try:
@@ -198,11 +220,28 @@ class Google:
             return [failure] * len(calls)
         except (HttpError, LookupError, ValueError, TypeError) as error:
             # The client raises the last three for a reply with a missing or garbled part.
-            return results + [_judge(call, None, error) for call in calls[len(results) :]]
+            return results + [_result_of(call, None, error) for call in calls[len(results) :]]
         return results
 
 
-def _judge(call: Call, reply: Any, error: Exception | None) -> Json | Failure:
+def _answer_throttled(
+    keys: list[K],
+    calls: Mapping[K, Call],
+    throttled: Mapping[tuple[str, str], Failure],
+    results: dict[K, Json | Failure],
+) -> list[K]:
+    """Give each call whose quota is used up that failure as its result. Return the other keys."""
+    others = []
+    for key in keys:
+        quota = calls[key].quota
+        if quota in throttled:
+            results[key] = throttled[quota]
+        else:
+            others.append(key)
+    return others
+
+
+def _result_of(call: Call, reply: Any, error: Exception | None) -> Json | Failure:
     if isinstance(error, HttpError) and not isinstance(error, BatchError):
         failure = from_reply(error.resp.status, error.content)
         needed = routes.ROUTES[call.method].permission

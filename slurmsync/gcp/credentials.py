@@ -12,6 +12,7 @@ import google.auth.credentials
 from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import service_account
 
+from slurmsync.clock import Deadline
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.errors import ApiError, from_reply, no_reply
 from slurmsync.gcp.metadata import Metadata, read_path
@@ -36,11 +37,15 @@ class _VmAccount(google.auth.credentials.Credentials):  # type: ignore[misc]
         self._transport.retrying(self._fetch)
 
     def _fetch(self) -> None:
-        if not (text := read_path(self._transport, "instance/service-accounts/default/token")):
+        text = read_path(self._transport, "instance/service-accounts/default/token")
+        if not text:
             raise ApiError(404, "notFound", "this VM has no service account")
         try:
-            reply, now = json.loads(text), datetime.now(timezone.utc).replace(tzinfo=None)
-            self.token, self.expiry = reply["access_token"], now + timedelta(0, reply["expires_in"])
+            reply = json.loads(text)
+            now = datetime.now(timezone.utc).replace(tzinfo=None)
+            expiry = now + timedelta(seconds=reply["expires_in"])
+            self.token = reply["access_token"]
+            self.expiry = expiry
         except (ValueError, LookupError, TypeError):
             raise no_reply("the metadata server's token is garbled") from None
 
@@ -50,7 +55,7 @@ class Credentials:
         self._transport = transport
         self._lock = threading.Lock()
         self._failure: Failure | None = None
-        self._failed_in: object = None
+        self._failed_in: Deadline | None = None  # Each pass has a deadline of its own.
         self._project = ""
         if key_file:
             self._source = _from_key_file(key_file)

@@ -1,7 +1,6 @@
 """Compute's record of what happened to instances."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
 
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
@@ -46,14 +45,19 @@ def stops_of(
             terms.append(created("<", machine.stopped + _LISTED_LATE))
         return {"zone": machine.zone, "filter": " AND ".join(terms)}
 
-    fields, answers = f"items({_OF_STOPS})", dict[Machine, list[Event] | Failure]()
-    ask = partial(google.prepare, LIST, fields=f"{fields},nextPageToken")
-    for machine, reply in google.batch({each: ask(**question(each)) for each in since}).items():
+    fields = f"items({_OF_STOPS})"
+    calls = {
+        machine: google.prepare(LIST, fields=f"{fields},nextPageToken", **question(machine))
+        for machine in since
+    }
+    answers: dict[Machine, list[Event] | Failure] = {}
+    for machine, reply in google.batch(calls).items():
+        if isinstance(reply, Failure):
+            answers[machine] = reply
+            continue
+        has_more = "nextPageToken" in reply  # Even an empty page may lead on.
+        pages = google.pages(LIST, fields, **question(machine)) if has_more else [reply]
         try:
-            if isinstance(reply, Failure):
-                raise reply
-            more = "nextPageToken" in reply  # Even an empty page may lead on.
-            pages = google.pages(LIST, fields, **question(machine)) if more else [reply]
             answers[machine] = _events(item for page in pages for item in page.get("items", ()))
         except Failure as failure:
             answers[machine] = failure
@@ -65,18 +69,25 @@ def list_creations(
 ) -> tuple[list[tuple[float, str, str]], Listing]:
     """When each instance was asked for, its name, and Google's error code or "". Oldest first."""
     items, listing = list_operations(google, since, ["insert"], _FIELDS)
-    found = ((timestamp(item.get("insertTime")), item, from_operation(item)) for item in items)
-    return sorted((at, _name(item), e.code if e else "") for at, item, e in found if at), listing
+    creations = []
+    for item in items:
+        at = timestamp(item.get("insertTime"))
+        error = from_operation(item)
+        if at:
+            creations.append((at, _name(item), error.code if error else ""))
+    return sorted(creations), listing
 
 
 def _events(items: Iterable[Json]) -> list[Event]:
-    return [
-        Event(_name(item), item.get("targetId", ""), cause, at, item.get("user", ""), _zone(item))
-        for item in items
-        if (cause := _CAUSES.get(item.get("operationType", "")))
-        if "error" not in item  # A stop that failed has stopped nothing.
-        if (at := timestamp(item.get("insertTime")))
-    ]
+    events = []
+    for item in items:
+        cause = _CAUSES.get(item.get("operationType", ""))
+        if not cause or "error" in item:  # A stop that failed has stopped nothing.
+            continue
+        if at := timestamp(item.get("insertTime")):
+            instance_id, user = item.get("targetId", ""), item.get("user", "")
+            events.append(Event(_name(item), instance_id, cause, at, user, _zone(item)))
+    return events
 
 
 def _name(item: Json) -> str:

@@ -12,7 +12,8 @@ _LINK = re.compile(r"(?:^|/)((zone|region)s/([^/]+)/instanceGroupManagers/([^/]+
 
 def group_in(link: str) -> str:
     """Such as regions/R/instanceGroupManagers/G, or "" if something else made the VM."""
-    return found[1] if (found := _LINK.search(link)) else ""
+    found = _LINK.search(link)
+    return found[1] if found else ""
 
 
 def about(group: str, verb: str) -> tuple[str, dict[str, str], str]:
@@ -24,8 +25,10 @@ def about(group: str, verb: str) -> tuple[str, dict[str, str], str]:
 
 def read_sizes(google: Google, groups: Iterable[str]) -> dict[str, int | Failure | None]:
     """How many members each is meant to have; None if it is gone."""
-    methods = {group: about(group, "get") for group in groups}
-    calls = {g: google.prepare(m, fields="targetSize", **at) for g, (m, at, _) in methods.items()}
+    calls = {}
+    for group in dict.fromkeys(groups):
+        method, parameters, _ = about(group, "get")
+        calls[group] = google.prepare(method, fields="targetSize", **parameters)
     sizes: dict[str, int | Failure | None] = {}
     for group, reply in google.batch(calls).items():
         if isinstance(reply, Failure):

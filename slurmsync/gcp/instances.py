@@ -44,7 +44,8 @@ class Inventory(NamedTuple):
     listing: Listing
 
     def add(self, name: str, machine: Machine) -> None:
-        if (other := self.machines.setdefault(name, machine)) is machine:
+        other = self.machines.setdefault(name, machine)
+        if other is machine:
             return
         if (other.name, other.zone, other.is_tpu) == (machine.name, machine.zone, machine.is_tpu):
             self.machines[name] = machine
@@ -72,15 +73,17 @@ def list_instances(
         items = listing.read(google, method, "instances", _fields(details), _ours(cluster) + query)
         return _gather(items, listing, cluster)
 
-    if not (apart := () if Form.ZONE_FILTER in google.refused else crowded[:-1]):
+    apart = crowded[:-1]
+    if not apart or Form.ZONE_FILTER in google.refused:
         return anywhere("")
     zones = google.transport.host.start(lambda: list_zones(google, cluster, apart, details))
     link = f"https://www.googleapis.com/compute/v1/projects/{google.project}/zones"
     inventory = anywhere("".join(f' AND (zone != "{link}/{zone}")' for zone in apart))
-    refused = inventory.listing.was_invalid
-    if refused or not (inventory.listing.gaps or _has_any_in(crowded[-1], inventory)):
+    was_refused = inventory.listing.was_invalid
+    if was_refused or _surely_lacks(crowded[-1], inventory):
         inventory = anywhere("")
-        if _has_any_in(crowded[-1], inventory) or (refused and not inventory.listing.gaps):
+        works_without_filter = was_refused and not inventory.listing.gaps
+        if works_without_filter or _has_any_in(crowded[-1], inventory):
             google.refused.add(Form.ZONE_FILTER)
     inventory.merge(zones.result())
     inventory.listing.merge(zones.result().listing)
@@ -107,14 +110,22 @@ def _ours(cluster: str) -> str:
 
 
 def _fields(details: Sequence[str]) -> str:
+    fields = [_FIELDS]
     of_status = ",".join(field for field in details if field != PROTECTION)
-    more = [f"resourceStatus({of_status})"] if of_status else []
-    more += [PROTECTION] if PROTECTION in details else []
-    return ",".join([_FIELDS, *more])
+    if of_status:
+        fields.append(f"resourceStatus({of_status})")
+    if PROTECTION in details:
+        fields.append(PROTECTION)
+    return ",".join(fields)
 
 
 def _has_any_in(zone: str, inventory: Inventory) -> bool:
     return any(machine.zone == zone for machine in inventory.machines.values())
+
+
+def _surely_lacks(zone: str, inventory: Inventory) -> bool:
+    """Whether a listing that has no gaps shows no VM in this zone."""
+    return not inventory.listing.gaps and not _has_any_in(zone, inventory)
 
 
 def _gather(items: Iterable[tuple[str, Json]], listing: Listing, cluster: str) -> Inventory:
@@ -134,13 +145,14 @@ def find_instances(
 
     Only metadata gives a VM's group and bucket. It is large, so it is read only for `whole`.
     """
+    usual_fields = _fields(["physicalHost", PROTECTION])
+    whole_fields = f"{usual_fields},metadata,machineType"
     calls = {
         (name, zone): google.prepare(
             "compute.instances.get",
             zone=zone,
             instance=name,
-            fields=_fields(["physicalHost", PROTECTION])
-            + (",metadata,machineType" if name in whole else ""),
+            fields=whole_fields if name in whole else usual_fields,
         )
         for name in zones
         for zone in zones[name]
@@ -163,12 +175,21 @@ def read_console(google: Google, machine: Machine) -> Call:
 
 
 def _machine(item: Json, zone: str, cluster: str) -> Machine:
-    labels, scheduling = item.get("labels", {}), item.get("scheduling", {})
+    labels = item.get("labels", {})
+    scheduling = item.get("scheduling", {})
     status = sys.intern(item.get("status", ""))
-    created, started = (
-        timestamp(item.get("creationTimestamp")),
-        timestamp(item.get("lastStartTimestamp")),
+    is_ours = (
+        labels.get("slurm_cluster_name") == cluster
+        and labels.get("slurm_instance_role") == "compute"
     )
+    is_spot = bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT"
+    created = timestamp(item.get("creationTimestamp"))
+    started = timestamp(item.get("lastStartTimestamp"))
+    if not started or (created and created > started):
+        started = created
+    stopped = timestamp(item.get("lastStopTimestamp"))
+    restarts = bool(scheduling.get("automaticRestart"))
+    # By position, since keywords cost more, and this runs for every VM.
     machine = Machine(
         item["name"],
         item.get("id", ""),
@@ -176,13 +197,12 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         status,
         PHASES.get(status, Phase.UNKNOWN),
         MARKS.get(status),
-        (labels.get("slurm_cluster_name"), labels.get("slurm_instance_role"))
-        == (cluster, "compute"),
-        bool(scheduling.get("preemptible")) or scheduling.get("provisioningModel") == "SPOT",
-        max(started, created) if started and created else started or created,
-        timestamp(item.get("lastStopTimestamp")),
-        (),
-        bool(scheduling.get("automaticRestart")),
+        is_ours,
+        is_spot,
+        started,
+        stopped,
+        (),  # Only a TPU has workers.
+        restarts,
         created,
     )
     has_details = "resourceStatus" in item or "metadata" in item or PROTECTION in item
@@ -191,16 +211,19 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
 
 def _object(outer: Json, key: str) -> Json:
     """A detail of an unexpected shape must not cost the whole listing."""
-    return inner if isinstance(inner := outer.get(key), dict) else {}
+    inner = outer.get(key)
+    return inner if isinstance(inner, dict) else {}
 
 
 def _with_details(machine: Machine, item: Json) -> Machine:
-    status, pairs = _object(item, "resourceStatus"), _object(item, "metadata").get("items", ())
+    status = _object(item, "resourceStatus")
+    host = status.get("physicalHost")
+    pairs = _object(item, "metadata").get("items", ())
     metadata = {pair.get("key"): pair.get("value", "") for pair in pairs}
     notice = _object(status, "upcomingMaintenance")
     start = notice.get("windowStartTime") or _object(notice, "startTimeWindow").get("earliest")
     return machine._replace(
-        host=host if isinstance(host := status.get("physicalHost"), str) else "",
+        host=host if isinstance(host, str) else "",
         maintenance=_LONG_AGO if notice.get("maintenanceStatus") == "ONGOING" else timestamp(start),
         group=group_in(metadata.get("created-by", "")),
         bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),

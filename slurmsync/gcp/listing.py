@@ -32,13 +32,13 @@ class Listing:
         mask = f"items/*/{key}({fields}),items/*/warning/code,warning/code,unreachables"
         try:
             for page in google.pages(method, mask, filter=query):
-                self._note(EVERYWHERE, page)
+                self._note_warning(EVERYWHERE, page)
                 for scope in page.get("unreachables", ()):
                     self.gaps[_location(scope)] = "UNREACHABLE"
                 for scope, content in page.get("items", {}).items():
                     location = _location(scope)
                     self.locations.add(location)
-                    self._note(location, content)
+                    self._note_warning(location, content)
                     for item in content.get(key, ()):
                         yield location, item
         except Failure as failure:
@@ -49,22 +49,30 @@ class Listing:
         self, google: Google, method: str, scope: Mapping[str, str], fields: str, query: str = ""
     ) -> Iterator[tuple[str, Json]]:
         """Of one zone or region."""
-        (location,), mask = scope.values(), f"items({fields}),warning/code"
+        (location,) = scope.values()
+        mask = f"items({fields}),warning/code"
+        parameters = dict(scope)
+        if query:
+            parameters["filter"] = query
         self.locations.add(location)
         try:
-            for page in google.pages(method, mask, **scope, **({"filter": query} if query else {})):
-                self._note(location, page)
+            for page in google.pages(method, mask, **parameters):
+                self._note_warning(location, page)
                 for item in page.get("items", ()):
                     yield location, item
         except Failure as failure:
-            self.gaps[location], self.fault = str(failure), failure.fault
+            self.gaps[location] = str(failure)
+            self.fault = failure.fault
 
     def merge(self, other: "Listing") -> None:
         self.locations |= other.locations
         self.gaps |= other.gaps
 
-    def _note(self, location: str, content: Json) -> None:
-        if "warning" in content and (code := content["warning"].get("code")) != _HARMLESS:
+    def _note_warning(self, location: str, content: Json) -> None:
+        if "warning" not in content:
+            return
+        code = content["warning"].get("code")
+        if code != _HARMLESS:
             self.gaps[location] = str(code)
 
     def covers(self, location: str | None) -> bool:

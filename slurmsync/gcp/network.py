@@ -19,7 +19,8 @@ class Reply(NamedTuple):
 
 class Network:
     def __init__(self, start: Callable[[Callable[[], Reply]], "Future[Reply]"]) -> None:
-        self._start, self._session = start, requests.Session()
+        self._start = start
+        self._session = requests.Session()
         # Reading the proxy settings costs as much as a request.
         merge = self._session.merge_environment_settings
         self._options: Callable[[str], Any] = cache(lambda at: merge(at, {}, True, None, None))

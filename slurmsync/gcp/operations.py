@@ -16,7 +16,9 @@ from slurmsync.model.step import Action, group
 LIST = "compute.zoneOperations.list"
 _GET_OF_TPU = "tpu.projects.locations.operations.get"
 _FIELDS = "status,insertTime,httpErrorStatusCode,error/errors(code,message)"
-_WORTH_A_LISTING, _MOST_READS = 20, 200
+_WORTH_A_LISTING = 20  # With more operations than this in a zone, one listing is cheaper.
+_MOST_READS = 200
+_BRIEF = (Action.START, Action.DELETE)  # These end soon, so a listing need not reach far back.
 # Google writes Pacific time. In its winter offset a lower bound holds even if compared as text.
 _PACIFIC = timezone(timedelta(hours=-8))
 
@@ -37,7 +39,8 @@ def list_operations(
         query = f"({wanted}) AND {created('>', since[zone])}"
         return [item for _, item in listing.read_scope(google, LIST, {"zone": zone}, fields, query)]
 
-    listing, wanted = Listing(), " OR ".join(f'(operationType = "{kind}")' for kind in kinds)
+    listing = Listing()
+    wanted = " OR ".join(f'(operationType = "{kind}")' for kind in kinds)
     zones = [google.transport.host.start(partial(in_zone, zone)) for zone in sorted(since)]
     return [item for zone in zones for item in zone.result()], listing
 
@@ -48,28 +51,41 @@ def check_operations(
     """By id. Many in one zone are listed, and of the others only the oldest are read."""
     running = {each.id: each for each in operations if each.id and not each.finished}
     # The TPU API names an operation by its whole path, and takes no batches.
-    of_tpus = {name for name in running if name.startswith("projects/")}
-    brief = (o for o in running.values() if o.action in _BRIEF and o.id not in of_tpus)
-    since = {
-        zone: min(each.sent for each in alike) - skew - 120
-        for zone, alike in group(brief, lambda each: each.location).items()
-        if len(alike) > _WORTH_A_LISTING and _scope_of(zone) == "zone"
-    }
-    items, _ = list_operations(google, since, [each.value for each in _BRIEF], f"name,{_FIELDS}")
-    replies: dict[str, Json | Failure] = {i["name"]: i for i in items if i.get("name") in running}
-    rest = sorted(running.keys() - replies.keys() - of_tpus, key=lambda n: (running[n].sent, n))
-    replies |= google.batch(
-        {name: read_operation(google, running[name]) for name in rest[:_MOST_READS]}
-    )
-    for name in sorted(of_tpus):
+    of_compute = {name: each for name, each in running.items() if not name.startswith("projects/")}
+    of_tpus = running.keys() - of_compute.keys()
+    replies = _list_where_many(google, of_compute, skew)
+    unlisted = [each for name, each in of_compute.items() if name not in replies]
+    replies |= _read_oldest(google, unlisted)
+    replies |= _read_tpu_operations(google, of_tpus)
+    return {name: _progress(reply) for name, reply in replies.items()}
+
+
+def _list_where_many(
+    google: Google, running: Mapping[str, Operation], skew: float
+) -> dict[str, Json | Failure]:
+    brief = (each for each in running.values() if each.action in _BRIEF)
+    since = {}
+    for location, operations in group(brief, lambda each: each.location).items():
+        if len(operations) > _WORTH_A_LISTING and _scope_of(location) == "zone":
+            since[location] = min(each.sent for each in operations) - skew - 120
+    kinds = [action.value for action in _BRIEF]
+    items, _ = list_operations(google, since, kinds, f"name,{_FIELDS}")
+    return {item["name"]: item for item in items if item.get("name") in running}
+
+
+def _read_oldest(google: Google, operations: Iterable[Operation]) -> dict[str, Json | Failure]:
+    oldest = sorted(operations, key=lambda each: (each.sent, each.id))[:_MOST_READS]
+    return google.batch({each.id: read_operation(google, each) for each in oldest})
+
+
+def _read_tpu_operations(google: Google, names: Iterable[str]) -> dict[str, Json | Failure]:
+    replies: dict[str, Json | Failure] = {}
+    for name in sorted(names):
         try:
             replies[name] = google.call(_GET_OF_TPU, name=name, fields="done,error")
         except Failure as failure:
             replies[name] = failure
-    return {name: _progress(reply) for name, reply in replies.items()}
-
-
-_BRIEF = (Action.START, Action.DELETE)
+    return replies
 
 
 def read_operation(google: Google, operation: Operation) -> Call:

@@ -55,8 +55,20 @@ def list_tpus(google: Google, cluster: Cluster, zones: Iterable[str]) -> Invento
 
 
 def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
-    name, state = item.get("name", "").rpartition("/")[2], item.get("state", "")
-    metadata, nodeset = item.get("metadata", {}), cluster.locate(name).nodeset
+    name = item.get("name", "").rpartition("/")[2]
+    state = item.get("state", "")
+    metadata = item.get("metadata", {})
+    created = timestamp(item.get("createTime"))
+    is_ours = (
+        metadata.get("slurm_cluster_name") == cluster.name
+        and metadata.get("slurm_instance_role") == "compute"
+    )
+    nodeset = cluster.locate(name).nodeset
+    is_spot = (
+        state == "PREEMPTED"
+        or any(item.get("schedulingConfig", {}).values())
+        or bool(nodeset and nodeset.preemptible)
+    )
     workers = re.findall(r"WORKER_[0-9]+:([^;\s]+)", metadata.get("slurm_names", ""))
     return Machine(
         name,
@@ -65,12 +77,9 @@ def _machine(item: Json, zone: str, cluster: Cluster) -> Machine:
         state,
         PHASES.get(state, Phase.UNKNOWN),
         _MARKS.get(state),
-        ours=metadata.get("slurm_cluster_name") == cluster.name
-        and metadata.get("slurm_instance_role") == "compute",
-        spot=state == "PREEMPTED"
-        or any(item.get("schedulingConfig", {}).values())
-        or bool(nodeset and nodeset.preemptible),
-        started=(created := timestamp(item.get("createTime"))),
+        ours=is_ours,
+        spot=is_spot,
+        started=created,
         created=created,
         type=item.get("acceleratorType", ""),
         workers=tuple(dict.fromkeys([name, *(workers or cluster.group_of(name, _size(item)))])),

@@ -24,7 +24,9 @@ class Transport:
         self.requests: Counter[int] = Counter()  # By HTTP status; 0 if no reply came.
         # How far the monotonic clock is ahead of Google's, by the reply that was quickest.
         self.offset: float | None = None
-        self._network, self.deadline, self.timeout = host.network, deadline, timeout
+        self.deadline = deadline
+        self.timeout = timeout
+        self._network = host.network
 
     def send(
         self,

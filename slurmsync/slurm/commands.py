@@ -55,9 +55,8 @@ class Slurm:
         return stdout
 
     def version(self) -> tuple[int, ...]:
-        if match := re.search(
-            rb"([0-9]+)\.([0-9]+)\.", output := self._run("scontrol", "--version")
-        ):
+        output = self._run("scontrol", "--version")
+        if match := re.search(rb"([0-9]+)\.([0-9]+)\.", output):
             return int(match[1]), int(match[2])
         raise parse.unreadable("scontrol --version", output)
 
@@ -96,7 +95,7 @@ class Slurm:
         return parse.parse_ping(self._attempt("scontrol", "ping").stdout)
 
     def answers(self, tries: int = 1) -> bool:
-        """Whether this host's slurmctld does, or else the primary."""
+        """Whether this host's slurmctld answers a ping; on any other host, the primary's."""
         for pause in range(tries):
             self._host.clock.sleep(pause)
             with suppress(Failure):
@@ -123,7 +122,8 @@ class Slurm:
 
     def accounting_is_stalled(self) -> bool:
         """A slurmdbd that is up answers at once, and one that is stopped is refused at once."""
-        path, clock = os.path.join(self._cluster.slurm_bin_dir, "sacctmgr"), self._host.clock
+        path = os.path.join(self._cluster.slurm_bin_dir, "sacctmgr")
+        clock = self._host.clock
         began = clock.monotonic()
         try:
             status = self._host.run([path, "ping"], self._env, _ACCOUNTING_PATIENCE).status

@@ -25,7 +25,7 @@ _PHRASES = re.compile(
 def complaint(stdout: bytes, stderr: bytes) -> str:
     said = decode(stderr.strip() or stdout[:300])
     if _CANNOT_START.search(said) or _quotes_a_secret_key(said):
-        return _retold(said)
+        return _without_quotations(said)
     return " ".join(said.split())[-300:]
 
 
@@ -34,7 +34,7 @@ def _quotes_a_secret_key(said: str) -> bool:
     return not all(map(harmless.is_harmless_slurm_key, keys))
 
 
-def _retold(said: str) -> str:
+def _without_quotations(said: str) -> str:
     parts = [f"cannot parse {_place(path, int(number))}" for path, number in _PLACE.findall(said)]
     if "unrecognized key" in said:
         parts.append(UNKNOWN_KEY)

@@ -14,18 +14,28 @@ _LINE = re.compile(
 
 def split(text: str) -> tuple[str, str] | None:
     """The cluster's own value and our addition, if the text has the key."""
-    if not (lines := list(_LINE.finditer(text))):
+    line = _last_line(text)
+    if line is None:
         return None
-    _, value, _, added, _ = lines[-1].groups("")
-    ours = added and f",{value}".endswith(f",{added}")  # Else somebody has edited it since.
-    return (value.removesuffix(added).removesuffix(","), added) if ours else (value, "")
+    _, value, _, added, _ = line.groups("")
+    ends_with_ours = added and f",{value}".endswith(f",{added}")
+    if not ends_with_ours:  # We added nothing, or somebody has edited the value since.
+        return value, ""
+    return value.removesuffix(added).removesuffix(","), added
+
+
+def _last_line(text: str) -> re.Match[str] | None:
+    """Of several SuspendExcNodes lines, Slurm takes the last."""
+    lines = list(_LINE.finditer(text))
+    return lines[-1] if lines else None
 
 
 def can_be_edited(text: str) -> bool:
     """Not if the value is unusual, or its line, or the file's last, goes on in the next."""
-    if not (lines := list(_LINE.finditer(text))):
+    line = _last_line(text)
+    if line is None:
         return not text.rstrip().endswith("\\")
-    key, value, rest, _, _ = lines[-1].groups("")
+    key, value, rest, _, _ = line.groups("")
     closed = key.endswith('"') == rest.startswith('"')
     return closed and "\\" not in value + rest.partition("#")[0]
 
@@ -35,11 +45,13 @@ def with_added(text: str, added: str) -> str:
     if not can_be_edited(text):
         return text
     own, _ = split(text) or ("", "")
-    value, mark = ",".join(filter(None, [own, added])), added and MARK + added
-    if not (lines := list(_LINE.finditer(text))):
+    value = ",".join(filter(None, [own, added]))
+    mark = MARK + added if added else ""
+    last = _last_line(text)
+    if last is None:
         ended = text if text.endswith("\n") else text + "\n"
         return f"{ended}SuspendExcNodes={value}{mark}\n" if added else text
-    key, _, rest, _, ending = (last := lines[-1]).groups("")
+    key, _, rest, _, ending = last.groups("")
     if not value and key == "SuspendExcNodes=" and not rest:
         return text[: last.start()] + text[last.end() + 1 :]
     return f"{text[: last.start()]}{key}{value}{rest}{mark}{ending}{text[last.end() :]}"
@@ -49,7 +61,9 @@ def where(texts: Mapping[Path, str]) -> Path | None:
     """The file whose key Slurm reads last; or else cloud.conf, or the first, which is the root."""
 
     def having(path: Path, within: tuple[Path, ...]) -> Iterator[Path]:
-        for line in texts.get(path, "").splitlines() if path not in within else ():
+        if path in within:  # The includes form a loop.
+            return
+        for line in texts.get(path, "").splitlines():
             if included := INCLUDE.match(line):
                 yield from having((root.parent / included[1]).resolve(), (*within, path))
             elif _LINE.match(line):

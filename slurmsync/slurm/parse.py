@@ -12,12 +12,13 @@ from slurmsync.model.layout import Resources
 from slurmsync.model.node import Node
 from slurmsync.model.reason import Reason, parse_reason
 
+_NO_NODES = b"No nodes in the system\n"
 _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")
 # The first match is the real one: these fields come before Reason, Comment and Extra.
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
 _STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]{1,12}))?")
-_PLACE = re.compile(rb"\n   Topology=(\S+)")
+_TOPOLOGY = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
 _JOB_IN_FULL = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|(\S*)")
@@ -48,22 +49,22 @@ def unreadable(command: str, output: bytes) -> Failure:
 def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> NodeListing:
     """Read `scontrol show nodes`: the nodes whose name starts with `prefix`, or `only` those."""
     listing = NodeListing({}, {})
-    if output == b"No nodes in the system\n":
+    if output == _NO_NODES:
         return listing
-    if not output.startswith(b"NodeName="):
-        raise unreadable("scontrol show nodes", output)
-    if not output.endswith(b"\n\n"):
-        raise SlurmFailure("the output of scontrol show nodes was cut short")
+    _check_whole(output)
 
-    start, placed = len(b"NodeName="), b"\n   Topology=" in output
+    has_topology = b"\n   Topology=" in output
+    start = len(b"NodeName=")
     while start < len(output):
         end = output.find(_RECORD, start)
         if end < 0:
             end = len(output)
-        name = decode(match[0]) if (match := _NAME.match(output, start, end)) else ""
+        match = _NAME.match(output, start, end)
+        name = decode(match[0]) if match else ""
         short = name.partition(".")[0]
-        if short in only if only else name.startswith(prefix):
-            node = _node(name, output, start, end, placed)
+        is_wanted = short in only if only else name.startswith(prefix)
+        if is_wanted:
+            node = _node(name, output, start, end, has_topology)
             # A comment is printed raw, so it can imitate another node's record.
             if short in listing.nodes or short in listing.unclear:
                 listing.nodes.pop(short, None)
@@ -76,27 +77,37 @@ def parse_nodes(output: bytes, prefix: str = "", only: Collection[str] = ()) -> 
     return listing
 
 
-def _node(name: str, output: bytes, start: int, end: int, placed: bool) -> Node | None:
+def _check_whole(output: bytes) -> None:
+    if not output.startswith(b"NodeName="):
+        raise unreadable("scontrol show nodes", output)
+    if not output.endswith(b"\n\n"):
+        raise SlurmFailure("the output of scontrol show nodes was cut short")
+
+
+def _node(name: str, output: bytes, start: int, end: int, has_topology: bool) -> Node | None:
     state = _STATE.search(output, start, end)
     if state is None:
         return None
     started = _STARTED.search(output, state.end(), end)
     slurmd, busy = started.groups() if started else (None, None)
     rest = (started or state).end()
-    text = output.find(b"\n   Reason=", rest, end) > 0 and _FREE_TEXT.search(output, rest, end)
-    reason, reason_time = _reason(text[1]) if text and text[1] else _NO_REASON
-    place = decode(found[1]) if placed and (found := _PLACE.search(output, start, end)) else ""
+    has_reason = output.find(b"\n   Reason=", rest, end) > 0
+    reason, reason_time = _reason_in(output, rest, end) if has_reason else _NO_REASON
+    topology = _topology_in(output, start, end) if has_topology else ""
     base, flags = _state(state[1])
-    return Node(
-        name,
-        base,
-        flags,
-        reason,
-        int(slurmd) if slurmd else None,
-        reason_time,
-        place,
-        int(busy or 0),
-    )
+    slurmd_started = int(slurmd) if slurmd else None
+    return Node(name, base, flags, reason, slurmd_started, reason_time, topology, int(busy or 0))
+
+
+def _reason_in(output: bytes, start: int, end: int) -> tuple[Reason, int]:
+    """A Reason that follows a Comment or an Extra is part of that free text."""
+    first = _FREE_TEXT.search(output, start, end)
+    return _reason(first[1]) if first and first[1] else _NO_REASON
+
+
+def _topology_in(output: bytes, start: int, end: int) -> str:
+    found = _TOPOLOGY.search(output, start, end)
+    return decode(found[1]) if found else ""
 
 
 @lru_cache(maxsize=1024)
@@ -131,11 +142,15 @@ def parse_job_details(output: bytes) -> list[JobDetails]:
     rows = [record.split("\x1f", 9) for record in records]
     if unfinished or any(len(row) != 10 for row in rows):
         raise unreadable("squeue", output)
-    return [
-        JobDetails(job, address, state, user, parts, nodes, requeue + batch == "11", why, comment)
-        for job, address, state, user, parts, nodes, requeue, batch, why, text in rows
-        for comment in ["" if text == "(null)" else text]
-    ]
+    return [_job_details(row) for row in rows]
+
+
+def _job_details(row: list[str]) -> JobDetails:
+    job, address, state, user, partitions, nodes, requeue, batch, reason, comment = row
+    requeues = requeue + batch == "11"  # Slurm requeues only batch jobs.
+    if comment == "(null)":
+        comment = ""
+    return JobDetails(job, address, state, user, partitions, nodes, requeues, reason, comment)
 
 
 def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]:
@@ -173,7 +188,8 @@ def parse_resources(output: bytes) -> dict[str, Resources]:
         found = re.search(rf" {key}=([0-9]+)", record)
         return int(found[1]) if found else 0
 
-    parse_nodes(output, only=[""])  # For its checks that the output is whole.
+    if output != _NO_NODES:
+        _check_whole(output)
     resources: dict[str, Resources] = {}
     for record in f"\n\n{decode(output)}".split(decode(_RECORD))[1:]:
         gres = re.search(r" Gres=(\S*)", record)
@@ -192,7 +208,8 @@ def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:
 
 def parse_reservations(output: bytes) -> dict[str, Reservation]:
     found = _RESERVATION.findall(decode(output))
-    if not (found and output.endswith(b"\n")) and output != b"No reservations in the system\n":
+    is_whole_list = found and output.endswith(b"\n")
+    if not is_whole_list and output != b"No reservations in the system\n":
         raise unreadable("scontrol show reservation", output)
     return {
         name: Reservation(int(start), nodes, frozenset(flags.split(",")))

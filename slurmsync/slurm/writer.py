@@ -56,10 +56,12 @@ class SlurmWriter(Slurm):
         nodeset = self._cluster.locate(node).nodeset
         options = ["--parsable", "--exclusive", "--no-requeue", "--chdir=/tmp"]
         options += [f"--job-name={name}", f"--nodelist={node}"]
-        options += [f"--partition={nodeset.partition}"] if nodeset and nodeset.partition else []
+        if nodeset and nodeset.partition:
+            options.append(f"--partition={nodeset.partition}")
         output = self._change("sbatch", *options, *words)
         # Cut short, an id would be another job's.
-        if not (job := re.match(rb"([0-9]+)[;\n]", output)):
+        job = re.match(rb"([0-9]+)[;\n]", output)
+        if not job:
             raise Failure(f"sbatch printed no whole job id: {output[:80]!r}")
         return job[1].decode()
 

@@ -21,10 +21,11 @@ def read_cluster(path: Path) -> Cluster:
 
 
 def parse_cluster(config: Section) -> Cluster:
-    defaults, parameters = Cluster("", {}), config.values.get("cloud_parameters")
+    defaults = Cluster("", {})
+    parameters = config.values.get("cloud_parameters")
     return Cluster(
         name=config.matching("slurm_cluster_name", _NAME, _NAME_WORDS),
-        nodesets=_nodesets(config),
+        nodesets=_with_partitions(_nodesets(config), config),
         partitions=frozenset(
             entry.text("partition_name", key) for key, entry in config.sections("partitions")
         ),
@@ -56,18 +57,37 @@ def _nodesets(config: Section) -> dict[str, Nodeset]:
                 raise entry.error("nodeset_name", f"another nodeset is called {name} too")
             is_gke = "gke_nodepool" in entry.values
             nodesets[name] = _nodeset(name, Kind.GKE if is_gke else kind, entry)
+    return nodesets
+
+
+def _with_partitions(nodesets: dict[str, Nodeset], config: Section) -> dict[str, Nodeset]:
+    """Give each nodeset its first partition, and note whether any of its own is exclusive."""
+    nodesets = dict(nodesets)
     for key, entry in config.sections("partitions"):
-        exclusive = entry.flag("enable_job_exclusive") and not entry.texts("partition_nodeset_dyn")
-        for conf_key, value in entry.section("partition_conf").values.items():
-            if conf_key.lower() == "powerdownonidle":
-                exclusive = str(value).lower() in ("yes", "true")
+        exclusive = _powers_down_after_each_job(entry)
         for name in (*entry.texts("partition_nodeset"), *entry.texts("partition_nodeset_tpu")):
             if nodeset := nodesets.get(name):
-                partition = nodeset.partition or entry.text("partition_name", key)
                 nodesets[name] = nodeset._replace(
-                    partition=partition, exclusive=exclusive or nodeset.exclusive
+                    partition=nodeset.partition or entry.text("partition_name", key),
+                    exclusive=exclusive or nodeset.exclusive,
                 )
     return nodesets
+
+
+def _powers_down_after_each_job(partition: Section) -> bool:
+    powers_down = partition.flag("enable_job_exclusive") and not partition.texts(
+        "partition_nodeset_dyn"
+    )
+    for key, value in partition.section("partition_conf").values.items():
+        if key.lower() == "powerdownonidle":
+            powers_down = str(value).lower() in ("yes", "true")
+    return powers_down
+
+
+def _region(subnetwork: str, zones: tuple[str, ...]) -> str:
+    if found := re.search(r"regions/([a-z0-9-]+)/", subnetwork):
+        return found[1]
+    return region_of(zones[0]) if zones else ""
 
 
 def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
@@ -79,14 +99,14 @@ def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
         zones = entry.texts("zone_policy_allow")
         if not all(re.fullmatch(_ZONE, zone) for zone in zones):
             raise entry.error("zone_policy_allow", "expected zones such as us-central1-a")
-    region = re.search(r"regions/([a-z0-9-]+)/", entry.text("subnetwork"))
+    region = _region(entry.text("subnetwork"), zones)
     flex = entry.section("dws_flex")
     return Nodeset(
         name,
         kind,
         static=entry.number("node_count_static"),
         dynamic=entry.number("node_count_dynamic_max"),
-        region=region[1] if region else region_of(zones[0]) if zones else "",
+        region=region,
         zones=zones,
         preemptible=entry.flag("preemptible"),
         preserve_tpu=entry.flag("preserve_tpu"),

@@ -41,7 +41,8 @@ class Installation(NamedTuple):
     def has_had_a_config(self) -> bool:
         """Whether what is at that path is the cluster's, rather than a slip of the keyboard."""
         signs = [self.last_good_path]
-        signs += [self.hash_path] if self.config_path.name == "config.yaml" else []
+        if self.config_path.name == "config.yaml":
+            signs.append(self.hash_path)
         return os.path.exists(self.config_path) and any(map(os.path.exists, signs))
 
     def log_path(self, cluster: Cluster) -> Path:

@@ -63,7 +63,8 @@ def join(main: dict[str, Any], parts: Mapping[str, bytes], folder: str) -> dict[
     config: dict[str, Any] = main | {map_name: {} for map_name, _ in _PARTS.values()}
     for name, content in parts.items():
         map_name, field = _PARTS[name.partition("/")[0]]
-        part = load(content, source := f"{folder}/{name}")
+        source = f"{folder}/{name}"
+        part = load(content, source)
         section = Section(part, source)
         key = section.matching(field, r"\S+", "a name")
         if key in config[map_name]:
@@ -94,10 +95,10 @@ def fill_defaults(config: dict[str, Any], split: bool, control_dns: str) -> dict
 
 
 def with_munge_mount(config: dict[str, Any], release: Release) -> dict[str, Any]:
-    """The setup of the first split releases fails without one. Terraform writes it as null."""
-    oldest_it_may_be = Release(release.oldest, release.oldest)
-    needs_one = (oldest_it_may_be if "munge_mount" in config else release).saves_munge_mount
-    if config.get("munge_mount") or not needs_one:
+    """The setup of the first split releases fails without munge_mount, which may be null."""
+    if "munge_mount" in config:
+        release = Release(release.oldest, release.oldest)  # The oldest that the cluster may be.
+    if config.get("munge_mount") or not release.saves_munge_mount:
         return config
     mount = {
         "server_ip": config.get("slurm_control_addr") or config["slurm_control_host"],

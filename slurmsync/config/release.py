@@ -20,16 +20,17 @@ class Clue(NamedTuple):
 
 
 def find_release(cluster: Cluster, installation: Installation) -> tuple[Release, list[str]]:
-    """With the clues that narrowed it down. One that contradicts a surer one is passed over."""
+    """The release, and the clues that narrowed it. A clue that defies a surer clue is ignored."""
     if not cluster.split:
         return SINGLE_FILE, ["the config is a single file"]
-    release, told = Release(), []
+    release = Release()
+    reasons = []
     for text, oldest, newest in _clues(cluster, installation):
         narrower = Release(max(release.oldest, oldest), min(release.newest, newest))
         if narrower.oldest <= narrower.newest and narrower != release:
             release = narrower
-            told.append(text)
-    return release, told or ["nothing that is installed says more"]
+            reasons.append(text)
+    return release, reasons or ["nothing that is installed says more"]
 
 
 def _clues(cluster: Cluster, installation: Installation) -> Iterator[Clue]:

@@ -62,7 +62,8 @@ class Section:
         """Without a default, the key is required."""
         if key not in self and default is not None:
             return default
-        if not re.fullmatch(pattern, text := self.text(key)):
+        text = self.text(key)
+        if not re.fullmatch(pattern, text):
             raise self.wrong(key, expected)
         return text
 

@@ -1,7 +1,7 @@
 """Our own slurmsync.yaml. Every key has a default, and an unknown key is an error."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -60,8 +60,10 @@ def _nodesets(section: Section, top: NodeSettings) -> dict[str, NodeSettings]:
         name, entry = spelling.strip().lower(), section.section(spelling)
         if not re.fullmatch(r"[\w.-]+", name):
             raise section.error(spelling, "expected the name of one nodeset")
-        for key in sorted(entry.values.keys() & set(Settings._fields) - {"nodes"}):
-            raise entry.error(key, "it is the same for every nodeset, so set it at the top")
+        misplaced = entry.values.keys() & (set(Settings._fields) - {"nodes"})
+        if misplaced:
+            problem = "it is the same for every nodeset, so set it at the top"
+            raise entry.error(min(misplaced), problem)
         own = top._replace(**_fields(entry, NodeSettings.__annotations__))
         if nodesets.setdefault(name, own) != own:
             raise section.error(spelling, "it appears twice, in other cases and with other values")
@@ -102,23 +104,28 @@ def _field(section: Section, key: str, kind: Any) -> Any:
         return section.choice(key, [choice for choice in get_args(kind) if choice])
     if key == "brake_percent":
         return section.percent(key)
-    if kind is Url:
-        expected = "a URL that starts with https:// or http://"
-        scheme, rest = section.matching(key, r"(?i)https?://[!-~]+", expected).split(":", 1)
-        return f"{scheme.lower()}:{rest}"
-    if kind is Cure:
-        return Cure(section.choice(key, [cure.value for cure in Cure]))
-    if kind is Budget:
-        expected = "a count such as 4, or a share such as 10%"
-        text = section.matching(key, r"[1-9][0-9]{0,5}|([1-9][0-9]?|100) ?%", expected)
-        return Budget(int(text.rstrip("% ")), text.endswith("%"))
-    if kind is float:
-        return float(section.matching(key, r"[0-9]{1,9}(\.[0-9]+)?", "a number such as 1.25"))
-    if kind is Minor:
-        return _minor(section, key)
-    readers = {Seconds: section.seconds, int: section.number, str: section.text}
-    reader: Any = readers.get(kind, section.flag)
-    return reader(key)
+    read = _READERS.get(kind, Section.flag)
+    return read(section, key)
+
+
+def _url(section: Section, key: str) -> str:
+    expected = "a URL that starts with https:// or http://"
+    scheme, rest = section.matching(key, r"(?i)https?://[!-~]+", expected).split(":", 1)
+    return f"{scheme.lower()}:{rest}"
+
+
+def _cure(section: Section, key: str) -> Cure:
+    return Cure(section.choice(key, [cure.value for cure in Cure]))
+
+
+def _budget(section: Section, key: str) -> Budget:
+    expected = "a count such as 4, or a share such as 10%"
+    text = section.matching(key, r"[1-9][0-9]{0,5}|([1-9][0-9]?|100) ?%", expected)
+    return Budget(int(text.rstrip("% ")), text.endswith("%"))
+
+
+def _decimal(section: Section, key: str) -> float:
+    return float(section.matching(key, r"[0-9]{1,9}(\.[0-9]+)?", "a number such as 1.25"))
 
 
 def _drain_rule(entry: Section) -> DrainRule:
@@ -137,3 +144,16 @@ def _minor(section: Section, key: str) -> int:
     if minor < FIRST_SPLIT:
         raise section.wrong(key, expected)
     return minor
+
+
+# By the type that a setting is annotated with. Any other setting is true or false.
+_READERS: dict[Any, Callable[[Section, str], Any]] = {
+    Url: _url,
+    Cure: _cure,
+    Budget: _budget,
+    Minor: _minor,
+    Seconds: Section.seconds,
+    float: _decimal,
+    int: Section.number,
+    str: Section.text,
+}

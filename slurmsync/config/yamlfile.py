@@ -115,19 +115,25 @@ class _Builder:
         for event in self._items():
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refuse(event, "a key must be plain text")
-            key, value = event.value, self._value(next(self._events), depth)
+            key = event.value
+            value = self._value(next(self._events), depth)
             if key in own and own[key] != value:
                 shown = harmless.yaml_key(key)
                 raise self._refuse(event, f"the key {shown} appears twice, with different values")
-            if key != "<<":
-                own[key], lines[key] = value, _line_of(event)
-                continue
-            for part in value if isinstance(value, list) else [value]:
-                if not isinstance(part, dict):
-                    raise self._refuse(event, "only mappings can be merged with <<")
-                for merged_key, merged_value in part.items():
-                    merged.setdefault(merged_key, merged_value)  # The first merge wins.
+            if key == "<<":
+                self._merge(event, value, into=merged)
+            else:
+                own[key] = value
+                lines[key] = _line_of(event)
         return Numbered(merged | own, lines) if self._numbered else merged | own
+
+    def _merge(self, event: Any, value: Any, into: dict[str, Any]) -> None:
+        mappings = value if isinstance(value, list) else [value]
+        for mapping in mappings:
+            if not isinstance(mapping, dict):
+                raise self._refuse(event, "only mappings can be merged with <<")
+            for key, item in mapping.items():
+                into.setdefault(key, item)  # The first merge wins.
 
 
 def _line_of(event: Any) -> int:

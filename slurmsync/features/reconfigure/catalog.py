@@ -25,7 +25,7 @@ def read_hardware(google: Google, project: str, links: Collection[str]) -> dict[
     """By the link of each instance template."""
     templates = _templates(google, project, links)
     names = {link: _last(template["machineType"]) for link, template in templates.items()}
-    types = _machine_types(google, project, set(names.values()))
+    types = _machine_types(google, set(names.values()))
     return {link: _hardware(templates[link], types[name]) for link, name in names.items()}
 
 
@@ -41,15 +41,23 @@ def _templates(google: Google, project: str, links: Collection[str]) -> dict[str
     return templates
 
 
-def _machine_types(google: Google, project: str, names: set[str]) -> dict[str, Json]:
-    types: dict[str, Json] = {
-        name: {"name": name, "guestCpus": int(custom[1]), "memoryMb": int(custom[2])}
-        for name in names
-        if (custom := _CUSTOM.match(name))
-    }
-    if not (missing := names - set(types)):
-        return types
-    listing, method = Listing(), "compute.machineTypes.aggregatedList"
+def _machine_types(google: Google, names: set[str]) -> dict[str, Json]:
+    """A custom type's name gives its size, so only the other types are looked up."""
+    types: dict[str, Json] = {}
+    for name in names:
+        if custom := _CUSTOM.match(name):
+            types[name] = {"name": name, "guestCpus": int(custom[1]), "memoryMb": int(custom[2])}
+    predefined = names - types.keys()
+    if predefined:
+        types |= _predefined_types(google, predefined)
+    return types
+
+
+def _predefined_types(google: Google, names: set[str]) -> dict[str, Json]:
+    types = {}
+    missing = set(names)
+    listing = Listing()
+    method = "compute.machineTypes.aggregatedList"
     query = " OR ".join(f'(name = "{name}")' for name in sorted(missing))
     for _, item in listing.read(google, method, "machineTypes", _TYPE_FIELDS, query):
         if item.get("name") in missing and item.get("guestCpus") and item.get("memoryMb"):
@@ -107,12 +115,12 @@ def read_database(google: Google, project: str, cluster: str) -> Database:
     method = "secretmanager.projects.secrets.versions.access"
     try:
         reply = google.call(method, name=name, fields="payload/data")
-        return _database(reply)
+        return _database(_secret_fields(reply))
     except Failure as failure:
         raise Failure(f"cannot read secret {secret}: {failure}") from None
 
 
-def _database(reply: Json) -> Database:
+def _secret_fields(reply: Json) -> dict[str, str]:
     try:
         content = json.loads(b64decode(reply["payload"]["data"]))
         given = {k: str(content.get(k) or "") for k in ("db_name", "user", "password", "server_ip")}
@@ -121,6 +129,10 @@ def _database(reply: Json) -> Database:
     for key, value in given.items():
         if not value.isprintable() or value.endswith("\\"):
             raise Failure(f"its {key} does not fit on one line of slurmdbd.conf")
+    return given
+
+
+def _database(given: dict[str, str]) -> Database:
     host, _, port = given["server_ip"].partition(":")
     default = Database()
     return Database(

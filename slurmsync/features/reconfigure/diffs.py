@@ -25,12 +25,12 @@ def diff_of(swap: Swap, is_config: bool) -> str:
 
 
 def _lines(text: str, path: str, is_config: bool) -> list[tuple[str, str]]:
-    """Each as it is, and as it may be shown."""
+    """Each line as it is, and as it may be shown."""
     if is_config:
         return _config_lines(text)
     lines = text.splitlines()
     if path.endswith(".lua"):  # A program has no keys.
-        return [(line, line and harmless.HIDDEN) for line in lines]
+        return [(line, harmless.HIDDEN if line else "") for line in lines]
     if path.endswith(".yaml"):
         return [(line, harmless.topology_line(line)) for line in lines]
     return [(line, harmless.conf_line(line)) for line in lines]
@@ -52,8 +52,13 @@ def _config_lines(text: str) -> list[tuple[str, str]]:
 
 
 def _flat(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(value, dict | list):
-        for key, item in sorted(value.items()) if isinstance(value, dict) else enumerate(value):
+    """Each line of each scalar, with the keys that lead to it."""
+    if isinstance(value, dict):
+        for key, item in sorted(value.items()):
             yield from _flat(item, (*keys, str(key)))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _flat(item, (*keys, str(index)))
     elif value is not None:
-        yield from ((keys, line) for line in str(value).splitlines() or ['""'])
+        for line in str(value).splitlines() or ['""']:
+            yield keys, line

@@ -30,7 +30,8 @@ class Fetched(NamedTuple):
 def fetch_config(readers: Readers, bucket: Bucket) -> Fetched:
     """Raises UsageError for a config that is wrong or half-written."""
     config = layouts.load(_read(bucket, layouts.MAIN), f"{bucket.path}/{layouts.MAIN}")
-    if split := layouts.is_split(config):
+    split = layouts.is_split(config)
+    if split:
         parts = {name: _read(bucket, name) for name in layouts.parts_among(bucket.blobs)}
         config = layouts.join(config, parts, bucket.path)
         if config.get("controller_network_attachment"):
@@ -68,10 +69,13 @@ def stand_in_for_local_config(readers: Readers, problem: str) -> list[Step]:
     readers.adopt(fetched.cluster)
     if readers.config_damage:
         readers.error(FindingKind.CONFIG, f"{problem}; the bucket's is used")
-    path, file = str(readers.installation.config_path), File(fetched.content, 0o600)
-    step = Step(Action.WRITE, path, Topic.RECONFIGURE, "there is no local config", order=file)
-    # Those never reconfigure, and their file is the site's to mend.
-    return [step] if fetched.cluster.hybrid and not readers.config_damage else []
+    # A hybrid cluster never reconfigures, so a missing config is saved here. A damaged config is
+    # the site's to mend.
+    if not fetched.cluster.hybrid or readers.config_damage:
+        return []
+    path = str(readers.installation.config_path)
+    file = File(fetched.content, 0o600)
+    return [Step(Action.WRITE, path, Topic.RECONFIGURE, "there is no local config", order=file)]
 
 
 def _read(bucket: Bucket, name: str) -> bytes:

@@ -1,7 +1,7 @@
 """Reads what rendering needs from the cluster's config. No value that passes can add a line."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from slurmsync.config.cluster import parse_cluster
@@ -45,25 +45,20 @@ def parse_spec(config: Section, release: Release) -> SlurmSpec:
         release=release,
         name=cluster.name,
         project=cluster.project,
-        plain=tuple(nodes for nodes in plain.values() if nodes.total),
-        tpus=tuple(nodes for nodes in tpus.values() if nodes.total),
+        plain=_not_empty(plain.values()),
+        tpus=_not_empty(tpus.values()),
         features=features,
         partitions=tuple(_partitions(config, plain, features, tpus)),
         controllers=_controllers(config, cluster),
-        # Later releases add parameters of other shapes, which are not ours to judge.
-        parameters={
-            key: None if value is None else _value(parameters, key)
-            for key, value in parameters.values.items()
-            if not isinstance(value, dict)
-        },
+        parameters=_cloud_parameters(parameters),
         no_comma_params=parameters.flag("no_comma_params"),
         hooks=frozenset(hook for hook in _HOOKS if f"{hook}_scripts" in config),
         install_dir=_value(config, "install_dir"),
         slurm_auth=config.flag("enable_slurm_auth"),
         open_mpi="ompi_version" in config,
         cloud_sql="cloudsql_secret" in config,
-        open_metrics=_choice(config, "enable_openmetrics"),
-        async_reply=_choice(config.section("experimental"), "enable_async_reply"),
+        open_metrics=_flag_if_present(config, "enable_openmetrics"),
+        async_reply=_flag_if_present(config.section("experimental"), "enable_async_reply"),
         slurm_conf=_template(config, "slurm_conf_tpl"),
         slurmdbd_conf=_template(config, "slurmdbd_conf_tpl"),
         cgroup_conf=_template(config, "cgroup_conf_tpl"),
@@ -76,7 +71,20 @@ def parse_plain_nodesets(config: Section) -> list[Nodes]:
     return [_plain(cluster, name, entry) for name, entry in _nodesets(config, "nodeset")]
 
 
-def _choice(section: Section, key: str) -> bool | None:
+def _not_empty(nodesets: Iterable[Nodes]) -> tuple[Nodes, ...]:
+    return tuple(nodes for nodes in nodesets if nodes.total)
+
+
+def _cloud_parameters(section: Section) -> dict[str, str | None]:
+    # Later releases add parameters that are mappings, which are not ours to judge.
+    return {
+        key: None if value is None else _value(section, key)
+        for key, value in section.values.items()
+        if not isinstance(value, dict)
+    }
+
+
+def _flag_if_present(section: Section, key: str) -> bool | None:
     return section.flag(key) if key in section.values else None
 
 
@@ -123,9 +131,9 @@ def _partitions(
         names.add(name)
         yield Partition(
             name,
-            plain=tuple(plain[n] for n in _members(entry, "nodeset", plain) if plain[n].total),
+            plain=_not_empty(plain[member] for member in _members(entry, "nodeset", plain)),
             dyn=_members(entry, "nodeset_dyn", dyn),
-            tpus=tuple(tpus[n] for n in _members(entry, "nodeset_tpu", tpus) if tpus[n].total),
+            tpus=_not_empty(tpus[member] for member in _members(entry, "nodeset_tpu", tpus)),
             job_exclusive=entry.flag("enable_job_exclusive"),
             conf=_conf(entry.section("partition_conf"), "partitionname"),
         )
@@ -167,7 +175,7 @@ def _conf(section: Section, reserved: str) -> Conf:
     for key in section.values:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", key) or key.lower() == reserved:
             raise section.error(key, "not a key that can be set here")
-        if key.lower() == "memspeclimit" and key in section:  # We do sums with this one.
+        if key.lower() == "memspeclimit" and key in section:  # DefMemPerCPU is computed from it.
             conf[key] = str(section.number(key, most=10**9))
         else:
             conf[key] = _value(section, key)

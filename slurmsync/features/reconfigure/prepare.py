@@ -26,36 +26,65 @@ def prepare(
     busy: Collection[str] = (),
 ) -> Change:
     """The nodesets that are `going` or `busy` keep the size that they have."""
-    installed, is_controller = installed_config(readers), readers.metadata.role == "controller"
-    is_same = installed is not None and layouts.same_meaning(installed, fetched.config.values)
-    # Beside a stale hash, a current config.yaml does not show that Slurm's files are current too.
-    trusted = not (in_doubt or (is_controller and readers.installation.hash_path.exists()))
-    if is_same and trusted and not readers.config_damage:
+    installed = installed_config(readers)
+    is_current = _is_current(readers, installed, fetched, in_doubt)
+    if is_current and not readers.config_damage:
         return Change(fetched.hash, ())
-    if installed and installed.get("partitions") and "partitions" not in fetched.config:
-        raise fetched.config.error("partitions", "there are none, or not yet")
+    _refuse_loss_of_all_partitions(installed, fetched)
 
     config = swap_for(readers.installation.config_path, fetched.content.decode(), 0o600)
     swaps: list[Swap] = []
-    if is_controller:
-        folder = Path(fetched.cluster.output_dir)
-        hosts = told_hosts(folder) if readers.settings.topology else {}
-        release = fetched.cluster.release
-        files = render_files(readers, fetched.config, release, folder, hosts, going, busy)
-        check_syntax(readers.slurm, {file.name: file.content for file in files}, folder)
-        rendered = (swap_for(folder / file.name, *file[1:]) for file in files)
-        swaps = [swap for swap in rendered if swap and not _only_has_held_nodes(swap)]
+    if readers.metadata.role == "controller":
+        swaps = _swaps_of_slurm_files(readers, fetched, going, busy)
         daemon = CONTROLLER if in_doubt or swaps else ""
-    elif installed is None or (is_same and trusted):
+    elif installed is None or is_current:
         daemon = ""
     else:
-        is_a_node = readers.metadata.role != "login" or fetched.cluster.release.logins_are_nodes
-        daemon = "slurmd" if is_a_node else "sackd"
-    told = (s._replace(diff=diff_of(s, s is config)) for s in [config, *swaps] if s)
-    return Change(fetched.hash, tuple(told), daemon)
+        daemon = _daemon_of_other_host(readers.metadata.role, fetched)
+    return Change(fetched.hash, _with_diffs(config, swaps), daemon)
 
 
-def _only_has_held_nodes(swap: Swap) -> bool:
+def _is_current(
+    readers: Readers, installed: Mapping[str, Any] | None, fetched: Fetched, in_doubt: bool
+) -> bool:
+    """Whether the installed config shows that this host already runs on the fetched config."""
+    is_same = installed is not None and layouts.same_meaning(installed, fetched.config.values)
+    if in_doubt:
+        return False
+    # Beside a stale hash, a current config.yaml does not show that Slurm's files are current too.
+    if readers.metadata.role == "controller" and readers.installation.hash_path.exists():
+        return False
+    return is_same
+
+
+def _refuse_loss_of_all_partitions(installed: Mapping[str, Any] | None, fetched: Fetched) -> None:
+    if installed and installed.get("partitions") and "partitions" not in fetched.config:
+        raise fetched.config.error("partitions", "there are none, or not yet")
+
+
+def _swaps_of_slurm_files(
+    readers: Readers, fetched: Fetched, going: Collection[str], busy: Collection[str]
+) -> list[Swap]:
+    folder = Path(fetched.cluster.output_dir)
+    hosts = told_hosts(folder) if readers.settings.topology else {}
+    release = fetched.cluster.release
+    files = render_files(readers, fetched.config, release, folder, hosts, going, busy)
+    check_syntax(readers.slurm, {file.name: file.content for file in files}, folder)
+    swaps = (swap_for(folder / file.name, file.content, file.mode, file.link) for file in files)
+    return [swap for swap in swaps if swap and not _differs_only_in_held_nodes(swap)]
+
+
+def _daemon_of_other_host(role: str, fetched: Fetched) -> str:
+    is_a_node = role != "login" or fetched.cluster.release.logins_are_nodes
+    return "slurmd" if is_a_node else "sackd"
+
+
+def _with_diffs(config: Swap | None, slurm_files: list[Swap]) -> tuple[Swap, ...]:
+    swaps = [config, *slurm_files] if config else slurm_files
+    return tuple(swap._replace(diff=diff_of(swap, is_config=swap is config)) for swap in swaps)
+
+
+def _differs_only_in_held_nodes(swap: Swap) -> bool:
     same = exclusions.with_added(swap.old or "", "") == swap.new and swap.mode == swap.old_mode
     return same and not swap.link
 

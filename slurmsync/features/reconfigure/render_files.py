@@ -24,7 +24,7 @@ from slurmsync.features.reconfigure.render.kept_sizes import (
     read_installed,
     size_for,
 )
-from slurmsync.features.reconfigure.render.sizes import Size
+from slurmsync.features.reconfigure.render.sizes import Hardware, Size
 from slurmsync.features.reconfigure.render.spec import Nodes, SlurmSpec, Template
 from slurmsync.features.reconfigure.render.templates import template
 from slurmsync.files import read_if_present
@@ -48,7 +48,8 @@ def render_files(
     The templates of the nodesets that are `going` may be gone, and those that are `busy` keep the
     size that they have.
     """
-    spec, cloud_conf = parse_spec(config, release), _read(folder / "cloud.conf")
+    spec = parse_spec(config, release)
+    cloud_conf = _read(folder / "cloud.conf")
     gres_conf = _read(folder / "cloud_gres.conf")
     installed = read_installed([*spec.plain, *spec.tpus], _previous(readers), cloud_conf, gres_conf)
     slurm = readers.slurm.version() if spec.split else ()
@@ -91,20 +92,35 @@ def _sizes(
 ) -> dict[str, Size]:
     whole = {name: each for name, each in installed.items() if each.is_whole}
     sizes = {nodes.name: whole[nodes.name].size for nodes in spec.plain if nodes.name in whole}
-    plain = [nodes for nodes in spec.plain if not (nodes.name in going and nodes.name in whole)]
-    if not plain:
+    # The template of a nodeset that leaves the config may be gone, so its installed size stands.
+    settled = whole.keys() & going
+    to_size = [nodes for nodes in spec.plain if nodes.name not in settled]
+    if not to_size:
         return sizes
-    links = [nodes.instance_template for nodes in plain]
-    hardware = catalog.read_hardware(readers.google, _project(readers, spec), links)
-    machines = {nodes.name: hardware[nodes.instance_template] for nodes in plain}
+    machines = _read_machines(readers, spec, to_size)
     minor = likeliest_rules(spec.release, machines, whole)
-    for nodes in plain:
-        machine, kept = machines[nodes.name], whole.get(nodes.name)
-        if not (kept and nodes.name in busy):
-            sizes[nodes.name] = size_for(nodes, machine, minor, kept)
-        elif is_for(kept, nodes, machine, minor):
-            sizes[nodes.name] = kept.size._replace(machine=machine.summary)
+    for nodes in to_size:
+        kept = whole.get(nodes.name)
+        sizes[nodes.name] = _size(nodes, machines[nodes.name], minor, kept, nodes.name in busy)
     return sizes
+
+
+def _read_machines(readers: Readers, spec: SlurmSpec, nodesets: list[Nodes]) -> dict[str, Hardware]:
+    """By nodeset."""
+    links = [nodes.instance_template for nodes in nodesets]
+    hardware = catalog.read_hardware(readers.google, _project(readers, spec), links)
+    return {nodes.name: hardware[nodes.instance_template] for nodes in nodesets}
+
+
+def _size(
+    nodes: Nodes, machine: Hardware, minor: int, kept: Installed | None, is_busy: bool
+) -> Size:
+    """A busy nodeset keeps its installed size, since Slurm aborts jobs when cores change."""
+    if kept is None or not is_busy:
+        return size_for(nodes, machine, minor, kept)
+    if is_for(kept, nodes, machine, minor):
+        return kept.size._replace(machine=machine.summary)
+    return kept.size
 
 
 def _with_sizes_for_now(
@@ -164,7 +180,8 @@ def _programs(readers: Readers, spec: SlurmSpec, folder: Path, slurm: tuple[int,
 def _power_program(spec: SlurmSpec, scripts: Path, verb: str) -> str:
     # The wrappers came partway through the life of the split layout.
     names = [f"{verb}_wrapper.sh", f"{verb}.py"]
-    for name in names if spec.split else reversed(names):
+    by_preference = names if spec.split else names[::-1]
+    for name in by_preference:
         if os.path.isfile(scripts / name):
             return str(scripts / name)
     problem = f"{scripts} has neither {' nor '.join(names)}, so Slurm could not {verb} a node"

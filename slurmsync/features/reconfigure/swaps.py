@@ -13,7 +13,11 @@ def swap_for(path: Path, content: str, mode: int, link: str = "") -> Swap | None
     link_path = path.with_name(link) if link else None
     link = str(link_path) if link_path and not os.path.lexists(link_path) else ""
     path = path.resolve()  # A site's own link to a file elsewhere stays a link.
-    if (old := read_if_present(path)) is None:
+    old = read_if_present(path)
+    if old is None:
         return Swap(str(path), content, mode, link=link)
-    swap = Swap(str(path), content, mode, parse.decode(old), path.stat().st_mode & 0o7777, link)
-    return None if (swap.old, swap.old_mode, link) == (content, mode, "") else swap
+    old_content = parse.decode(old)
+    old_mode = path.stat().st_mode & 0o7777
+    if old_content == content and old_mode == mode and not link:
+        return None
+    return Swap(str(path), content, mode, old_content, old_mode, link)

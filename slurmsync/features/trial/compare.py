@@ -12,8 +12,10 @@ from slurmsync.model.memory import Case, Seen
 from slurmsync.model.step import Action, group
 from slurmsync.model.words import count, duration
 
-_LEAST_TIME, _LEAST_SHARE, _LEAST_AGREED = 86400, 0.9, 3
-_ITS_TURN = 45  # The original starts 30 s after its last run has ended.
+_LEAST_TIME = 86400
+_LEAST_SHARE = 0.9  # Of the trial's time, in which the shadow must have watched.
+_LEAST_AGREED = 3
+_ORIGINALS_INTERVAL = 45  # The original starts 30 s after its last run has ended.
 # What the original's table of nodes asks for.
 _ABOUT_NODES = frozenset(
     {Action.DOWN, Action.START, Action.DELETE, Action.POWER_UP, Action.POWER_DOWN, Action.RESUME}
@@ -70,11 +72,7 @@ def watch_of(cases: Sequence[Case], since: float, now: float, interval: float) -
 def compare(
     cases: Sequence[Case], logged: Iterable[Deed], spells: Sequence[Spell]
 ) -> Iterator[Row]:
-    about: dict[tuple[Action, str], list[Case]] = {}
-    for case in cases:
-        for name in _names(case):
-            if case.action:
-                about.setdefault((case.action, name), []).append(case)
+    about = _by_action_and_name(cases)
     named = (each for deed in logged for each in _with_names(deed, about))
     deeds = group(named, lambda deed: (deed.action, deed.name))
     for key in sorted(about.keys() | deeds.keys(), key=lambda key: (key[0].value, key[1])):
@@ -83,6 +81,15 @@ def compare(
         times += (case.since for case in alike if case.seen is Seen.THEIRS)
         ours = [case for case in alike if case.seen is not Seen.THEIRS]
         yield from _compare(*key, ours, sorted(times), spells)
+
+
+def _by_action_and_name(cases: Sequence[Case]) -> dict[tuple[Action, str], list[Case]]:
+    grouped: dict[tuple[Action, str], list[Case]] = {}
+    for case in cases:
+        if case.action:
+            for name in _names(case):
+                grouped.setdefault((case.action, name), []).append(case)
+    return grouped
 
 
 def _with_names(deed: Deed, about: Mapping[tuple[Action, str], list[Case]]) -> list[Deed]:
@@ -105,12 +112,13 @@ def _names(case: Case) -> list[str]:
 
 
 def _during(case: Case, at: float) -> bool:
-    return case.since - _ITS_TURN <= at <= case.last + LONGEST_GAP
+    return case.since - _ORIGINALS_INTERVAL <= at <= case.last + LONGEST_GAP
 
 
 def _compare(
     action: Action, name: str, cases: list[Case], times: list[float], spells: Sequence[Spell]
 ) -> Iterator[Row]:
+    """`times` are those at which the original took this action on this name."""
     for case in cases:
         they_did_it = any(_during(case, at) for at in times)
         side = _side_if_they_did(case) if they_did_it else _side_if_they_did_not(case, spells)
@@ -122,10 +130,21 @@ def _compare(
             yield Row(side, action, name)
         elif side:
             yield Row(side, action, name, case.why, case.difference)
-    unseen = [at for at in times if not any(_during(case, at) for case in cases)]
-    for before, at in zip([-LONGEST_GAP, *unseen], unseen, strict=False):
-        if at >= before + LONGEST_GAP:  # Its log and the node's reason tell of one deed.
+    yield from _between_passes(action, name, cases, times)
+
+
+def _between_passes(
+    action: Action, name: str, cases: list[Case], times: list[float]
+) -> Iterator[Row]:
+    """A row for each action of the original's that no pass of the shadow saw coming."""
+    previous: float = -LONGEST_GAP
+    for at in times:
+        if any(_during(case, at) for case in cases):
+            continue
+        # Close together, the original's log and the node's reason tell of the same action.
+        if at >= previous + LONGEST_GAP:
             yield Row(Side.UNSEEN, action, name)
+        previous = at
 
 
 def _side_if_they_did(case: Case) -> Side:
@@ -148,7 +167,7 @@ def _side_if_they_did_not(case: Case, spells: Sequence[Spell]) -> Side | None:
     waited = case.last - case.ready
     if case.came_about and waited < LONGEST_GAP:
         return Side.AGREED
-    return Side.OURS if waited >= _ITS_TURN else Side.UNSEEN
+    return Side.OURS if waited >= _ORIGINALS_INTERVAL else Side.UNSEEN
 
 
 def objections(
@@ -162,6 +181,11 @@ def objections(
         found.append(f"the shadow is dead: it last read the nodes {duration(now - watch.last)} ago")
     if any(spell.still_lasts(now) for spell in spells):
         found.append("the original cannot sync nodes, so there is nothing to compare with")
+    return [*found, *_too_little_time(watch, spells), *_too_little_agreement(rows)]
+
+
+def _too_little_time(watch: Watch, spells: Sequence[Spell]) -> list[str]:
+    found = []
     failed = sum(spell.last - spell.first for spell in spells)
     if watch.seconds < _LEAST_TIME:
         found.append(f"it has watched for {duration(watch.seconds)}, and a day is needed")
@@ -169,6 +193,11 @@ def objections(
         found.append(f"the original failed for {duration(failed)}, and a day without is needed")
     if watch.seconds < _LEAST_SHARE * watch.of_seconds:
         found.append(f"it watched less than {_LEAST_SHARE:.0%} of the time")
+    return found
+
+
+def _too_little_agreement(rows: Sequence[Row]) -> list[str]:
+    found = []
     counted = sum(row.counts for row in rows)
     if counted < _LEAST_AGREED:
         agreed = f"{count(counted, 'step')} on nodes that took effect"

@@ -12,6 +12,7 @@ from slurmsync.errors import Failure
 from slurmsync.features.trial.compare import Deed
 from slurmsync.features.trial.errors import LoggedError
 from slurmsync.features.trial.original import action_in, error_in
+from slurmsync.model.step import Action
 
 _LINE = re.compile(r"([0-9]{4}-[0-9-]{5} [0-9:]{8})\S* ([A-Z]+)(?:\(\w+\))?: (.*)")
 _SAME_RUN = 20  # Its runs are at least 30 s apart.
@@ -46,7 +47,8 @@ def read_original(log: Path, since: float) -> tuple[list[Deed], list[LoggedError
 
 def _messages(path: Path) -> Iterator[_Message]:
     message = None
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", errors="replace") as file:
+    open_file = gzip.open if path.suffix == ".gz" else open
+    with open_file(path, "rt", errors="replace") as file:
         for line in file:
             match = _LINE.match(line)
             if match:
@@ -63,7 +65,8 @@ def _deeds(message: _Message) -> list[Deed]:
     deed = action_in(message.text)
     if deed is None:
         return []
-    (action, names), at = deed, message.at
+    action, names = deed
+    at = message.at
     return [Deed(at, action, name) for name in names]
 
 
@@ -75,7 +78,7 @@ def _errors(message: _Message) -> list[LoggedError]:
 def _each_once(deeds: list[Deed]) -> list[Deed]:
     """The original logs a start twice."""
     kept: list[Deed] = []
-    last_kept: dict[object, float] = {}
+    last_kept: dict[tuple[Action, str], float] = {}
     for deed in sorted(deeds, key=lambda deed: deed.at):
         key = deed.action, deed.name
         if key not in last_kept or deed.at > last_kept[key] + _SAME_RUN:

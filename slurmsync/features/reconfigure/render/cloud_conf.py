@@ -19,7 +19,8 @@ _LEAST_MEMORY_PER_CPU = 100
 
 
 def cloud_conf(spec: SlurmSpec, facts: Facts) -> str:
-    settings, exclusions = parameters(spec, facts), _never_suspended(spec)
+    settings = parameters(spec, facts)
+    exclusions = _never_suspended(spec)
     return document(
         _one_per_line(settings),
         without_a_rule(facts.installed, [*settings, *exclusions]),
@@ -54,13 +55,13 @@ def _nodeset(nodes: Nodes, conf: Conf, split: bool) -> list[str]:
 
 
 def _partition(partition: Partition, spec: SlurmSpec, facts: Facts) -> str:
-    plain, tpus = ([nodes.name for nodes in each] for each in (partition.plain, partition.tpus))
-    memory = [_memory_per_cpu(n, facts.sizes[n.name], spec.split) for n in partition.plain]
+    plain = [nodes.name for nodes in partition.plain]
+    tpus = [nodes.name for nodes in partition.tpus]
     conf = {
         "PartitionName": partition.name,
         "Nodes": ",".join([*plain, *partition.dyn, *tpus]),
         "State": "UP",
-        "DefMemPerCPU": str(max(_LEAST_MEMORY_PER_CPU, min(memory, default=0))),
+        "DefMemPerCPU": str(_default_memory_per_cpu(partition, facts, spec.split)),
         "SuspendTime": "300",
         "Oversubscribe": "Exclusive" if partition.job_exclusive or tpus else "",
         "PowerDownOnIdle": "YES" if partition.job_exclusive and not partition.dyn else "",
@@ -68,6 +69,12 @@ def _partition(partition: Partition, spec: SlurmSpec, facts: Facts) -> str:
     if is_in_yaml(spec, facts.slurm) and spec.plain:
         conf["Topology"] = BLOCK if partition.in_blocks else TREE
     return line(override(conf, partition.conf))
+
+
+def _default_memory_per_cpu(partition: Partition, facts: Facts, split: bool) -> int:
+    """What the partition's poorest nodeset can give."""
+    amounts = [_memory_per_cpu(nodes, facts.sizes[nodes.name], split) for nodes in partition.plain]
+    return max(_LEAST_MEMORY_PER_CPU, min(amounts, default=0))
 
 
 def _memory_per_cpu(nodes: Nodes, size: Size, split: bool) -> int:

@@ -28,7 +28,8 @@ class SlurmFile(NamedTuple):
 
 
 def slurm_files(spec: SlurmSpec, facts: Facts) -> list[SlurmFile]:
-    main, cloud = templates.slurm_conf(spec, facts), cloud_conf(spec, facts)
+    main = templates.slurm_conf(spec, facts)
+    cloud = cloud_conf(spec, facts)
     check(spec, main, cloud)
     files = [
         SlurmFile("slurm.conf", main, _PUBLIC),

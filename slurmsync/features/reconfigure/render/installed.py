@@ -13,7 +13,7 @@ def without_a_rule(cloud_conf: str, keys: Collection[str]) -> list[str]:
     known = {"nodename", "nodeset", "partitionname", *map(str.lower, keys)}
     rows = filter(None, map(str.strip, syntax.rows(cloud_conf)))
     kept = [row for row in rows if re.split(r"[\s=]", row)[0].lower() not in known]
-    return kept and [KEPT, *kept]
+    return [KEPT, *kept] if kept else []
 
 
 def words_of(cloud_conf: str, key: str) -> list[str]:

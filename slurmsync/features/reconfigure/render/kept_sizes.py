@@ -42,23 +42,34 @@ def read_installed(
     nodesets: Iterable[Nodes], before: Mapping[str, Nodes], cloud_conf: str, gres_conf: str
 ) -> dict[str, Installed]:
     """`before` has the nodesets of the config that the files are from, if that is known."""
-    lines, gres_lines = _node_lines(cloud_conf), list(syntax.parse(gres_conf))
+    lines = _node_lines(cloud_conf)
+    gres_lines = list(syntax.parse(gres_conf))
     stamps = {name: (machine, keys) for name, machine, keys in _STAMP.findall(cloud_conf)}
     installed = {}
-    for nodes in (nodes for nodes in nodesets if nodes.prefix in lines):
+    for nodes in nodesets:
+        if nodes.prefix not in lines:
+            continue
         earlier = before.get(nodes.name)
         machine, keys = stamps.get(nodes.name, ("", ""))
-        gpus = (pairs for pairs in gres_lines if nodes.prefix in pairs.get("nodename", ""))
+        if keys:
+            overridden = ALL_KEYS.intersection(keys.split(","))
+        else:
+            overridden = overridden_in(earlier or nodes)
         installed[nodes.name] = Installed(
             pairs={key: text for key, text in lines[nodes.prefix].items() if key in ALL_KEYS},
-            gpu_model=next(gpus, {}).get("type", ""),
+            gpu_model=_gpu_model(nodes, gres_lines),
             machine=machine,
-            overridden=ALL_KEYS.intersection(keys.split(","))
-            if keys
-            else overridden_in(earlier or nodes),
+            overridden=overridden,
             template=earlier.instance_template if earlier else "",
         )
     return installed
+
+
+def _gpu_model(nodes: Nodes, gres_lines: Iterable[Conf]) -> str:
+    for pairs in gres_lines:
+        if nodes.prefix in pairs.get("nodename", ""):
+            return pairs.get("type", "")
+    return ""
 
 
 def overridden_in(nodes: Nodes) -> frozenset[str]:

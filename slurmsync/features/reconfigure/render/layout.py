@@ -14,11 +14,7 @@ _GPUS = re.compile(r"(?:^|,)gpu(?::[A-Za-z][\w.-]*)?:([0-9]{1,6})(?=,|$)")
 
 def layout_in(texts: Iterable[str], gres_conf: str = "") -> Layout:
     lines = [pairs for text in texts for pairs in syntax.parse(text)]
-    gpu_types = {
-        name: pairs.get("type", "")
-        for pairs in syntax.parse(gres_conf)
-        for name in names_in(pairs.get("nodename", ""))
-    }
+    gpu_types = _gpu_types(gres_conf)
     nodes = {
         name: size._replace(gpu_type=gpu_types[name]) if name in gpu_types else size
         for names, size in _node_lines(lines)
@@ -28,9 +24,20 @@ def layout_in(texts: Iterable[str], gres_conf: str = "") -> Layout:
     return Layout(nodes, frozenset(name for name in partitions if name.upper() != "DEFAULT"))
 
 
+def _gpu_types(gres_conf: str) -> dict[str, str]:
+    """By node."""
+    return {
+        name: pairs.get("type", "")
+        for pairs in syntax.parse(gres_conf)
+        for name in names_in(pairs.get("nodename", ""))
+    }
+
+
 def _node_lines(lines: Iterable[dict[str, str]]) -> Iterator[tuple[list[str], NodeSize]]:
     default = {"boards": "1"}
-    for pairs in (pairs for pairs in lines if "nodename" in pairs):
+    for pairs in lines:
+        if "nodename" not in pairs:
+            continue
         if pairs["nodename"].upper() == "DEFAULT":
             default |= pairs
         else:

@@ -30,45 +30,66 @@ _SPLIT_TUNABLE = _TUNABLE | {
 
 
 def parameters(spec: SlurmSpec, facts: Facts) -> Conf:
-    programs, lists = facts.programs, _lists(spec, facts)
-    conf = {
-        **(dict.fromkeys(lists, "") if spec.no_comma_params else lists),
+    lists = _lists(spec, facts)
+    if spec.no_comma_params:
+        lists = dict.fromkeys(lists, "")
+    conf = {**lists, **_programs(spec, facts)}
+    if spec.open_metrics is not None:
+        wanted = spec.open_metrics and facts.slurm >= (25, 11)
+        conf["MetricsType"] = "metrics/openmetrics" if wanted else ""
+    tuned = dict(tunable(spec))
+    if kept := _kept_unkillable_step_timeout(spec, facts):
+        tuned["UnkillableStepTimeout"] = kept
+    return conf | {key: value or conf.get(key, "") for key, value in tuned.items()}
+
+
+def _programs(spec: SlurmSpec, facts: Facts) -> Conf:
+    programs = facts.programs
+    return {
         **{key: programs.hooks.get(key, "") for key in _HOOKS},
         "ResumeProgram": programs.resume,
         "ResumeFailProgram": programs.suspend,
         "SuspendProgram": programs.suspend,
         "JobSubmitPlugins": "lua" if spec.uses_tpus and programs.has_job_submit else "",
     }
-    if spec.open_metrics is not None:
-        wanted = spec.open_metrics and facts.slurm >= (25, 11)
-        conf["MetricsType"] = "metrics/openmetrics" if wanted else ""
-    tuned = tunable(spec)
-    if not spec.release.sets_timeouts and (kept := _maybe_its_own(spec, facts)):
-        tuned = {**tuned, "UnkillableStepTimeout": kept}
-    return conf | {key: value or conf.get(key, "") for key, value in tuned.items()}
 
 
 def tunable(spec: SlurmSpec) -> Conf:
-    given, release = spec.parameters, spec.release
-    if not spec.split:  # Here a null drops the line, and only an absent key has a default.
-        return {key: given.get(name, default) or "" for key, (name, default) in _TUNABLE.items()}
-    lacking = [] if release.sets_timeouts else ["SlurmdTimeout", "UnkillableStepTimeout"]
-    lacking += ["SchedulerParameters"] if release.logins_are_nodes else []  # It is in _lists.
+    if spec.split:
+        return _split_tunable(spec)
+    # In the single-file layout a null drops the line, and only an absent key has a default.
+    given = spec.parameters
+    return {key: given.get(name, default) or "" for key, (name, default) in _TUNABLE.items()}
+
+
+def _split_tunable(spec: SlurmSpec) -> Conf:
+    """In this layout a null takes the default, and an empty value drops the line."""
+    without_default = []
+    if not spec.release.sets_timeouts:
+        without_default += ["SlurmdTimeout", "UnkillableStepTimeout"]
+    if spec.release.logins_are_nodes:
+        without_default.append("SchedulerParameters")  # _lists gives its default.
     conf = {}
     for key, (name, default) in _SPLIT_TUNABLE.items():
-        value = given.get(name)  # Here a null takes the default, and an empty value drops the line.
-        conf[key] = value if value is not None else "" if key in lacking else default
-    return conf if spec.plain or not release.follows_slurm else conf | {"TopologyPlugin": ""}
+        value = spec.parameters.get(name)
+        if value is None:
+            value = "" if key in without_default else default
+        conf[key] = value
+    if spec.release.follows_slurm and not spec.plain:
+        conf["TopologyPlugin"] = ""
+    return conf
 
 
-def _maybe_its_own(spec: SlurmSpec, facts: Facts) -> str:
+def _kept_unkillable_step_timeout(spec: SlurmSpec, facts: Facts) -> str:
     """Some release after v1.55 began to write this line, before it had a parameter for it."""
-    is_unknown = spec.release.newest > 55 and "unkillable_step_timeout" not in spec.parameters
-    return ",".join(words_of(facts.installed, "UnkillableStepTimeout")) if is_unknown else ""
+    may_write_it = spec.release.newest > 55 and not spec.release.sets_timeouts
+    if may_write_it and "unkillable_step_timeout" not in spec.parameters:
+        return ",".join(words_of(facts.installed, "UnkillableStepTimeout"))
+    return ""
 
 
 def _lists(spec: SlurmSpec, facts: Facts) -> Conf:
-    """Those that a site with its own slurm.conf may prefer to write itself."""
+    """The comma-separated settings, which a site with its own slurm.conf may write itself."""
 
     def with_kept(key: str, words: list[str], *decided: str) -> str:
         kept = (word for word in words_of(facts.installed, key) if word not in decided)
@@ -76,8 +97,11 @@ def _lists(spec: SlurmSpec, facts: Facts) -> Conf:
 
     has_gpus = any(size.gpus.number for size in facts.sizes.values())
     controller = [*_addressing(spec), "enable_configless", "idle_on_node_suspend"]
-    controller += [_ASYNC] if spec.async_reply and facts.slurm >= (25, 11) else []
-    decided = [*_ADDRESSING, *([] if spec.async_reply is None else [_ASYNC])]
+    if spec.async_reply and facts.slurm >= (25, 11):
+        controller.append(_ASYNC)
+    decided = list(_ADDRESSING)  # The config decides these, so installed ones are not kept.
+    if spec.async_reply is not None:
+        decided.append(_ASYNC)
     launch = ["enable_nss_slurm", "use_interactive_step"]
     schedules = (
         spec.release.logins_are_nodes and spec.parameters.get("scheduler_parameters") is None

@@ -74,14 +74,9 @@ class Size(NamedTuple):
 def size_of(hardware: Hardware, minor: int) -> Size:
     """By the rules of that release of Cluster Toolkit, which is 0 for the single-file layout."""
     split = minor > 0
-    vcpus, family = hardware.vcpus, hardware.machine_type.partition("-")[0]
-    has_smt = vcpus > 1 and family not in (_SPLIT_NO_SMT if split else _NO_SMT)
-    threads = (hardware.threads_per_core or 2) if has_smt else 1
-    cpus = vcpus // 2 if has_smt and threads == 1 else vcpus
-    if split and hardware.visible_cores:
-        cpus = hardware.visible_cores * threads
+    cpus, threads = _cpus_and_threads(hardware, split)
     if minor < 92:
-        threads = 1  # These show Slurm each hyperthread as a core.
+        threads = 1  # These releases show Slurm each hyperthread as a core.
     sockets = _sockets(hardware, minor)
     gpus = hardware.gpus if not split or "nvidia" in hardware.gpus.model else Gpus()
     numbers = {
@@ -94,9 +89,21 @@ def size_of(hardware: Hardware, minor: int) -> Size:
         "CPUs": cpus,
     }
     conf = {key: str(max(1, number)) for key, number in numbers.items()}
-    return Size(
-        conf | {"Gres": f"gpu:{gpus.number}" if gpus.number else ""}, gpus.model, hardware.summary
-    )
+    conf["Gres"] = f"gpu:{gpus.number}" if gpus.number else ""
+    return Size(conf, gpus.model, hardware.summary)
+
+
+def _cpus_and_threads(hardware: Hardware, split: bool) -> tuple[int, int]:
+    """The CPUs that the guest sees, and its threads per core."""
+    family = hardware.machine_type.partition("-")[0]
+    families_without_smt = _SPLIT_NO_SMT if split else _NO_SMT
+    has_smt = hardware.vcpus > 1 and family not in families_without_smt
+    threads = (hardware.threads_per_core or 2) if has_smt else 1
+    if split and hardware.visible_cores:
+        return hardware.visible_cores * threads, threads
+    smt_is_turned_off = has_smt and threads == 1
+    cpus = hardware.vcpus // 2 if smt_is_turned_off else hardware.vcpus
+    return cpus, threads
 
 
 def _sockets(hardware: Hardware, minor: int) -> int:

@@ -32,20 +32,31 @@ class Switch(NamedTuple):
 def place(spec: SlurmSpec, fabric: Fabric) -> Leaves:
     leaves: defaultdict[Path, list[str]] = defaultdict(list)
     for nodes in spec.plain:
-        home = (ROOT, f"ns_{nodes.name}") if spec.split else ("nodeset-root", nodes.name)
-        for index in range(nodes.total):
-            node = f"{nodes.prefix}{index}"
-            host = fabric.physical_hosts.get(node, "") if spec.split else ""
-            leaves[physical(host) or home].append(node)
+        for path, node in _vm_paths(nodes, fabric, spec.split):
+            leaves[path].append(node)
     for nodes in spec.tpus:
-        root = "tpu-root" if spec.split else "nodeset_tpu-root"
-        home = (root, f"ns_{nodes.name}" if spec.split else nodes.name)
-        vms = _vms_per_tpu(fabric.tpu_topologies[nodes.name])
-        # The cluster's resume program learns from a leaf which nodes share one TPU.
-        for number, indexes in enumerate(_groups(nodes, vms)):
-            path = (*home, f"{nodes.name}-{number}") if vms > 1 else home
-            leaves[path] += [f"{nodes.prefix}{index}" for index in indexes]
+        for path, node in _tpu_paths(nodes, fabric, spec.split):
+            leaves[path].append(node)
     return dict(sorted(leaves.items()))
+
+
+def _vm_paths(nodes: Nodes, fabric: Fabric, split: bool) -> Iterator[tuple[Path, str]]:
+    """A node hangs from its rack if that is known, and else from its nodeset's switch."""
+    home = (ROOT, f"ns_{nodes.name}") if split else ("nodeset-root", nodes.name)
+    for index in range(nodes.total):
+        node = f"{nodes.prefix}{index}"
+        host = fabric.physical_hosts.get(node, "") if split else ""
+        yield physical(host) or home, node
+
+
+def _tpu_paths(nodes: Nodes, fabric: Fabric, split: bool) -> Iterator[tuple[Path, str]]:
+    """The cluster's resume program learns from a leaf which nodes share one TPU."""
+    home = ("tpu-root", f"ns_{nodes.name}") if split else ("nodeset_tpu-root", nodes.name)
+    vms = _vms_per_tpu(fabric.tpu_topologies[nodes.name])
+    for number, indexes in enumerate(_groups(nodes, vms)):
+        path = (*home, f"{nodes.name}-{number}") if vms > 1 else home
+        for index in indexes:
+            yield path, f"{nodes.prefix}{index}"
 
 
 def under_shared_root(leaves: Leaves) -> Leaves:

@@ -17,7 +17,7 @@ _UNSAFE_FORMAT = re.compile(r"{|\d{4}")
 def template(origin: str, text: str) -> Template:
     """With plain line ends, whichever editor saved it."""
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).strip()
-    return Template(origin, text and text + "\n")
+    return Template(origin, text + "\n" if text else "")
 
 
 def fill(template: Template, values: Mapping[str, str]) -> str:
@@ -112,7 +112,7 @@ def _accounting_backup(controllers: Controllers, dns: Mapping[str, str]) -> str:
     by_address = controllers.has_attachment
     backup = _backup_address(controllers, dns) if by_address else controllers.backup
     host = controllers.accounting_backup or backup
-    return host and f"AccountingStorageBackupHost={host}"
+    return f"AccountingStorageBackupHost={host}" if host else ""
 
 
 def _backup_address(controllers: Controllers, dns: Mapping[str, str]) -> str:

@@ -18,7 +18,7 @@ from slurmsync.model.words import parse_duration
 _TEN_YEARS = 3650 * 86400
 _EPILOG = """exit status: 0 done, or another pass holds the lock; 1 something failed,
 could not be read, or met the brake; 2 wrong usage or configuration"""
-_PREVIEW = "replace", "dry_run"
+_FLAGS_OF_A_PASS = ("dry_run", "force", "release_brake", "record")
 COMMANDS = {
     "see": {
         "status": "the nodesets, the last good pass, and what needs a person",
@@ -50,23 +50,26 @@ COMMANDS = {
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     defaults = Namespace(config=None, settings=None, json=False, debug=False, trace_api=False)
     # Describing the commands would be a hundredth of a pass, so it waits until a word is left over.
-    arguments, others = _of_a_pass().parse_known_args(
+    arguments, others = _pass_parser().parse_known_args(
         argv, Namespace(command=None, **vars(defaults))
     )
     if others:
-        arguments = (parser := whole_parser()).parse_args(argv, defaults)
-        for flag in ("dry_run", "force", "release_brake", "record"):
-            if (
-                arguments.command
-                and getattr(arguments, flag)
-                and (arguments.command, flag) != _PREVIEW
-            ):
-                parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
+        parser = whole_parser()
+        arguments = parser.parse_args(argv, defaults)
+        if arguments.command:
+            _refuse_flags_of_a_pass(parser, arguments)
     arguments.command = arguments.command or "sync"
     return arguments
 
 
-def _of_a_pass() -> ArgumentParser:
+def _refuse_flags_of_a_pass(parser: ArgumentParser, arguments: Namespace) -> None:
+    for flag in _FLAGS_OF_A_PASS:
+        command_has_it_too = arguments.command == "replace" and flag == "dry_run"
+        if getattr(arguments, flag) and not command_has_it_too:
+            parser.error(f"--{flag.replace('_', '-')} does not go with {arguments.command}")
+
+
+def _pass_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="slurmsync",
         usage="slurmsync [OPTIONS] [COMMAND ...]",
@@ -86,30 +89,32 @@ def _of_a_pass() -> ArgumentParser:
 
 def whole_parser(listed: bool = False) -> ArgumentParser:
     """argparse lists, and shtab completes, only the commands that are `listed`."""
-
-    def more(summary: str) -> dict[str, Any]:
-        return {"help": summary} if listed else {}
-
-    parser, common = _of_a_pass(), _common()
+    parser = _pass_parser()
     parser.add_argument("-h", "--help", action="help", help="show this and exit")
-    lines = ["Keep Slurm's cloud nodes and their Google Cloud machines in step."]
-    lines.append("With no command, run one pass.")
-    for purpose, commands in COMMANDS.items():
-        lines += ["", f"commands to {purpose}:", *(f"  {c:<12}{commands[c]}" for c in commands)]
-    parser.description = "\n".join(lines)
-    add_command = parser.add_subparsers(
+    parser.description = _description()
+    subparsers = parser.add_subparsers(
         dest="command", prog="slurmsync", metavar="COMMAND", help="one of those above"
-    ).add_parser
-    _add_arguments(
-        {
-            name: add_command(
-                name, description=summary, parents=[common], **more(summary)
-            ).add_argument
-            for commands in COMMANDS.values()
-            for name, summary in commands.items()
-        }
     )
+    common = _common()
+    add_argument_to = {}
+    for commands in COMMANDS.values():
+        for name, summary in commands.items():
+            listing: dict[str, Any] = {"help": summary} if listed else {}
+            command = subparsers.add_parser(name, description=summary, parents=[common], **listing)
+            add_argument_to[name] = command.add_argument
+    _add_arguments(add_argument_to)
     return parser
+
+
+def _description() -> str:
+    lines = [
+        "Keep Slurm's cloud nodes and their Google Cloud machines in step.",
+        "With no command, run one pass.",
+    ]
+    for purpose, commands in COMMANDS.items():
+        lines += ["", f"commands to {purpose}:"]
+        lines += [f"  {name:<12}{summary}" for name, summary in commands.items()]
+    return "\n".join(lines)
 
 
 def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
@@ -119,7 +124,7 @@ def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
     add["jobs"]("job", nargs="?", metavar="JOBID", help="tell this job's story")
     add["jobs"]("--user", metavar="NAME", help="only this user's")
     for name in ("jobs", "trial"):
-        add[name]("--since", **_length("7d", "how far back"))
+        add[name]("--since", **_duration_option("7d", "how far back"))
     add["history"]("nodes", nargs="*", **nodes)
     when = {"type": _moment, "metavar": "WHEN"}
     add["history"]("--since", default="1d", help="such as 2h or 2026-03-01 (default: 1d)", **when)
@@ -128,7 +133,7 @@ def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
     add["wait"]("nodes", nargs="+", **nodes)
     ends = "up", "gone", "replaced"
     add["wait"]("--until", choices=ends, default="up", help="what for (default: up)")
-    add["wait"]("--timeout", **_length("10m", "when to give up"))
+    add["wait"]("--timeout", **_duration_option("10m", "when to give up"))
     add["replay"]("file", metavar="FILE", help="from --record, or named by history")
     add["replay"]("node", nargs="?", metavar="NODE", help="explain only this node")
     for name in ("retry", "hold", "release"):
@@ -138,9 +143,9 @@ def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
     add["replace"]("--outdated", help="those whose VM is older than its template", **switch)
     add["replace"]("--cancel", help="end it for these nodes, or for all", **switch)
     add["replace"]("-n", "--dry-run", default=SUPPRESS, help="only say what it would do", **switch)
-    add["hold"]("--for", dest="length", **_length(None, "how long"))
+    add["hold"]("--for", dest="length", **_duration_option(None, "how long"))
     add["hold"]("--why", default="", metavar="TEXT", help="shown in Slurm's reason, and by status")
-    add["pause"]("--for", dest="length", **_length(None, "how long"))
+    add["pause"]("--for", dest="length", **_duration_option(None, "how long"))
     add["pause"]("--why", default="", metavar="TEXT", help="shown by status")
     add["demo"]("--trial", help="shadow a model of the original for a day instead", **switch)
     add["doctor"]("--notify", help="also send a test message", **switch)
@@ -155,7 +160,7 @@ def _moment(text: str) -> float | date:
     raise ArgumentTypeError(f"expected 2h, 2026-03-01 or '2026-03-01 14:30', found {text!r}")
 
 
-def _length(default: str | None, meaning: str) -> dict[str, Any]:
+def _duration_option(default: str | None, meaning: str) -> dict[str, Any]:
     def duration(text: str) -> float:
         try:
             seconds = parse_duration(text)

@@ -24,7 +24,8 @@ from slurmsync.notify.sentences import sentence
 
 _MOST_PASSES = 20
 _QUIET_PASSES = 2
-_DAY, _TRIAL_STEP = 86400, 240  # A pass every minute would keep the reader waiting.
+_DAY = 86400
+_TRIAL_STEP = 240  # A pass every minute would keep the reader waiting.
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -63,7 +64,10 @@ def _trial(world: World, controller: Host, config: Path, arguments: Namespace) -
         world.advance(20)
         run_original(world, config.with_name("slurmsync.log"))
         world.advance(_TRIAL_STEP - 20)
-    return main(["--config", str(config), "trial", *["--json"] * arguments.json], controller)
+    argv = ["--config", str(config), "trial"]
+    if arguments.json:
+        argv.append("--json")
+    return main(argv, controller)
 
 
 def _show(before: dict[str, Any], passes: list[dict[str, Any]], after: dict[str, Any]) -> None:
@@ -89,9 +93,11 @@ def _converge(
         else:
             run_pass(session)
         passes.append(session.report.as_json())
-        for error in session.report.errors:
-            raise Failure(f"the demo's pass failed: {error}")
-        if len(passes) > _QUIET_PASSES and not any(p["steps"] for p in passes[-_QUIET_PASSES:]):
+        if session.report.errors:
+            first_error = next(iter(session.report.errors))
+            raise Failure(f"the demo's pass failed: {first_error}")
+        took_steps_lately = any(report["steps"] for report in passes[-_QUIET_PASSES:])
+        if len(passes) > _QUIET_PASSES and not took_steps_lately:
             return passes
         world.advance(60)
     raise Failure(f"the demo's cluster did not converge in {_MOST_PASSES} passes")
@@ -130,7 +136,9 @@ def _show_cluster(title: str, cluster: dict[str, Any]) -> None:
 
 def _why_out(node: dict[str, Any]) -> str:
     """Slurm may leave a reason on a node that is back in service."""
-    return str(node["reason"]) if {"DOWN", "DRAIN"} & set(str(node["slurm"]).split("+")) else ""
+    states = str(node["slurm"]).split("+")
+    is_out_of_service = "DOWN" in states or "DRAIN" in states
+    return str(node["reason"]) if is_out_of_service else ""
 
 
 def _show_passes(passes: list[dict[str, Any]]) -> None:

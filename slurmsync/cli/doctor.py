@@ -13,21 +13,25 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    status = 0
     try:
         with open_session(arguments, host) as session:
-            findings = list(check_all(session, arguments.notify))
+            checks = list(check_all(session, arguments.notify))
     except UsageError as error:
         cure = "Correct it, or name another file with --config or --settings."
-        findings, status = [Check("config", "problem", str(error), cure)], 2
-    if arguments.json:
-        print_json({"findings": [finding._asdict() for finding in findings]})
-    else:
-        table(
-            ["Check", "Result", "Finding"],
-            (
-                [check, styled(result, _STYLES[result]), f"{text}. {cure}" if cure else text]
-                for check, result, text, cure in findings
-            ),
-        )
-    return status or int(any(finding.result == "problem" for finding in findings))
+        _show([Check("config", "problem", str(error), cure)], arguments.json)
+        return 2
+    _show(checks, arguments.json)
+    return 1 if any(check.result == "problem" for check in checks) else 0
+
+
+def _show(checks: list[Check], as_json: bool) -> None:
+    if as_json:
+        print_json({"findings": [check._asdict() for check in checks]})
+        return
+    table(
+        ["Check", "Result", "Finding"],
+        (
+            [name, styled(result, _STYLES[result]), f"{text}. {cure}" if cure else text]
+            for name, result, text, cure in checks
+        ),
+    )

@@ -22,11 +22,12 @@ from slurmsync.slurm.commands import Slurm, own_user
 
 
 def is_ordinary(arguments: Namespace, host: Host) -> bool:
-    config, usual = config_path(arguments.config, host.environ), Settings()
+    """Whether this user is denied the config, the settings or the state."""
+    config = config_path(arguments.config, host.environ)
     for path in (
         config,
         config.with_name("slurmsync.yaml"),
-        config.parent / usual.state_dir / "state.json",
+        config.parent / Settings().state_dir / "state.json",
     ):
         try:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -61,7 +62,9 @@ def jobs(arguments: Namespace, host: Host) -> int:
     if squeue := shutil.which("squeue", path=host.environ.get("PATH")):
         cluster = cluster._replace(slurm_bin_dir=os.path.dirname(squeue))
     slurm = Slurm(host, cluster, Deadline(host.clock, limits.pass_deadline), limits.command_timeout)
-    user = arguments.user or (None if arguments.job else own_user())
+    user = arguments.user or None
+    if not user and not arguments.job:
+        user = own_user()
     stories = job_stories.gather(slurm, arguments.job, user)
     if arguments.json:
         print_json({"stories": stories})
@@ -69,4 +72,5 @@ def jobs(arguments: Namespace, host: Host) -> int:
         job_stories.show(stories)
     else:
         say(job_stories.nothing(arguments.job, user))
-    return int(bool(arguments.job and not stories))
+    job_is_unknown = arguments.job and not stories
+    return 1 if job_is_unknown else 0

@@ -25,12 +25,23 @@ from slurmsync.host import Host
 from slurmsync.model.step import Action, group
 from slurmsync.model.words import duration
 from slurmsync.notify.findings import Turn
-from slurmsync.state.history import read_history
+from slurmsync.state.history import History, read_history
 from slurmsync.state.lines import Line
 
 _FEW = 50  # With more lines, each VM's age would keep them from sharing rows.
-NOTED = ["hold", "release", "pause", "unpause", "expire", "release_brake", "retry"]
-NOTED += ["replace", "cancel_replace"]
+NOTED = [
+    "hold",
+    "release",
+    "pause",
+    "unpause",
+    "expire",
+    "release_brake",
+    "retry",
+    "replace",
+    "cancel_replace",
+]
+_ENDS_A_REQUEST = ("done", "failed", "skipped", "refused_again")
+_DIFF_STYLES = {"+": "green", "-": "red"}
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -40,32 +51,39 @@ def run(arguments: Namespace, host: Host) -> int:
         since = _time_of(arguments.since, now)
         until = inf if arguments.until is None else _time_of(arguments.until, now, whole_day=True)
         actions = _actions(arguments.action or [])
-        lines, begins, whole_since, problem = read_history(session.state.journal, names, since)
-    lines = [
-        each
-        for each in lines
-        if each["time"] <= until and (not actions or each["action"] in actions)
-    ]
+        history = read_history(session.state.journal, names, since)
+    lines = [line for line in history.lines if line["time"] <= until]
+    if actions:
+        lines = [line for line in lines if line["action"] in actions]
+    history = history._replace(lines=lines)
     if arguments.json:
-        errors = [problem] if problem else []
-        print_json(
-            {"history": lines, "begins": begins, "whole_since": whole_since, "errors": errors}
-        )
-        return 0
-    if lines:
-        show(lines)
+        print_json(_as_json(history))
+    else:
+        _show_history(history)
+    return 0
+
+
+def _as_json(history: History) -> dict[str, Any]:
+    return {
+        "history": history.lines,
+        "begins": history.begins,
+        "whole_since": history.whole_since,
+        "errors": [history.problem] if history.problem else [],
+    }
+
+
+def _show_history(history: History) -> None:
+    if history.lines:
+        show(history.lines)
     else:
         say("The journal has nothing in that time; --since looks further back.")
-    if begins:
-        rest = (
-            f" Before {clock_time(whole_since)} it has only what mattered most."
-            if whole_since
-            else ""
-        )
-        say(f"The journal begins at {clock_time(begins)}.{rest}")
-    if problem:
-        say(problem, "yellow")
-    return 0
+    if history.begins:
+        extent = f"The journal begins at {clock_time(history.begins)}."
+        if history.whole_since:
+            extent += f" Before {clock_time(history.whole_since)} it has only what mattered most."
+        say(extent)
+    if history.problem:
+        say(history.problem, "yellow")
 
 
 def _time_of(moment: float | date, now: float, whole_day: bool = False) -> float:
@@ -86,14 +104,15 @@ def _actions(words: Sequence[str]) -> set[str]:
 
 def _joined(lines: Sequence[Line]) -> list[Line]:
     """A request stands where it was sent, with the outcome that a later pass has learned."""
-    joined, requests = [], dict[tuple[str, str], Line]()
+    joined = []
+    requests: dict[tuple[str, str], Line] = {}
     for line in map(dict, lines):
         request = requests.pop((line["action"], line["name"]), None)
-        if request and line["outcome"] in ("done", "failed", "skipped", "refused_again"):
-            took = f"after {duration(line['time'] - request['time'])}"
-            request.update(
-                outcome=line["outcome"], detail=", ".join(filter(None, [took, line.get("detail")]))
-            )
+        if request and line["outcome"] in _ENDS_A_REQUEST:
+            request["outcome"] = line["outcome"]
+            request["detail"] = f"after {duration(line['time'] - request['time'])}"
+            if line.get("detail"):
+                request["detail"] += f", {line['detail']}"
             continue
         if line["outcome"] == "requested":
             requests[line["action"], line["name"]] = line
@@ -102,22 +121,45 @@ def _joined(lines: Sequence[Line]) -> list[Line]:
 
 
 def show(lines: Sequence[Line], with_names: bool = True) -> None:
-    def alike(line: Line) -> tuple[Any, ...]:
-        why = line["why"] + (f" ({line['detail']})" if "detail" in line else "")
-        removed = [line.get("evidence", {}).get(key) for key in ("machine_type", "age")]
-        why += " [{}, {} old]".format(*removed) if all(removed) and len(lines) < _FEW else ""
-        return short_time(line["time"]), line["action"], line.get("severity", line["outcome"]), why
+    _show_table(lines, with_names)
+    _show_diffs(lines)
+    _show_records(lines)
+
+
+def _show_table(lines: Sequence[Line], with_names: bool) -> None:
+    """Lines that differ only in their node share a row."""
+
+    def cells(line: Line) -> tuple[Any, ...]:
+        outcome = line.get("severity", line["outcome"])
+        why = _why(line, with_vm=len(lines) < _FEW)
+        return short_time(line["time"]), line["action"], outcome, why
 
     rows: list[list[Cell]] = []
-    for (when, action, outcome, why), same in group(_joined(lines), alike).items():
+    for (when, action, outcome, why), same in group(_joined(lines), cells).items():
         names = [hosts(line["name"] for line in same)] if with_names else []
         rows.append([when, action, *names, styled(outcome, OUTCOME_STYLES.get(outcome, "")), why])
-    table(["Time", "Action", *(["On"] if with_names else []), "Outcome", "Why"], rows)
+    name_heading = ["On"] if with_names else []
+    table(["Time", "Action", *name_heading, "Outcome", "Why"], rows)
+
+
+def _why(line: Line, with_vm: bool) -> str:
+    why: str = line["why"]
+    if "detail" in line:
+        why += f" ({line['detail']})"
+    evidence = line.get("evidence", {})
+    if with_vm and evidence.get("machine_type") and evidence.get("age"):
+        why += f" [{evidence['machine_type']}, {evidence['age']} old]"
+    return why
+
+
+def _show_diffs(lines: Sequence[Line]) -> None:
     for line in lines:
         for row in str(line.get("diff", "")).splitlines():
-            say(row, {"+": "green", "-": "red"}.get(row[:1], ""))
-    for record, when in {
-        line["record"]: line["time"] for line in lines if "record" in line
-    }.items():
-        kept = "" if os.path.exists(record) else " (no longer kept)"
-        say(f"Record of {clock_time(when)}: {record}{kept}")
+            say(row, _DIFF_STYLES.get(row[:1], ""))
+
+
+def _show_records(lines: Sequence[Line]) -> None:
+    times = {line["record"]: line["time"] for line in lines if "record" in line}
+    for record, when in times.items():
+        remark = "" if os.path.exists(record) else " (no longer kept)"
+        say(f"Record of {clock_time(when)}: {record}{remark}")

@@ -1,7 +1,6 @@
 """What Slurm can tell of single jobs: the nodes that they lost, and why they wait."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from slurmsync.cli.terminal import facts, say
@@ -19,27 +18,45 @@ def is_asked_for(job: JobDetails, asked: str) -> bool:
 
 
 def gather(slurm: Slurm, asked: str | None, user: str | None) -> list[dict[str, Any]]:
-    """Of the job that is asked for, or else of those that have something to tell."""
-    jobs = [job for job in slurm.job_details() if user in (None, job.user)]
-    jobs = [job for job in jobs if not asked or is_asked_for(job, asked)]
-    jobs = [alike[0] for alike in group(jobs, lambda job: job.id).values()]  # Tasks yet to run.
-    resting = []
-    with suppress(Failure):  # PrivateData may hide the nodes.
-        reasons = slurm.reasons() if any(job.state == "PENDING" for job in jobs) else ()
-        resting = [row for row in reasons if parse_reason(row[2]).why is Why.RESTING]
-    stories = (
-        {
-            "id": job.id,
-            "job": job.address,
-            "user": job.user,
-            "slurm_state": job.state,
-            "losses": [each.removeprefix(OURS) for each in comments.OURS.findall(job.comment)],
-            "waits_for": job.reason if job.state == "PENDING" else "",
-            "rests": list(_rests(job, resting)) if job.state == "PENDING" else [],
-        }
-        for job in jobs
-    )
-    return [story for story in stories if asked or story["losses"] or story["rests"]]
+    """The story of the job that is asked for, or else of each job that has something to tell."""
+    jobs = _select(slurm.job_details(), asked, user)
+    any_is_pending = any(job.state == "PENDING" for job in jobs)
+    resting = _resting_nodes(slurm) if any_is_pending else []
+    stories = [_story(job, resting) for job in jobs]
+    if asked:
+        return stories
+    return [story for story in stories if story["losses"] or story["rests"]]
+
+
+def _select(jobs: Sequence[JobDetails], asked: str | None, user: str | None) -> list[JobDetails]:
+    if user is not None:
+        jobs = [job for job in jobs if job.user == user]
+    if asked:
+        jobs = [job for job in jobs if is_asked_for(job, asked)]
+    # The pending tasks of an array share one id, and the first task stands for them all.
+    return [tasks[0] for tasks in group(jobs, lambda job: job.id).values()]
+
+
+def _resting_nodes(slurm: Slurm) -> list[list[str]]:
+    """Rows of a partition, a hostlist and the reason of those nodes."""
+    try:
+        rows = slurm.reasons()
+    except Failure:  # PrivateData may hide the nodes.
+        return []
+    return [row for row in rows if parse_reason(row[2]).why is Why.RESTING]
+
+
+def _story(job: JobDetails, resting: Sequence[Sequence[str]]) -> dict[str, Any]:
+    is_pending = job.state == "PENDING"
+    return {
+        "id": job.id,
+        "job": job.address,
+        "user": job.user,
+        "slurm_state": job.state,
+        "losses": [each.removeprefix(OURS) for each in comments.OURS.findall(job.comment)],
+        "waits_for": job.reason if is_pending else "",
+        "rests": list(_rests(job, resting)) if is_pending else [],
+    }
 
 
 def _rests(job: JobDetails, resting: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -47,7 +64,9 @@ def _rests(job: JobDetails, resting: Sequence[Sequence[str]]) -> Iterator[str]:
     usable = (row for row in resting if row[0] in job.partitions.split(","))
     for reason, rows in group(usable, lambda row: parse_reason(row[2]).head).items():
         names = {name for row in rows for name in expand(row[1])}
-        if names := names & wanted if wanted else names:
+        if wanted:
+            names &= wanted
+        if names:
             why = reason.removeprefix(OURS)
             yield f"{abridge(names, 60)}: {why}; the nodeset reopens by itself"
 
@@ -56,7 +75,8 @@ def show(stories: Sequence[dict[str, Any]]) -> None:
     for story in stories:
         say(f"Job {story['job']} of {story['user']}: {story['slurm_state']}", "bold")
         facts(("Lost", loss.removeprefix("lost ")) for loss in story["losses"])
-        facts([("Waits", f"Slurm says {story['waits_for']}")] if story["waits_for"] else [])
+        if story["waits_for"]:
+            facts([("Waits", f"Slurm says {story['waits_for']}")])
         facts(("Nodes", rest) for rest in story["rests"])
         if not story["losses"]:
             say("Its comment tells of no lost node.")

@@ -24,23 +24,34 @@ def run(arguments: Namespace, host: Host) -> int:
     # A damaged config is no failure of a pause.
     errors = [error for error in session.report.problems() if error not in session.readers.errors]
     if arguments.json:
-        now, was = (hold and as_json(hold) for hold in (pause, before))
-        print_json({"paused": now, "before": was, "errors": errors})
-        return int(bool(errors))
+        print_json(
+            {
+                "paused": as_json(pause) if pause else None,
+                "before": as_json(before) if before else None,
+                "errors": errors,
+            }
+        )
+    else:
+        _show(pause, before, errors)
+    return 1 if errors else 0
+
+
+def _show(pause: Hold | None, before: Hold | None, errors: list[str]) -> None:
     if pause:
         end = clock_time(pause.until) if pause.until < NEVER else "`slurmsync unpause`"
         say(f"Paused until {end}. Passes read and report, and change nothing.")
-    if before:
-        say(f"{'It replaces' if pause else 'Ended'} {before.owner}'s pause: {before.why}")
-    elif not pause:
+        if before:
+            say(f"It replaces {before.owner}'s pause: {before.why}")
+    elif before:
+        say(f"Ended {before.owner}'s pause: {before.why}")
+    else:
         say("slurmsync was not paused.")
     for error in errors:
         say(error, "red")
-    return int(bool(errors))
 
 
 def _pause(session: Session, pause: Hold) -> Hold:
-    """Return the pause as it holds."""
+    """Return the pause that is in force, which has no end if its end could not be saved."""
     holds = session.state.holds
     try:
         holds.switch_to_paused()

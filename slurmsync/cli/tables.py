@@ -9,8 +9,14 @@ from slurmsync.model.hostlists import abridge
 from slurmsync.model.step import group
 from slurmsync.model.words import relative
 
-_STYLES = {"up": "green", "recovering": "yellow", "resting": "yellow", "stuck": "red"}
-_STYLES |= {"critical": "red", "warning": "yellow"}
+_STYLES = {
+    "up": "green",
+    "recovering": "yellow",
+    "resting": "yellow",
+    "stuck": "red",
+    "critical": "red",
+    "warning": "yellow",
+}
 
 
 def show_last_pass(status: Mapping[str, Any], now: float) -> None:

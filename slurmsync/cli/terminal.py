@@ -30,34 +30,54 @@ def styled(text: str, style: str = "") -> Text:
 
 
 def say(text: str = "", style: str = "", indent: int = 0) -> None:
-    for line in _wrapped(printable(text), _width() - indent if _has_edge() else 0):
+    for line in _wrapped(printable(text), _room_after(indent)):
         _print(Text(" " * indent + line, style))
 
 
 def hosts(names: Iterable[str]) -> str:
-    """For a cell."""
+    """A hostlist that is short enough for a table's cell."""
     return abridge(names, _width() * 3 // 10)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """Only the last column wraps. If it has little room, it goes below its row."""
-    cells = [[styled(c) if isinstance(c, str) else c for c in row] for row in rows]
-    cells.insert(0, [Text(heading, "bold") for heading in headings])
-    *widths, last = (max(cell.cell_len for cell in column) for column in zip(*cells, strict=True))
-    gap = 1 if last < _NARROWEST and sum(widths) + 2 * len(widths) + last > _width() else 2
-    lead = sum(widths) + gap * len(widths)
-    beside = _width() - lead >= min(last, _NARROWEST)
-    indent = lead if beside else 2
-    for number, (*first, final) in enumerate(cells):
-        line = Text().join(
-            c + " " * (w + gap - c.cell_len) for c, w in zip(first, widths, strict=True)
-        )
-        parts = _wrapped(final.plain, _width() - indent if _has_edge() else 0)
-        _print(line + Text(parts.pop(0), final.style) if beside else line)
-        for part in filter(None, parts) if number else ():
-            _print(Text(" " * indent + part, final.style))
-        if not number:
-            _print(Text("─" * min(lead + last, _width())))
+    """Only the last column wraps. If that column has little room, it goes below its row.
+
+    rich.table can neither move a column below its row nor wrap a hostlist at its commas.
+    """
+    header = [Text(title, "bold") for title in headings]
+    body = [[_as_text(cell) for cell in row] for row in rows]
+    widths, last_width = _column_widths([header, *body])
+    fits_beside = _width() - sum(widths) >= min(last_width, _NARROWEST)
+
+    _print(_lines_of_row(header, widths, fits_beside)[0])
+    _print(Text("─" * min(sum(widths) + last_width, _width())))
+    for row in body:
+        for line in _lines_of_row(row, widths, fits_beside):
+            _print(line)
+
+
+def _as_text(cell: Cell) -> Text:
+    return styled(cell) if isinstance(cell, str) else cell
+
+
+def _column_widths(rows: Sequence[Sequence[Text]]) -> tuple[list[int], int]:
+    """The widths of the leading columns, each with the gap after it, and that of the last."""
+    *widths, last = (max(cell.cell_len for cell in column) for column in zip(*rows, strict=True))
+    overflows = sum(widths) + 2 * len(widths) + last > _width()
+    gap = 1 if overflows and last < _NARROWEST else 2
+    return [width + gap for width in widths], last
+
+
+def _lines_of_row(row: Sequence[Text], widths: Sequence[int], fits_beside: bool) -> list[Text]:
+    *leading, last = row
+    first_line = Text().join(
+        cell + " " * (width - cell.cell_len) for cell, width in zip(leading, widths, strict=True)
+    )
+    indent = sum(widths) if fits_beside else 2
+    parts = _wrapped(last.plain, _room_after(indent))
+    if fits_beside:
+        first_line += Text(parts.pop(0), last.style)
+    return [first_line, *(Text(" " * indent + part, last.style) for part in parts if part)]
 
 
 def _wrapped(text: str, width: int) -> list[str]:
@@ -71,13 +91,18 @@ def _wrapped(text: str, width: int) -> list[str]:
     return lines
 
 
-def _has_edge() -> bool:
-    """A pipe has none unless it is given one, since wrapped cells would defeat grep."""
+def _room_after(indent: int) -> int:
+    """The width to wrap at, or 0 for no wrapping."""
+    return _width() - indent if _has_width() else 0
+
+
+def _has_width() -> bool:
+    """A pipe has no width unless COLUMNS is set, since wrapped cells would defeat grep."""
     return sys.stdout.isatty() or "COLUMNS" in os.environ
 
 
 def _width() -> int:
-    return shutil.get_terminal_size().columns if _has_edge() else 200
+    return shutil.get_terminal_size().columns if _has_width() else 200
 
 
 def _print(line: Text) -> None:
@@ -93,9 +118,10 @@ def heading(text: str) -> None:
 def facts(pairs: Iterable[tuple[str, str]]) -> None:
     """A label and a value on each line."""
     for label, value in pairs:
-        lines = _wrapped(printable(value), _width() - 10 if _has_edge() else 0)
+        lines = _wrapped(printable(value), _room_after(10))
         for number, line in enumerate(lines):
-            _print(styled(f"{'' if number else label:<9} ", "bold") + line)
+            margin = label if number == 0 else ""
+            _print(styled(f"{margin:<9} ", "bold") + line)
 
 
 def short_time(moment: float) -> str:

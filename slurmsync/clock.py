@@ -31,7 +31,8 @@ class Deadline:
 
     def __init__(self, clock: Clock, seconds: float) -> None:
         self._clock = clock
-        self._end, self._part_end = clock.monotonic() + seconds, inf
+        self._end = clock.monotonic() + seconds
+        self._part_end = inf  # Sooner than the end while a part runs under `share`.
 
     def remaining(self) -> float:
         return min(self._end, self._part_end) - self._clock.monotonic()
@@ -59,7 +60,9 @@ class Deadline:
     @contextmanager
     def whole(self, overtime: float = 0) -> Iterator[None]:
         """Lift any share, for a call that is of no use unless it ends."""
-        before, self._end, self._part_end = (self._end, self._part_end), self._end + overtime, inf
+        before = self._end, self._part_end
+        self._end += overtime
+        self._part_end = inf
         try:
             yield
         finally:

@@ -105,5 +105,8 @@ def _in_a_thread(work: Callable[[], T], threaded: bool = True) -> "Future[T]":
             future.set_exception(error)
 
     thread = threading.Thread(target=run, daemon=True)
-    (thread.start if threaded else thread.run)()
+    if threaded:
+        thread.start()
+    else:
+        thread.run()
     return future

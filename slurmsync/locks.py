@@ -22,8 +22,10 @@ def try_lock(path: Path, files: Files, patience: float = 0) -> Iterator[int | No
         raise Failure(f"cannot use the lock file {path}: {error.strerror}") from None
     try:
         give_up = time.monotonic() + patience
-        while not (locked := _lock(fd)) and time.monotonic() < give_up:
+        locked = _lock(fd)
+        while not locked and time.monotonic() < give_up:
             time.sleep(0.02)
+            locked = _lock(fd)
         yield fd if locked else None
     finally:
         os.close(fd)

@@ -29,7 +29,9 @@ class _Lines(logging.Handler):
         self._write, self._least, self._traces = write, level, traces
 
     def emit(self, record: logging.LogRecord) -> None:
-        if self._traces if record.name == trace.name else record.levelno >= self._least:
+        is_trace = record.name == trace.name
+        is_wanted = self._traces if is_trace else record.levelno >= self._least
+        if is_wanted:
             # A full disk or a closed pipe must not stop a pass halfway.
             with suppress(OSError):
                 self._write(record.levelno, printable(self.format(record)) + "\n")
@@ -53,7 +55,12 @@ def to_console(*, actions: bool, debug: bool, traces: bool, keep_stdout: bool) -
         stream.write(line)
         stream.flush()
 
-    level = logging.DEBUG if debug else logging.INFO if actions else logging.WARNING
+    if debug:
+        level = logging.DEBUG
+    elif actions:
+        level = logging.INFO
+    else:
+        level = logging.WARNING
     handler = _Lines(write, "%(levelname)s: %(message)s", level, traces)
     handler.addFilter(lambda record: record.name != untold.name)
     with _attached(handler):

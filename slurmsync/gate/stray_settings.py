@@ -15,14 +15,15 @@ def cautious(settings: Settings, cluster: Cluster) -> Settings:
     strays = [entry for name, entry in settings.nodesets.items() if name not in cluster.nodesets]
     if not strays:
         return settings
-    top, nodesets = settings.nodes, dict(settings.nodesets)
+    top = settings.nodes
+    nodesets = dict(settings.nodesets)
     for name, nodeset in cluster.nodesets.items():
-        nodesets[name] = _restrained(settings.of(name), strays, top, nodeset.size)
+        nodesets[name] = _most_cautious(settings.of(name), strays, top, nodeset.size)
     # The top's settings apply to the VMs of a nodeset that has left the config.
-    return settings._replace(nodes=_restrained(top, strays, top, 0), nodesets=nodesets)
+    return settings._replace(nodes=_most_cautious(top, strays, top, 0), nodesets=nodesets)
 
 
-def _restrained(
+def _most_cautious(
     own: NodeSettings, strays: Sequence[NodeSettings], top: NodeSettings, size: int
 ) -> NodeSettings:
     def smaller_budget(one: Budget, other: Budget) -> Budget:

@@ -23,7 +23,7 @@ class Nodeset(NamedTuple):
     zones: tuple[str, ...] = ()
     preemptible: bool = False
     preserve_tpu: bool = False
-    partition: str = ""  # One that it is in.
+    partition: str = ""  # The first partition that lists it.
     exclusive: bool = False  # In some partition, its nodes are powered down after each job.
     flex: bool = False
     in_group: bool = False  # Its Flex-start VMs are made by managed instance groups.
@@ -59,7 +59,7 @@ class Cluster(NamedTuple):
     log_dir: str = "/var/log/slurm"
     output_dir: str = "/usr/local/etc/slurm"
     key_file: str = ""
-    bucket_path: str = ""  # Metadata's counts, where there is any.
+    bucket_path: str = ""  # Used only where metadata names no bucket.
     debug: bool = False
     trace_api: bool = False
     parameters: frozenset[str] = frozenset()  # The keys of cloud_parameters, set or not.
@@ -94,8 +94,10 @@ class Cluster(NamedTuple):
         rest = name[len(self.name) + 1 :]
         nodeset_name, _, suffix = rest.rpartition("-")
         if nodeset := self.nodesets.get(nodeset_name):
-            if suffix.isdecimal() and str(index := int(suffix)) == suffix:
-                return Place(nodeset, index < nodeset.size, index < nodeset.static)
+            if suffix.isdecimal():
+                index = int(suffix)
+                if str(index) == suffix:  # To Slurm, gpu-01 is not gpu-1.
+                    return Place(nodeset, index < nodeset.size, index < nodeset.static)
             return Place(nodeset)
         # Somebody else names these VMs, so their suffix may hold hyphens too.
         for nodeset in self.nodesets.values():

@@ -45,10 +45,11 @@ def _ranges(numbers: set[int]) -> str:
 
 def expand(text: str) -> list[str]:
     """Raises ValueError for anything but a hostlist, and at once for one that is too large."""
-    shown, size = repr(text if len(text) < 80 else text[:77] + "..."), 0
+    shown = repr(text if len(text) < 80 else text[:77] + "...")
     text = text.strip()
     if not text.isprintable():  # At a line break, the library drops names or recurses for ever.
         raise ValueError(f"{shown} is not a hostlist: it has a line break or a control character")
+    size = 0
     for part in _PART.findall(text):
         lists = [ranges.split(",") for ranges in re.findall(r"\[([^\[\]]*)\]", part)]
         if len(re.sub(r"\[[^\[\]]*\]", "#", part)) > 253 or re.search(r"[0-9]{19}", part):
@@ -83,9 +84,14 @@ def split(names: Sequence[str]) -> Iterator[Sequence[str]]:
 
 def abridge(names: Iterable[str], width: int) -> str:
     """A hostlist of about that width. If it is cut short, that is at a comma, and it is counted."""
-    if len(text := compress(names := set(names))) <= width or len(names) == 1:
+    names = set(names)
+    text = compress(names)
+    if len(text) <= width or len(names) == 1:
         return text
     tail = f" ({len(names):,})"
     head = text[: max(0, width - len(tail) - 4)]
-    kept = text[: max(head.rfind(","), head.rfind("[")) + 1] or re.split(r"[0-9]*[,\[]", text)[0]
-    return f"{kept}...{']' * (kept.count('[') - kept.count(']'))}{tail}"
+    last_break = max(head.rfind(","), head.rfind("["))
+    first_prefix = re.split(r"[0-9]*[,\[]", text)[0]
+    kept = text[: last_break + 1] or first_prefix
+    closing = "]" * (kept.count("[") - kept.count("]"))
+    return f"{kept}...{closing}{tail}"

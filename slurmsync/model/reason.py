@@ -30,7 +30,7 @@ class Why(str, Enum):
 
 OURS = Why.LOST.value
 _OUR_WHYS = frozenset(why for why in Why if why.startswith(OURS))
-# Those that we also end.
+# The drains that slurmsync both sets and lifts.
 OUR_DRAINS = (
     Why.HELD,
     Why.RESTING,
@@ -82,11 +82,13 @@ class Reason(NamedTuple):
 @lru_cache(maxsize=1024)
 def parse_reason(text: str) -> Reason:
     tail = _TAIL.search(text)
-    kind = (text[: tail.start()] if tail else text).partition("[")[0].strip()
+    head = text[: tail.start()] if tail else text
+    kind = head.partition("[")[0].strip()
+    in_todays_words = text.replace(*_RENAMED)
     return Reason(
         text,
-        next(why for why in Why if text.replace(*_RENAMED).startswith(why)),
-        next((what for what, pattern in _REFUSALS.items() if pattern.search(text)), ""),
-        kind if kind in _REPAIR_KINDS else "",
-        _ADDED[tail[1]] if tail else None,
+        why=next(why for why in Why if in_todays_words.startswith(why)),
+        refusal=next((what for what, pattern in _REFUSALS.items() if pattern.search(text)), ""),
+        repair_kind=kind if kind in _REPAIR_KINDS else "",
+        then=_ADDED[tail[1]] if tail else None,
     )

@@ -16,11 +16,10 @@ GLANCE = 0.3  # The metadata server is on the VM's own host, and answers in mill
 def learn_role(
     transport: Transport, cluster: Cluster, role: str, error: Callable[[FindingKind, str], None]
 ) -> Metadata:
-    if cluster.hybrid and (role or transport.host.name == _short(cluster.control_host)):
-        metadata = Metadata()
-        with suppress(Failure):  # On premises there is none.
-            metadata = read_metadata(transport, GLANCE)
-        return metadata._replace(role=role or metadata.role or "controller")
+    """`role` is the setting, which wins over metadata."""
+    is_control_host = transport.host.name == _short(cluster.control_host)
+    if cluster.hybrid and (role or is_control_host):
+        return _hybrid_role(transport, role)
     try:
         metadata = transport.retrying(lambda: read_metadata(transport))
     except Failure as failure:
@@ -28,10 +27,19 @@ def learn_role(
             raise failure.within("cannot learn this host's role from metadata:") from None
         error(FindingKind.GOOGLE, f"cannot read metadata, so the bucket is unknown: {failure}")
         metadata = Metadata()
-    if not role and metadata.role not in _ROLES:
+    if role:
+        return metadata._replace(role=role)
+    if metadata.role not in _ROLES:
         found = repr(metadata.role) if metadata.role else "not set"
         raise Failure(f"metadata slurm_instance_role is {found}; the setting role can stand in")
-    return metadata._replace(role=role or metadata.role)
+    return metadata
+
+
+def _hybrid_role(transport: Transport, role: str) -> Metadata:
+    metadata = Metadata()
+    with suppress(Failure):  # On premises there is no metadata server.
+        metadata = read_metadata(transport, GLANCE)
+    return metadata._replace(role=role or metadata.role or "controller")
 
 
 def is_standing_by(

@@ -56,8 +56,9 @@ class HoldsFile:
         holds, problem = self.read()
         can_be_mended = problem and all(hold.owner for hold in holds.holds)
         position = self._home.switch.read()
-        is_astray = any(other.exists() for other in self._others)
-        if can_be_mended or is_astray or (holds.pause and position in (None, Position.OFF)):
+        is_in_other_folder = any(other.exists() for other in self._others)
+        switch_lags = holds.pause and position in (None, Position.OFF)
+        if can_be_mended or is_in_other_folder or switch_lags:
             self.change(lambda was: was)
         elif position is None:
             self._home.switch.create(Position.OFF)
@@ -67,8 +68,10 @@ class _Copy:
     """The file, its spare and the pause's switch, in one folder."""
 
     def __init__(self, folder: Path, files: Files) -> None:
-        self.path, self._spare = folder / "holds.json", folder / "holds.spare.json"
-        self.switch, self._files = PauseSwitch(folder, files), files
+        self.path = folder / "holds.json"
+        self.switch = PauseSwitch(folder, files)
+        self._spare = folder / "holds.spare.json"
+        self._files = files
 
     def has_files(self) -> bool:
         return self.path.exists() or self._spare.exists()
@@ -111,9 +114,10 @@ class _Copy:
         return saved._replace(until=NEVER) if position is Position.ON else saved
 
     def write(self, holds: Holds) -> None:
-        content, position = json.dumps(rows.encode(holds), indent=1).encode(), self.switch.read()
+        content = json.dumps(rows.encode(holds), indent=1).encode()
+        position = self.switch.read()
         for path in (self.path, self._spare):
-            if not _holds_content(path, content):
+            if not _has_content(path, content):
                 self._files.write(path, content, 0o644)
         if position is not position_for(holds.pause):
             self.switch.move(position_for(holds.pause))
@@ -125,7 +129,7 @@ class _Copy:
             self.switch.move(Position.OFF)
 
 
-def _holds_content(path: Path, content: bytes) -> bool:
+def _has_content(path: Path, content: bytes) -> bool:
     try:
         return path.read_bytes() == content
     except OSError:
@@ -144,5 +148,5 @@ def _decode(content: bytes) -> Holds:
         raise ValueError(f"it is not a holds file of format {_VERSION}")
     holds: Holds = rows.decode(document, Holds)
     for hold in holds.holds:
-        hold.names()
+        hold.names()  # Raises ValueError for a damaged hostlist.
     return holds

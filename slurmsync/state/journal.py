@@ -25,20 +25,24 @@ class Journal:
     def append(self, records: Sequence[Mapping[str, Any]]) -> None:
         if not records:
             return
-        content, path = "".join(_encode(r) + "\n" for r in records).encode(), self.paths[-1]
+        content = "".join(_encode(record) + "\n" for record in records).encode()
+        path = self.paths[-1]
         with short_lock(path.with_name("lock"), self._files):
             while content:
                 end = content.rfind(b"\n", 0, self._most) + 1 or len(content)
                 if path.exists() and path.stat().st_size + end >= self._most:
                     self._rotate()
-                with open(self._files.open(path, os.O_RDWR | os.O_APPEND), "ab") as file:
-                    size = os.fstat(file.fileno()).st_size
-                    # A line that a kill cut short must not spoil the next.
-                    whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
-                    file.write(content[:end] if whole else b"\n" + content[:end])
-                    file.flush()
-                    os.fsync(file.fileno())
+                self._append_to(path, content[:end])
                 content = content[end:]
+
+    def _append_to(self, path: Path, lines: bytes) -> None:
+        with open(self._files.open(path, os.O_RDWR | os.O_APPEND), "ab") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A line that a kill cut short must not spoil the next.
+            ends_whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
+            file.write(lines if ends_whole else b"\n" + lines)
+            file.flush()
+            os.fsync(file.fileno())
 
     def _rotate(self) -> None:
         oldest, older, newest = self.paths
@@ -46,7 +50,9 @@ class Journal:
             lines = (line + b"\n" for line in going.splitlines() if self._lasting.search(line))
             kept = (read_if_present(oldest) or b"") + b"".join(lines)
             excess = len(kept) - self._most_kept
-            self._files.write(oldest, kept[kept.find(b"\n", excess) + 1 :] if excess > 0 else kept)
+            if excess > 0:
+                kept = kept[kept.find(b"\n", excess) + 1 :]
+            self._files.write(oldest, kept)
         newest.replace(older)
 
     def read(self, paths: Iterable[Path] = ()) -> Iterator[Any]:

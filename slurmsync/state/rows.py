@@ -32,21 +32,29 @@ def decode(value: Any, shape: Any, fields: Mapping[str, list[str]] | None = None
 
 
 def decoder(shape: Any, fields: Mapping[str, list[str]] | None = None) -> _Decoder:
-    origin, shape = get_origin(shape), getattr(shape, "__supertype__", shape)
-    if origin is Literal:
-        return lambda value: value if value in get_args(shape) else _wrong(value)
-    if origin:
-        item = decoder(get_args(shape)[1 if origin is Mapping else 0], fields)
-        if origin in (Union, UnionType):
-            return lambda value: None if value is None else item(value)
-        if origin is Mapping:
-            return lambda value: {key: item(each) for key, each in _a(dict, value).items()}
-        return lambda value: origin(map(item, _a(list, value)))
+    if get_origin(shape):
+        return _generic_decoder(shape, fields)
+    shape = getattr(shape, "__supertype__", shape)  # A NewType is read as its base.
     if hasattr(shape, "_fields"):
         return _row_decoder(shape, fields)
     if issubclass(shape, Enum):
         return partial(_member, {encode(member).upper(): member for member in shape})
-    return _number if shape is float else partial(_a, shape)
+    return _number if shape is float else partial(_of_type, shape)
+
+
+def _generic_decoder(shape: Any, fields: Mapping[str, list[str]] | None) -> _Decoder:
+    """For a Literal, a Mapping, `X | None`, or a collection such as tuple[X, ...]."""
+    origin = get_origin(shape)
+    arguments = get_args(shape)
+    if origin is Literal:
+        return lambda value: value if value in arguments else _wrong(value)
+    if origin is Mapping:
+        entry = decoder(arguments[1], fields)
+        return lambda value: {key: entry(each) for key, each in _of_type(dict, value).items()}
+    item = decoder(arguments[0], fields)
+    if origin in (Union, UnionType):
+        return lambda value: None if value is None else item(value)
+    return lambda value: origin(map(item, _of_type(list, value)))
 
 
 def _row_decoder(shape: Any, fields: Mapping[str, list[str]] | None) -> _Decoder:
@@ -55,8 +63,8 @@ def _row_decoder(shape: Any, fields: Mapping[str, list[str]] | None) -> _Decoder
 
     def row(value: Any) -> Any:
         if fields:
-            value = dict(zip(fields[shape.__name__], _a(list, value), strict=True))
-        if not required <= _a(dict, value).keys():
+            value = dict(zip(fields[shape.__name__], _of_type(list, value), strict=True))
+        if not required <= _of_type(dict, value).keys():
             raise ValueError(f"a row lacks {min(required - value.keys())}")
         given = {}
         for key, each in value.items():
@@ -76,7 +84,7 @@ def _number(value: Any) -> Any:
     return value if type(value) in (int, float) and abs(value) < 1e11 else _wrong(value)
 
 
-def _a(kind: type, value: Any) -> Any:
+def _of_type(kind: type, value: Any) -> Any:
     return value if type(value) is kind else _wrong(value)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from slurmsync.emulator.server import Server
-from slurmsync.model.step import group
+from slurmsync.model.grouping import group
 from tests.support import isolation, real_slurm, rendered
 from tests.support.site import ROOT, ModelSite, RealSite, cluster_config
 

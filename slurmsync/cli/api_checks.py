@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from slurmsync.config.section import Section
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.engine.nodes.read import details
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
+from slurmsync.features.nodes.state import NodesState
 from slurmsync.features.placement.rules import regions_of
 from slurmsync.features.reconfigure.detect import new_hash
 from slurmsync.features.reconfigure.fetch_config import fetch_config
@@ -22,12 +22,14 @@ from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.operations import check_operations
 from slurmsync.gcp.policies import list_policies
 from slurmsync.gcp.tpus import list_tpus
+from slurmsync.model.action import Action
 from slurmsync.model.cluster import Kind
 from slurmsync.model.error import ErrorKind
+from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine, Phase
-from slurmsync.model.memory import Operation
+from slurmsync.model.request import Operation, Requests
 from slurmsync.model.settings import Cure
-from slurmsync.model.step import Action, group
+from slurmsync.reading.both_sides import details
 
 _NOTHING = "slurmsync-doctor"  # Google checks the permission first, so "not found" proves it.
 _ASK = "cloudresourcemanager.projects.testIamPermissions"
@@ -64,7 +66,7 @@ class _Reads:
     def __init__(self, session: Session) -> None:
         self._session, self._readers = session, session.readers
         self._google, self._cluster = session.readers.google, session.readers.cluster
-        self._regions = sorted(regions_of(self._cluster, session.memory))
+        self._regions = sorted(regions_of(self._cluster, session.memory.of(NodesState).zone_sizes))
         self._vm: Machine | None = None  # One of ours to ask about, or one that does not exist.
 
     def of_this_host(self, is_controller: bool) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -104,7 +106,8 @@ class _Reads:
     def _instances(self) -> None:
         """A filter that finds too little would make every VM look absent."""
         google, name = self._google, self._cluster.name
-        wanted = details(self._session.observe(), self._session.memory)
+        known = self._session.knowledge()
+        wanted = details(known.seen, bool(known.state(Requests).repairs))
         before = instances.list_instances(google, name, wanted)
         _whole(before.listing)
         zones = {vm.zone for vm in before.machines.values()}

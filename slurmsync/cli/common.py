@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
 from slurmsync.config.settings import did_you_mean
-from slurmsync.engine.nodes.read import read_both_sides
+from slurmsync.engine.nodes.read import look_at_both_sides
+from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
 from slurmsync.log import to_console
 from slurmsync.model import hostlists
 from slurmsync.model.cluster import Kind
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import ALL
-from slurmsync.model.situation import Situation
 
 
 @contextmanager
@@ -69,18 +70,16 @@ def chosen_names(session: Session, arguments: Namespace) -> list[str]:
 def require_known_to_config(session: Session, names: Sequence[str]) -> None:
     """Both sides are read only if the config does not define them all."""
     if not all(name == ALL or session.readers.cluster.locate(name).defined for name in names):
-        require_known(names, look(session))
+        require_known(names, look(session).fleet)
 
 
-def look(session: Session) -> Situation:
+def look(session: Session) -> Rulebook:
     """Both sides, with nothing decided."""
-    return Situation(
-        read_both_sides(session.readers, session.observe(), session.memory), session.memory
-    )
+    return Rulebook(look_at_both_sides(session.readers, session.knowledge()))
 
 
-def require_known(names: Sequence[str], situation: Situation) -> None:
-    known = situation.names()
-    if unknown := [n for n in names if n not in known and not situation.cluster.locate(n).defined]:
+def require_known(names: Sequence[str], fleet: Fleet) -> None:
+    known = fleet.names()
+    if unknown := [n for n in names if n not in known and not fleet.cluster.locate(n).defined]:
         nodes = hostlists.abridge(unknown, 200)
         raise UsageError(f"{nodes}: not in the config, in Slurm or in the cloud")

@@ -19,7 +19,8 @@ from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.log import to_console
-from slurmsync.model.step import Action, Outcome
+from slurmsync.model.action import Action
+from slurmsync.model.step import Outcome
 from slurmsync.notify.sentences import sentence
 
 _MOST_PASSES = 20

@@ -14,16 +14,16 @@ from slurmsync.cli import api_checks as proofs
 from slurmsync.cli.api_checks import Check
 from slurmsync.config.release import find_release
 from slurmsync.config.yamlfile import read_yaml
-from slurmsync.engine.nodes.read import read_slurm_alone
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.features.checks.read import missing_scripts
 from slurmsync.features.reconfigure.known_keys import unknown_in
 from slurmsync.model import hostlists
-from slurmsync.model.memory import Memory
-from slurmsync.model.situation import Situation
+from slurmsync.model.claims import Claims
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.words import count, duration
 from slurmsync.notify.channels import send
+from slurmsync.reading.both_sides import read_slurm_alone
 
 _MOST_SKEW = 30
 _CRONTABS = ("etc/crontab", "etc/cron.d/*", "var/spool/cron/*", "var/spool/cron/crontabs/*")
@@ -109,7 +109,7 @@ def _slurm(session: Session) -> Iterator[Check]:
         text = "Slurm 22.05 hides cloud nodes that are powered down"
         yield Check("slurm", "problem", text, "Set PrivateData=cloud in slurm.conf.")
     elif unlisted := list(
-        Situation(read_slurm_alone(session.readers, session.observe()), Memory()).unlisted()
+        Fleet(read_slurm_alone(session.readers, session.knowledge().seen), Claims()).unlisted()
     ):
         text = f"Slurm does not list {hostlists.abridge(unlisted, 200)}"
         yield Check("slurm", "problem", text, "Render cloud.conf again, and restart slurmctld.")

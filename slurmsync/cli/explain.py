@@ -1,20 +1,20 @@
 """`slurmsync explain NODE`: both sides' view of one node, and what slurmsync makes of it."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from typing import Any
 
 from slurmsync.cli import history
 from slurmsync.cli.common import names_in, open_session, require_known
 from slurmsync.cli.terminal import facts, heading, print_json, say
 from slurmsync.engine.nodes.explanation import explain
-from slurmsync.engine.nodes.read import recent_requests
-from slurmsync.engine.reconcile import Reconciliation, all_duties
+from slurmsync.engine.nodes.rulebook import Rulebook
+from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.errors import Failure, UsageError
-from slurmsync.features.health.boot_stage import progress_of
-from slurmsync.features.health.troubles import Trouble, in_trouble_since
+from slurmsync.features.health.boot_stage import progress_of, recent_requests
+from slurmsync.features.health.troubles import Health, Trouble
 from slurmsync.host import Host
 from slurmsync.model.machine import Machine
-from slurmsync.model.situation import Situation
 from slurmsync.model.words import duration
 from slurmsync.reading.readers import Readers
 from slurmsync.state.history import read_history
@@ -27,15 +27,16 @@ def run(arguments: Namespace, host: Host) -> int:
         name, *others = names_in(session, [arguments.node])
         if others:
             raise UsageError(f"explain takes one node, and {arguments.node} is {len(others) + 1}")
-        found = Reconciliation(session).run(all_duties(session.readers, session.memory))
+        found = Reconciliation(session).run()
         if found.unread:
             raise Failure(found.unread)
-        require_known([name], situation := Situation(found.seen, found.decision.memory))
+        book = Rulebook(found.known)
+        require_known([name], book.fleet)
         past = read_history(session.state.journal, {name}, 0)
-        explanation = explain(name, found.seen, found.decision) | {
-            "boot": _boot(session.readers, name, situation),
+        explanation = explain(name, found.decision, book) | {
+            "boot": _boot(session.readers, name, book.health),
             "history": past.lines[-_RECENT:],
-            "console": _console_link(session.readers.google.project, situation.machines.get(name)),
+            "console": _console_link(session.readers.google.project, book.fleet.machines.get(name)),
             "errors": [*session.report.errors, *filter(None, [past.problem])],
         }
     if arguments.json:
@@ -45,19 +46,20 @@ def run(arguments: Namespace, host: Host) -> int:
     return 0
 
 
-def _boot(readers: Readers, name: str, situation: Situation) -> str:
-    node = situation.nodes.get(name)
-    if node is None or not node.is_booting or not situation.is_managed(name):
+def _boot(readers: Readers, name: str, health: Health) -> str:
+    fleet = health.fleet
+    node = fleet.nodes.get(name)
+    if node is None or not node.is_booting or not fleet.is_managed(name):
         return ""
-    if name not in situation.machines and not situation.is_managed_vm(name):
+    if name not in fleet.machines and not fleet.is_managed_vm(name):
         return "it has no TPU yet"
-    since = in_trouble_since(name, Trouble.BOOTING, situation)
-    requests = recent_requests(readers, [name], situation, situation.now)
+    since = health.since(name, Trouble.BOOTING)
+    requests = recent_requests(readers, [name], health, fleet.now)
     if requests is None:
         return "whether a VM was requested could not be read"
-    why = progress_of(name, situation, requests).why
-    if since < situation.now:
-        return f"powering up for at least {duration(situation.now - since)}, and {why}"
+    why = progress_of(name, fleet, requests).why
+    if since < fleet.now:
+        return f"powering up for at least {duration(fleet.now - since)}, and {why}"
     return why
 
 
@@ -83,11 +85,8 @@ def show(explanation: dict[str, Any]) -> None:
         ("Machine", in_cloud),
         ("Rule", f"{explanation['status']}: {explanation['why']}"),
         ("Boot", explanation.get("boot", "")),
-        *(
-            ("" if index else "Replace", text)
-            for index, text in enumerate(explanation["replacing"])
-        ),
-        *(("" if index else "Next", text) for index, text in enumerate(explanation["next"])),
+        *_under("Replace", explanation["replacing"]),
+        *_under("Next", explanation["next"]),
         ("Console", explanation.get("console", "")),
         *(("Problem", error) for error in explanation.get("errors", ())),
     ]
@@ -95,3 +94,7 @@ def show(explanation: dict[str, Any]) -> None:
     if explanation.get("history"):
         heading("Recent history")
         history.show(explanation["history"], with_names=False)
+
+
+def _under(label: str, texts: Sequence[str]) -> list[tuple[str, str]]:
+    return [("" if index else label, text) for index, text in enumerate(texts)]

@@ -4,20 +4,27 @@ from argparse import Namespace
 from pathlib import Path
 
 from slurmsync.cli.common import open_session
-from slurmsync.cli.hands_off import as_json, keep_from_power_saving, user
+from slurmsync.cli.hands_off import as_json, user
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.engine.nodes.read import read_slurm_alone
+from slurmsync.engine.holds import keep_from_power_saving
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.features.capacity.state import CapacityState
+from slurmsync.features.checks.state import ChecksState
 from slurmsync.features.hand_back import rules as hand_back
-from slurmsync.features.topology.read import told_hosts
+from slurmsync.features.reconfigure.state import ReconfigureState
+from slurmsync.features.reconfigure.topology_summary import told_hosts
+from slurmsync.features.replace.state import ReplaceState
+from slurmsync.features.topology.state import TopologyReading
 from slurmsync.host import Host
 from slurmsync.locks import pid_lock
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.decision import Decision, Note
-from slurmsync.model.finding import FindingKind
+from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.hold import ALL, Hold, by_name
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Outcome, Topic
+from slurmsync.model.step import Outcome
+from slurmsync.reading.both_sides import read_slurm_alone
+from slurmsync.state.parts import Parts
 
 _LONGEST_PASS = 600  # One that reconfigures.
 _JOBS_END_IN = 3
@@ -56,27 +63,42 @@ def _end_holds(session: Session) -> list[Hold]:
     was = session.state.holds.change(lambda was: was._replace(holds=(), pause=None))
     why = f"by {user(session)}, since the original takes over"
     notes = [Note(Topic.HOLD, "release", [*by_name(was.holds)], why)]
-    session.tell(notes + [Note(Topic.PAUSE, "unpause", [ALL], why)] * bool(was.pause))
+    if was.pause:
+        notes.append(Note(Topic.PAUSE, "unpause", [ALL], why))
+    session.tell(notes)
     return [hold for hold in (*was.holds, was.pause) if hold and hold.owner]
 
 
 def _lift(session: Session) -> None:
     readers = session.readers
-    cluster, slurm = readers.cluster, readers.slurm
     if readers.metadata.role != "controller" or readers.is_standby:
         return
-    seen = read_slurm_alone(readers, session.observe())._replace(
-        reservations=slurm.reservations(),
-        check_jobs=slurm.own_jobs(),
-        told_hosts=told_hosts(Path(cluster.output_dir)),
-    )
-    keep_from_power_saving(session, seen)
-    decision = hand_back.plan(Situation(seen, session.memory))
+    known = session.knowledge()
+    known = known._replace(seen=read_slurm_alone(readers, known.seen))
+    decision = hand_back.plan(known.fleet(), readers.slurm.reservations(), readers.slurm.own_jobs())
+    known = known.having_read(TopologyReading(told_hosts(Path(readers.cluster.output_dir))))
+    keep_from_power_saving(session, known)
+    decision = decision.then(_forget(session.memory))
     # Slurm keeps a reservation until its jobs have ended.
     cancels = [step for step in decision.steps if step.action is Action.CANCEL]
     rest = [step for step in decision.steps if step.action is not Action.CANCEL]
-    if session.act(session.memory, decision._replace(steps=cancels), seen):
+    if session.act(decision._replace(steps=cancels), known):
         readers.host.clock.sleep(_JOBS_END_IN)
-    outcomes = session.act(session.memory, Decision(session.memory, rest), seen)
+    outcomes = session.act(Decision(rest), known)
     if any(result.outcome is Outcome.WAITING for result in outcomes):
         raise Failure("some steps were not taken")
+
+
+def _forget(memory: Parts) -> Decision:
+    """All that would make a later pass of ours drain or reserve these nodes again."""
+    config = memory.of(ReconfigureState)
+    text = "a new config waits for jobs; the original will end them for it"
+    return Decision(
+        findings=[Finding(FindingKind.CONFIG_WAITS, text)] if config.leaving else [],
+        states=[
+            memory.of(CapacityState)._replace(rests={}),
+            config._replace(leaving={}, old_vms={}),
+            ChecksState(),
+            memory.of(ReplaceState)._replace(replacements={}, rolls={}),
+        ],
+    )

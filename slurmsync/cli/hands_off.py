@@ -1,4 +1,4 @@
-"""What holds and the pause share: who asks, for how long, and telling Slurm."""
+"""What holds and the pause share: who asks, and for how long."""
 
 import getpass
 import os
@@ -6,17 +6,10 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from slurmsync.engine.nodes.read import read_both_sides
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.features.holds import protection
-from slurmsync.features.holds import rules as holds
-from slurmsync.features.holds.read import read as read_exclusions
 from slurmsync.gcp.metadata import read_path
-from slurmsync.model.decision import Decision
 from slurmsync.model.hold import NEVER, Hold, Holds
-from slurmsync.model.observation import Observation
-from slurmsync.model.situation import Situation
 from slurmsync.model.words import printable
 from slurmsync.reading.role import GLANCE
 
@@ -51,16 +44,3 @@ def user(session: Session) -> str:
         return printable(session.readers.host.environ.get("SUDO_USER") or getpass.getuser())
     except (KeyError, OSError):
         return f"uid {os.getuid()}"
-
-
-def keep_from_power_saving(session: Session, seen: Observation) -> tuple[Observation, Decision]:
-    """Do the holds' duty now, as a pass would. Google is read only if some VM needs it."""
-    readers, memory = session.readers, session.memory
-    if (with_exclusions := read_exclusions(readers, seen, memory)) is None:
-        return seen, Decision(memory)
-    seen, can_be_spared = with_exclusions, not holds.why_unspared(with_exclusions)
-    if seen.holds.protected or protection.exposed(Situation(seen, memory), can_be_spared):
-        seen = read_both_sides(readers, seen, memory)
-    decision = holds.plan(Situation(seen, memory))
-    session.act(memory, decision, seen)
-    return seen, decision

@@ -22,7 +22,8 @@ from slurmsync.cli.terminal import (
 from slurmsync.config.settings import did_you_mean
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
-from slurmsync.model.step import Action, group
+from slurmsync.model.action import Action
+from slurmsync.model.grouping import group
 from slurmsync.model.words import duration
 from slurmsync.notify.findings import Turn
 from slurmsync.state.history import History, read_history

@@ -1,46 +1,51 @@
 """`slurmsync hold` and `release`: hands off some nodes, and hands on again."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from slurmsync.cli.common import (
     chosen_names,
     open_session,
     require_known_to_config,
 )
-from slurmsync.cli.hands_off import as_json, in_force, keep_from_power_saving, new_hold, user
+from slurmsync.cli.hands_off import as_json, in_force, new_hold, user
 from slurmsync.cli.terminal import clock_time, print_json, say
-from slurmsync.engine.nodes.read import read_slurm_alone
-from slurmsync.engine.nodes.rulebook import judge_all
+from slurmsync.engine.holds import keep_from_power_saving
+from slurmsync.engine.nodes.rulebook import drains_for
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
-from slurmsync.features.holds.rules import why_unspared
-from slurmsync.features.nodes.steps import steps_for
 from slurmsync.host import Host
 from slurmsync.model import hold as holds
 from slurmsync.model import hostlists
+from slurmsync.model.action import Topic, Wait
 from slurmsync.model.cluster import Kind
 from slurmsync.model.decision import Decision, Note
 from slurmsync.model.finding import FindingKind
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import ALL, NEVER, Hold, Holds
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Topic
+from slurmsync.model.step import Step
+from slurmsync.reading.both_sides import read_slurm_alone
 
 
 def run(arguments: Namespace, host: Host) -> int:
+    is_a_hold = arguments.command == "hold"
     with open_session(arguments, host, read_only=False) as session:
         names = chosen_names(session, arguments)
-        change = _hold if arguments.command == "hold" else _release
-        changed = change(session, names, arguments)
-        caveat = _tell_slurm(session, set(names), holding=change is _hold)
+        changed = _hold(session, names, arguments) if is_a_hold else _release(session, names)
+        caveat = _tell_slurm(session, set(names), is_a_hold)
         session.save()
     problems = session.report.problems()
     if arguments.json:
         print_json({"holds": [as_json(h) for h in changed], "caveat": caveat, "errors": problems})
-        return int(bool(problems))
+    else:
+        _show(changed, is_a_hold, caveat, problems)
+    return int(bool(problems))
+
+
+def _show(changed: list[Hold], is_a_hold: bool, caveat: str, problems: list[str]) -> None:
     for hold in changed:
-        if change is _hold:
+        if is_a_hold:
             end = clock_time(hold.until) if hold.until < NEVER else "`slurmsync release`"
             say(f"Holding {hold.subject} until {end}.")
         else:
@@ -51,7 +56,6 @@ def run(arguments: Namespace, host: Host) -> int:
         say(caveat, "yellow")
     for problem in problems:
         say(problem, "red")
-    return int(bool(problems))
 
 
 def _hold(session: Session, names: list[str], arguments: Namespace) -> list[Hold]:
@@ -73,7 +77,7 @@ def _hold(session: Session, names: list[str], arguments: Namespace) -> list[Hold
     return [hold]
 
 
-def _release(session: Session, names: list[str], arguments: Namespace) -> list[Hold]:
+def _release(session: Session, names: list[str]) -> list[Hold]:
     if names != [ALL] and ALL in holds.by_name(in_force(session).holds):
         raise UsageError("all nodes are held together; `slurmsync release --all` ends that")
     before = session.state.holds.change(
@@ -85,42 +89,40 @@ def _release(session: Session, names: list[str], arguments: Namespace) -> list[H
     return list(released)
 
 
-def _tell_slurm(session: Session, names: set[str], holding: bool) -> str:
+def _tell_slurm(session: Session, names: set[str], is_a_hold: bool) -> str:
     """A pass would do this too, but a job could land before then. Return any caveat."""
-    if in_force(session).pause and not holding:
+    if in_force(session).pause and not is_a_hold:
         return "slurmsync is paused, so Slurm is told only after `slurmsync unpause`."
-    readers, memory = session.readers, session.memory
     try:
-        situation = Situation(seen := read_slurm_alone(readers, session.observe()), memory)
-        situation = situation if ALL in names else situation.narrowed(names)
-        steps = steps_for(judge_all(situation), situation)
-        drains = [step for step in steps if step.action in (Action.DRAIN, Action.UNDRAIN)]
-        session.act(memory, Decision(memory, drains), seen)
-        seen, keeping = keep_from_power_saving(session, seen)
+        known = session.knowledge()
+        known = known._replace(seen=read_slurm_alone(session.readers, known.seen))
+        drains = drains_for(None if ALL in names else names, known)
+        session.act(Decision(drains), known)
+        keeping, unspared = keep_from_power_saving(session, known)
     except Failure as failure:
-        session.report.error(
-            FindingKind.SLURM, f"The change is saved, and a later pass will tell Slurm: {failure}"
-        )
+        problem = f"The change is saved, and a later pass will tell Slurm: {failure}"
+        session.report.error(FindingKind.SLURM, problem)
         return ""
-    nodes = situation.nodes
-    if not holding:
-        return " ".join(_after_a_release(situation))
-    caveats = [f"{abridge(each.names, 200)}: {each.text}." for each in keeping.findings]
-    if unspared := why_unspared(seen):
-        caveats.append(f"Slurm may still power an idle node down, but its VM is kept: {unspared}.")
+    fleet = known.fleet() if ALL in names else known.fleet().narrowed(names)
+    if not is_a_hold:
+        return " ".join(_after_a_release(fleet))
+    exposed = (f"{abridge(each.names, 200)}: {each.text}." for each in keeping.findings)
+    return " ".join([*exposed, *_after_a_hold(fleet, drains, unspared)])
+
+
+def _after_a_hold(fleet: Fleet, drains: Iterable[Step], unspared: str) -> Iterator[str]:
+    nodes = fleet.nodes
+    if unspared:
+        yield f"Slurm may still power an idle node down, but its VM is kept: {unspared}."
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
-        which = abridge(down, 200)
-        caveats.append(f"{which} keeps a person's reason, and stays out until it is resumed.")
-    if booting := [step.name for step in drains if step.waiting]:
-        caveats.append(
-            f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."
-        )
-    return " ".join(caveats)
+        yield f"{abridge(down, 200)} keeps a person's reason, and stays out until it is resumed."
+    if booting := [step.name for step in drains if step.waiting is Wait.REFUSED]:
+        yield f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."
 
 
-def _after_a_release(situation: Situation) -> Iterator[str]:
-    nodes = situation.nodes
-    if drained := [name for name in nodes if situation.drained_by_person(nodes[name])]:
+def _after_a_release(fleet: Fleet) -> Iterator[str]:
+    nodes = fleet.nodes
+    if drained := [name for name in nodes if fleet.drained_by_person(nodes[name])]:
         yield f"Somebody else's drain stays on {abridge(drained, 200)}."
-    if kept := [n for n in nodes if nodes[n].is_off and n in situation.seen.holds.protected]:
+    if kept := [n for n in nodes if nodes[n].is_off and n in fleet.seen.holds.protected]:
         yield f"Slurm has powered down {abridge(kept, 200)}, so its VM will now be deleted."

@@ -6,10 +6,10 @@ from typing import Any
 from slurmsync.cli.terminal import facts, say
 from slurmsync.errors import Failure
 from slurmsync.features.jobs import comments
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge, expand
 from slurmsync.model.job import JobDetails
 from slurmsync.model.reason import OURS, Why, parse_reason
-from slurmsync.model.step import group
 from slurmsync.slurm.commands import Slurm
 
 

@@ -11,10 +11,10 @@ from slurmsync.cli.terminal import print_json, say, short_time, styled, table
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.features.jobs import incidents
+from slurmsync.features.jobs.state import Incident, JobsState
 from slurmsync.host import Host
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.hostlists import abridge, expand
-from slurmsync.model.memory import Incident
 from slurmsync.model.words import count, duration
 from slurmsync.state import rows
 
@@ -64,7 +64,7 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _incidents(session: Session) -> list[Incident]:
-    now, live = session.readers.now(), list(session.memory.incidents.values())
+    now, live = session.readers.now(), list(session.memory.of(JobsState).incidents.values())
     try:
         if live:
             jobs = session.readers.slurm.jobs()

@@ -8,9 +8,9 @@ from slurmsync.cli.terminal import clock_time, print_json, say
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.host import Host
+from slurmsync.model.action import Topic
 from slurmsync.model.decision import Note
 from slurmsync.model.hold import ALL, NEVER, Hold
-from slurmsync.model.step import Topic
 
 
 def run(arguments: Namespace, host: Host) -> int:

@@ -1,123 +1,140 @@
 """`slurmsync replace`: marks nodes, which passes then give new VMs without ending a job."""
 
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from slurmsync.cli.common import names_in, open_session, require_known
+from slurmsync.cli.common import look, names_in, open_session, require_known
 from slurmsync.cli.hands_off import user
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.engine.nodes.read import read_both_sides
+from slurmsync.engine.nodes.remember import surroundings_of_rolls
+from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
-from slurmsync.features.replace import rolls, wanted
-from slurmsync.features.replace.read import with_templates
+from slurmsync.features.replace import commands
+from slurmsync.features.replace.read import read_templates
+from slurmsync.features.replace.rolls import follow_rolls
+from slurmsync.features.replace.state import ReplaceState
+from slurmsync.features.replace.wanted import OUTDATED, outdated, with_templates
 from slurmsync.host import Host
+from slurmsync.model.action import Topic
 from slurmsync.model.decision import Note
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.memory import Memory, Replacement, Stage
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Topic, group
 from slurmsync.model.words import count
+from slurmsync.state.parts import Parts
 
-_Skipped = dict[str, list[str]]  # Nodes, by why.
+
+class _Changed(NamedTuple):
+    names: list[str]
+    skipped: dict[str, list[str]]  # Nodes or nodesets, by why.
+    first: list[str]
 
 
 def run(arguments: Namespace, host: Host) -> int:
+    _check(arguments)
+    with open_session(arguments, host, read_only=arguments.dry_run) as session:
+        changed = _cancel(session, arguments) if arguments.cancel else _mark(session, arguments)
+        if session.report.ok and not arguments.dry_run:
+            action = "cancel_replace" if arguments.cancel else "replace"
+            session.tell([Note(Topic.REPLACE, action, changed.names, f"by {user(session)}")])
+    errors = session.report.problems()
+    if arguments.json:
+        names, skipped, first = changed
+        print_json({"names": names, "first": first, "skipped": skipped, "errors": errors})
+    else:
+        _show(changed, errors, arguments)
+    return int(bool(errors))
+
+
+def _check(arguments: Namespace) -> None:
     if arguments.outdated and arguments.cancel:
         raise UsageError("--cancel takes nodes, or nothing for all")
     if not (arguments.nodes or arguments.outdated or arguments.cancel):
         raise UsageError("replace takes nodes, --outdated or --cancel")
-    with open_session(arguments, host, read_only=arguments.dry_run) as session:
-        names, skipped, first = (_cancel if arguments.cancel else _mark)(session, arguments)
-        if session.report.ok and not arguments.dry_run:
-            action = "cancel_replace" if arguments.cancel else "replace"
-            session.tell([Note(Topic.REPLACE, action, names, f"by {user(session)}")])
-    errors = session.report.problems()
-    if arguments.json:
-        print_json({"names": names, "first": first, "skipped": skipped, "errors": errors})
-        return int(bool(errors))
-    verb = ("Cancelled", "Would cancel") if arguments.cancel else ("Marked", "Would mark")
+
+
+def _show(changed: _Changed, errors: list[str], arguments: Namespace) -> None:
+    did, would = ("Cancelled", "Would cancel") if arguments.cancel else ("Marked", "Would mark")
     if not errors:
-        which = f": {abridge(names, 200)}" if names else ""
-        say(f"{verb[arguments.dry_run]} {count(len(names), 'node')}{which}.")
-    if first and not errors:
-        say(f"The first to go is {abridge(first, 200)}. `slurmsync status` shows the progress.")
-    for why, alike in skipped.items():
+        which = f": {abridge(changed.names, 200)}" if changed.names else ""
+        say(f"{would if arguments.dry_run else did} {count(len(changed.names), 'node')}{which}.")
+    if changed.first and not errors:
+        first = abridge(changed.first, 200)
+        say(f"The first to go is {first}. `slurmsync status` shows the progress.")
+    for why, alike in changed.skipped.items():
         say(f"Not {abridge(alike, 200)}: {why}.", "yellow")
     for error in errors:
         say(error, "red")
-    return int(bool(errors))
 
 
-def _mark(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, list[str]]:
-    def obstacle(name: str) -> str:
-        vm = situation.machines.get(name)
-        if why := wanted.why_not(name, situation, name in named):
-            return why
-        return "" if vm and vm.ours else "it has no VM, and its next one will be new"
-
-    readers, memory = session.readers, session.memory
+def _mark(session: Session, arguments: Namespace) -> _Changed:
     names = names_in(session, arguments.nodes) if arguments.nodes else []
-    lists = [word for word in arguments.nodes if word not in readers.cluster.nodesets]
-    named = set(names_in(session, lists)) if lists else set()
-    seen = with_templates(readers, read_both_sides(readers, session.observe(), memory), memory)
-    if session.report.errors:
-        raise Failure(f"nothing is marked: {next(iter(session.report.errors))}")
-    situation = Situation(seen, memory)
-    situation = situation.remembering(templates=rolls.templates(situation))
-    require_known(names, situation)
+    one_by_one = _named_one_by_one(session, arguments.nodes)
+    book = look(session)
+    fleet, state = book.fleet, _with_templates(session, book, arguments.outdated, names)
     if arguments.outdated:
-        for link in (link for link, made in seen.templates.items() if not made):
-            raise Failure(f"nothing is marked: cannot read the template {link}")
-        old = wanted.outdated(situation)
+        old = outdated(fleet, state.templates)
         names = sorted(set(old).intersection(names or old))
-    skipped = group(names, obstacle)
-    why = wanted.OUTDATED if arguments.outdated else f"{user(session)} asked for a new VM"
-    marks = {
-        name: Replacement(vm := situation.machines[name].id, situation.now, why, vm)
-        for name in skipped.pop("", ())
-    }
-    nodesets = {each.name for name in marks if (each := situation.nodeset_of(name))}
-    if stopped := [n for n, roll in memory.rolls.items() if roll.stopped and n in nodesets]:
+    skipped = group(names, lambda name: commands.why_not_marked(name, fleet, name in one_by_one))
+    names = skipped.pop("", [])
+    if stopped := _stopped_rolls(names, state, fleet):
         skipped["its roll has stopped, so the marks wait for `slurmsync retry`"] = stopped
 
-    def add(memory: Memory) -> Memory:
-        rows = dict(memory.replacements)
-        for name, mark in marks.items():
-            is_under_way = name in rows and rows[name].leg is not Stage.WAITING
-            rows[name] = rows[name]._replace(marked=mark.marked) if is_under_way else mark
-        return memory._replace(replacements=rows)
-
-    session.save(add)
-    after = rolls.follow(situation.knowing(add(situation.memory)), ()).replacements
-    return (
-        list(marks),
-        skipped,
-        [n for n in marks if n in after and after[n].leg is not Stage.WAITING],
+    why = OUTDATED if arguments.outdated else f"{user(session)} asked for a new VM"
+    session.save(
+        lambda memory: memory.replace(commands.mark(memory.of(ReplaceState), names, why, fleet))
     )
+    return _Changed(names, skipped, _first_of(names, commands.mark(state, names, why, fleet), book))
 
 
-def _cancel(session: Session, arguments: Namespace) -> tuple[list[str], _Skipped, list[str]]:
-    """The next pass lifts our drains. A node that has left comes back as any other would."""
+def _named_one_by_one(session: Session, words: Sequence[str]) -> set[str]:
+    """Rather than by their nodeset."""
+    lists = [word for word in words if word not in session.readers.cluster.nodesets]
+    return set(names_in(session, lists)) if lists else set()
 
-    def nodesets_of(names: Iterable[str]) -> set[str]:
-        return {each.name for name in names if (each := cluster.locate(name).nodeset)}
 
-    def without(memory: Memory) -> Memory:
-        rows = dict(memory.replacements)
-        for name in rows.keys() & ended:
-            row = rows.pop(name)
-            # A drain rule goes on, and so does a roll that passes would only begin again.
-            if row.drain or (row.leg is Stage.RETURNING and nodesets_of([name]) <= {*again}):
-                rows[name] = row._replace(marked="")
-        over = nodesets - nodesets_of(name for name in rows if rows[name].marked) - {*again}
-        lifted = {n: roll._replace(stopped="") for n, roll in memory.rolls.items() if n in over}
-        return memory._replace(replacements=rows, rolls={**memory.rolls, **lifted})
+def _with_templates(
+    session: Session, book: Rulebook, needs_all: bool, names: list[str]
+) -> ReplaceState:
+    state = book.known.state(ReplaceState)
+    reading = read_templates(session.readers, book.fleet, state)
+    if session.report.errors:
+        raise Failure(f"nothing is marked: {next(iter(session.report.errors))}")
+    require_known(names, book.fleet)
+    unread = [link for link, created in reading.templates.items() if not created]
+    if needs_all and unread:
+        raise Failure(f"nothing is marked: cannot read the template {unread[0]}")
+    return with_templates(state, reading, book.fleet)
 
-    cluster, begun = session.readers.cluster, session.memory.replacements
-    chosen = set(names_in(session, arguments.nodes)) if arguments.nodes else begun.keys()
-    nodesets = nodesets_of(chosen) if arguments.nodes else set(cluster.nodesets)
-    ended = [n for n, row in begun.items() if n in chosen and (row.marked or not row.drain)]
+
+def _stopped_rolls(names: Iterable[str], state: ReplaceState, fleet: Fleet) -> list[str]:
+    nodesets = set(map(fleet.nodeset_name_of, names))
+    return [
+        nodeset for nodeset, roll in state.rolls.items() if roll.stopped and nodeset in nodesets
+    ]
+
+
+def _first_of(names: Iterable[str], state: ReplaceState, book: Rulebook) -> list[str]:
+    """Those whose turn comes in the next pass."""
+    after = follow_rolls(state, book.fleet, surroundings_of_rolls(book)).replacements
+    return [name for name in names if name in after and after[name].has_begun]
+
+
+def _cancel(session: Session, arguments: Namespace) -> _Changed:
+    cluster = session.readers.cluster
+    rows = session.memory.of(ReplaceState).replacements
+    chosen, nodesets = set(rows), set(cluster.nodesets)
+    if arguments.nodes:
+        chosen = set(names_in(session, arguments.nodes))
+        nodesets = {place.nodeset.name for place in map(cluster.locate, chosen) if place.nodeset}
+    ended = [name for name, row in rows.items() if name in chosen and row.can_be_cancelled]
     again = sorted(name for name in nodesets if session.settings.of(name).replace_outdated)
-    session.save(without)
-    return ended, {"replace_outdated marks its nodes again": again} if again else {}, []
+
+    def cancel(memory: Parts) -> Parts:
+        state = memory.of(ReplaceState)
+        return memory.replace(commands.cancel(state, ended, nodesets.difference(again), cluster))
+
+    session.save(cancel)
+    return _Changed(ended, {"replace_outdated marks its nodes again": again} if again else {}, [])

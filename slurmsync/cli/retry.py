@@ -1,20 +1,21 @@
 """`slurmsync retry`: the cause is mended, so go now."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 
 from slurmsync.cli.common import chosen_names, open_session, require_known_to_config
 from slurmsync.cli.hands_off import user
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.engine.retry import end_waits
 from slurmsync.host import Host
+from slurmsync.model.action import Topic
 from slurmsync.model.decision import Note
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.memory import Memory
-from slurmsync.model.step import Topic
+from slurmsync.state.parts import Parts
 
 
 def run(arguments: Namespace, host: Host) -> int:
-    def edit(memory: Memory) -> Memory:
+    def edit(memory: Parts) -> Parts:
         memory, found = end_waits(memory, names, session.readers.cluster)
         ended.update(found)
         return memory
@@ -30,10 +31,14 @@ def run(arguments: Namespace, host: Host) -> int:
     if arguments.json:
         print_json({"ended": ended, "errors": errors})
         return int(bool(errors))
-    for what, which in () if errors else ended.items():
-        say(f"Ended the {what.replace('_', ' ')} of {abridge(which, 200)}.")
     for error in errors:
         say(error, "red")
     if not errors:
-        say("The next pass goes at once." if ended else "Nothing there waits to be tried again.")
+        _show(ended)
     return int(bool(errors))
+
+
+def _show(ended: Mapping[str, list[str]]) -> None:
+    for what, which in ended.items():
+        say(f"Ended the {what.replace('_', ' ')} of {abridge(which, 200)}.")
+    say("The next pass goes at once." if ended else "Nothing there waits to be tried again.")

@@ -2,26 +2,26 @@
 
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from slurmsync.cli import for_users
 from slurmsync.cli.common import open_session
 from slurmsync.cli.hands_off import as_json, in_force
 from slurmsync.cli.tables import show_findings, show_last_pass, show_nodesets
 from slurmsync.cli.terminal import heading, hosts, print_json, say, table
-from slurmsync.engine.nodes import read as nodes
-from slurmsync.engine.notifications import follow
+from slurmsync.engine.features import DUTIES, NODES
+from slurmsync.engine.notifications import follow_findings
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.features.health.view import count_nodes, static_nodes_out
-from slurmsync.features.replace import view as fleet
+from slurmsync.features.health.state import WasteState
+from slurmsync.features.health.view import static_nodes_out, waste_rows
+from slurmsync.features.replace.view import state_of
+from slurmsync.gate.state import Timing
 from slurmsync.host import Host
 from slurmsync.model import hostlists
 from slurmsync.model.finding import Severity
 from slurmsync.model.hold import ALL
-from slurmsync.model.memory import Duty
-from slurmsync.model.situation import Situation
 from slurmsync.model.words import duration, relative
 from slurmsync.notify import findings
 
@@ -38,41 +38,48 @@ def run(arguments: Namespace, host: Host) -> int:
     return 0 if status["healthy"] and not status["unread"] else 1
 
 
-def _gather(session: Session) -> dict[str, Any]:
-    nodesets, replacing, out, unread, standby = {}, {}, [], "", False
+class _Nodes(NamedTuple):
+    """What a look at the cluster has shown."""
+
+    out: Sequence[dict[str, Any]] = ()
+    unread: str = ""  # Why it has shown nothing.
+    standby: bool = False
+
+
+def _look(session: Session) -> _Nodes:
+    nodes = _Nodes()
     try:
         if session.readers.metadata.role == "controller":
-            found = Reconciliation(session).run({Duty.NODES: nodes.read})
-            situation, unread = Situation(found.seen, found.decision.memory), found.unread
-            nodesets = {} if unread else count_nodes(situation, found.decision.verdicts)
-            out, replacing = (
-                static_nodes_out(situation),
-                {} if unread else fleet.replacing(situation),
-            )
-            standby = session.readers.is_standby
+            found = Reconciliation(session).run(features=())
+            if not found.unread:
+                found.count()
+            nodes = _Nodes(static_nodes_out(found.known.fleet()), found.unread)
+            nodes = nodes._replace(standby=session.readers.is_standby)
     except Failure as failure:
-        unread = str(failure)
+        return nodes._replace(unread=str(failure))
+    return nodes
+
+
+def _gather(session: Session) -> dict[str, Any]:
+    nodes, report = _look(session), session.report
     holds = in_force(session)
     # A look at the nodes cannot show that what the passes meet as they act is over.
-    seen_now = findings.standing(follow(session, {None, *Duty} - {Duty.NODES})[0])
-    told = [findings.as_json(key, row) for key, row in seen_now.items()]
-    beat, now = session.memory.heartbeat.get("last"), session.readers.now()
-    succeeded = beat.succeeded if beat else None
+    rows, _ = follow_findings(session, left_out={None, *DUTIES} - {NODES})
+    told = [findings.as_json(key, row) for key, row in findings.standing(rows).items()]
+    last = _last_pass(session)
     return {
         "cluster": session.readers.cluster.name,
-        "healthy": succeeded is not None and now <= succeeded + session.settings.stale_after,
-        "running": beat is not None and now <= beat.attempted + session.settings.stale_after,
+        "healthy": last["healthy"],
+        "running": last["running"],
         "shadow": session.settings.shadow,
-        "standby": standby,
-        "last_attempt": beat.attempted if beat else None,
-        "last_success": succeeded,
-        "last_errors": beat.problems if beat else (),
-        "unread": unread,
-        "errors": [error for error in session.report.errors if not (unread and unread in error)],
-        "nodesets": nodesets,
-        "out": out,
-        "replacing": replacing,
-        "waste": fleet.waste(session.memory, session.settings),
+        "standby": nodes.standby,
+        **last,
+        "unread": nodes.unread,
+        "errors": [each for each in report.errors if not (nodes.unread and nodes.unread in each)],
+        "nodesets": report.nodesets,
+        "out": nodes.out,
+        "replacing": report.replacing,
+        "waste": waste_rows(session.memory.of(WasteState), session.settings),
         "holds": [as_json(hold) for hold in holds.holds if hold.owner],
         "paused": holds.pause and as_json(holds.pause),
         "needs_person": [each for each in told if each["severity"] != Severity.INFO],
@@ -80,43 +87,30 @@ def _gather(session: Session) -> dict[str, Any]:
     }
 
 
+def _last_pass(session: Session) -> dict[str, Any]:
+    def is_recent(moment: float | None) -> bool:
+        return moment is not None and now <= moment + session.settings.stale_after
+
+    beat, now = session.memory.of(Timing).last_pass, session.readers.now()
+    attempted, succeeded, problems = beat or (None, None, ())
+    return {
+        "healthy": is_recent(succeeded),
+        "running": is_recent(attempted),
+        "last_attempt": attempted,
+        "last_success": succeeded,
+        "last_errors": problems,
+    }
+
+
 def _show(status: dict[str, Any], now: float) -> None:
     show_last_pass(status, now)
-    if status["standby"]:
-        say("This controller stands by. Only the passes of the one in charge count.", "yellow")
-    if status["shadow"]:
-        alive = status["running"]
-        how = "only watches; the original is in charge" if alive else "is dead, and proves nothing"
-        say(f"slurmsync is a shadow here. It {how}.", "yellow" if alive else "red")
-    if pause := status["paused"]:
-        end = (
-            f"ends {relative(pause['until'], now)}"
-            if (pause["until"] or 0) > now
-            else "`slurmsync unpause` ends it"
-        )
-        since = relative(pause["since"], now)
-        say(
-            f"Paused {since} by {pause['owner']}: {pause['why']}. Nothing is changed; {end}.",
-            "yellow",
-        )
-    told = " ".join(each["text"] for each in status["findings"])
-    for error in dict.fromkeys([*status["last_errors"], *status["errors"], status["unread"]]):
-        if error not in told:
-            say(error, "red", indent=2)
+    _show_role(status)
+    if status["paused"]:
+        _show_pause(status["paused"], now)
+    _show_errors(status)
     show_nodesets(status["nodesets"])
-    if status["out"]:
-        heading("Static nodes that are out")
-        ages = (
-            (row, duration(now - row["since"]) if row["since"] else "?") for row in status["out"]
-        )
-        table(
-            ["Nodes", "For", "Reason"],
-            ([hosts(r["names"]), age, r["reason"]] for r, age in ages),
-        )
-    if holds := status["holds"]:
-        heading("Holds")
-        lines = ([_held(h["nodes"]), h["owner"], _end_of(h, now), h["why"]] for h in holds)
-        table(["Nodes", "Owner", "Ends", "Why"], lines)
+    _show_nodes_out(status["out"], now)
+    _show_holds(status["holds"], now)
     _show_replacing(status["replacing"])
     _show_waste(status["waste"])
     show_findings(status["findings"], now)
@@ -124,11 +118,53 @@ def _show(status: dict[str, Any], now: float) -> None:
         heading("Nothing needs a person.")
 
 
+def _show_role(status: Mapping[str, Any]) -> None:
+    if status["standby"]:
+        say("This controller stands by. Only the passes of the one in charge count.", "yellow")
+    if status["shadow"] and status["running"]:
+        say("slurmsync is a shadow here. It only watches; the original is in charge.", "yellow")
+    elif status["shadow"]:
+        say("slurmsync is a shadow here. It is dead, and proves nothing.", "red")
+
+
+def _show_pause(pause: Mapping[str, Any], now: float) -> None:
+    ends_by_itself = (pause["until"] or 0) > now
+    end = (
+        f"ends {relative(pause['until'], now)}" if ends_by_itself else "`slurmsync unpause` ends it"
+    )
+    who = f"Paused {relative(pause['since'], now)} by {pause['owner']}"
+    say(f"{who}: {pause['why']}. Nothing is changed; {end}.", "yellow")
+
+
+def _show_errors(status: Mapping[str, Any]) -> None:
+    in_findings = " ".join(each["text"] for each in status["findings"])
+    for error in dict.fromkeys([*status["last_errors"], *status["errors"], status["unread"]]):
+        if error not in in_findings:
+            say(error, "red", indent=2)
+
+
+def _show_nodes_out(rows: Sequence[Mapping[str, Any]], now: float) -> None:
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        age = duration(now - row["since"]) if row["since"] else "?"
+        return [hosts(row["names"]), age, row["reason"]]
+
+    if rows:
+        heading("Static nodes that are out")
+        table(["Nodes", "For", "Reason"], map(cells, rows))
+
+
+def _show_holds(holds: Sequence[Mapping[str, Any]], now: float) -> None:
+    if holds:
+        heading("Holds")
+        rows = ([_held(h["nodes"]), h["owner"], _end_of(h, now), h["why"]] for h in holds)
+        table(["Nodes", "Owner", "Ends", "Why"], rows)
+
+
 def _show_replacing(nodesets: Mapping[str, dict[str, Any]]) -> None:
     rows = [
         [name, *(f"{each[key] or 0:,}" for key in ("outdated", "done", "waiting")), state]
         for name, each in nodesets.items()
-        if (state := fleet.state_of(each)) or each["outdated"]
+        if (state := state_of(each)) or each["outdated"]
     ]
     if rows:
         heading("Replacing")

@@ -50,7 +50,8 @@ def notify(session: Session) -> None:
     if session.settings.channels and not session.dry_run:
         from slurmsync.notify.channels import deliver
 
-        deliver(session)
+        state, host = session.state, session.readers.host
+        deliver(state.outbox, state.path / "notify.lock", state.files, session.settings, host)
 
 
 def one_pass(session: Session, arguments: Namespace) -> bool:
@@ -95,9 +96,7 @@ def _cluster(session: Session) -> Cluster:
     from slurmsync.features.reconfigure.fetch_config import stand_in_for_local_config
 
     problem = readers.config_damage or f"{path}: there is no such file"
-    session.act(
-        session.memory, Decision(session.memory, stand_in_for_local_config(readers, problem))
-    )
+    session.act(Decision(stand_in_for_local_config(readers, problem)))
     return readers.cluster
 
 

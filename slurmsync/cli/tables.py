@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slurmsync.cli.terminal import heading, say, styled, table
-from slurmsync.features.health.view import CONDITIONS
+from slurmsync.features.health.view import COLUMNS
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.step import group
 from slurmsync.model.words import relative
 
 _STYLES = {
@@ -35,7 +35,7 @@ def show_nodesets(nodesets: Mapping[str, Mapping[str, int]]) -> None:
 
     if nodesets:
         say()
-        titles = [word.capitalize() for word in ("nodeset", "wanted", *CONDITIONS)]
+        titles = [word.capitalize() for word in ("nodeset", "wanted", *COLUMNS)]
         table(titles, ([name, *cells(counts)] for name, counts in nodesets.items()))
 
 

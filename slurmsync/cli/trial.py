@@ -10,9 +10,9 @@ from slurmsync.engine.session import Session
 from slurmsync.features.trial.compare import Side, compare, objections, watch_of
 from slurmsync.features.trial.errors import spells_without_sync
 from slurmsync.features.trial.original_log import read_original
+from slurmsync.features.trial.state import Case, Seen, TrialState
 from slurmsync.host import Host
-from slurmsync.model.memory import Case, Seen
-from slurmsync.model.step import group
+from slurmsync.model.grouping import group
 from slurmsync.model.words import count, duration, printable, relative
 from slurmsync.state import rows
 
@@ -42,7 +42,10 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _gather(session: Session, since: float) -> dict[str, Any]:
-    now, cases = session.readers.now(), list(session.state.shadow_store.memory.cases.values())
+    now, cases = (
+        session.readers.now(),
+        list(session.state.shadow_store.memory.of(TrialState).cases.values()),
+    )
     for line in session.state.trial.read():
         with suppress(ValueError):
             cases.append(rows.decode(line, Case))

@@ -6,14 +6,19 @@ from collections.abc import Sequence
 
 from slurmsync.cli.common import look, names_in, open_session, require_known
 from slurmsync.cli.terminal import print_json, say
-from slurmsync.engine.nodes.read import recent_requests
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.features.health.boot_stage import BootStage, Progress, progress_of
+from slurmsync.features.health.boot_stage import (
+    BootProgress,
+    BootStage,
+    progress_of,
+    recent_requests,
+)
+from slurmsync.features.replace.state import ReplaceState
 from slurmsync.features.replace.wanted import wanted
 from slurmsync.host import Host
 from slurmsync.model import hostlists
-from slurmsync.model.step import group
+from slurmsync.model.grouping import group
 from slurmsync.model.words import duration, printable
 
 _POLL = 5
@@ -23,7 +28,7 @@ def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host) as first:
         names = names_in(first, arguments.nodes)
         began, told = host.clock.monotonic(), ""
-        waiting: dict[str, Progress] = {}
+        waiting: dict[str, BootProgress] = {}
         while True:
             elapsed, unread = host.clock.monotonic() - began, ""
             try:
@@ -43,18 +48,19 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def _not_up(
-    session: Session, names: Sequence[str], before: dict[str, Progress], began: float
-) -> dict[str, Progress]:
-    situation = look(session)
-    require_known(names, situation)
-    requests = recent_requests(session.readers, names, situation, began)
+    session: Session, names: Sequence[str], before: dict[str, BootProgress], began: float
+) -> dict[str, BootProgress]:
+    book = look(session)
+    fleet = book.fleet
+    require_known(names, fleet)
+    requests = recent_requests(session.readers, names, book.health, began)
     if requests is None:
         raise Failure([*session.report.errors][-1])
     waiting = {}
     for name in names:
-        progress, earlier = progress_of(name, situation, requests), before.get(name)
+        progress, earlier = progress_of(name, fleet, requests), before.get(name)
         # At ResumeTimeout the VM is deleted, and with it the sign of how far it had got.
-        if earlier and name not in situation.machines and progress.stage is not BootStage.REFUSED:
+        if earlier and name not in fleet.machines and progress.stage is not BootStage.REFUSED:
             progress = max(progress, earlier, key=lambda each: each.stage.value)
         # A refusal from before the wait says nothing about the boot that may yet come.
         if earlier and progress.stage is BootStage.REFUSED:
@@ -66,48 +72,49 @@ def _not_up(
 
 
 def _not_gone(
-    session: Session, names: Sequence[str], before: dict[str, Progress], began: float
-) -> dict[str, Progress]:
-    situation = look(session)
-    machines = situation.machines
-    if not all(situation.would_see(name) for name in names):
+    session: Session, names: Sequence[str], before: dict[str, BootProgress], began: float
+) -> dict[str, BootProgress]:
+    fleet = look(session).fleet
+    machines = fleet.machines
+    if not all(fleet.would_see(name) for name in names):
         raise Failure(next(iter(session.report.errors)))
     return {
-        name: Progress(BootStage.UP, f"its {machines[name].noun} is {machines[name].status}")
+        name: BootProgress(BootStage.UP, f"its {machines[name].noun} is {machines[name].status}")
         for name in names
         if name in machines
     }
 
 
 def _not_replaced(
-    session: Session, names: Sequence[str], before: dict[str, Progress], began: float
-) -> dict[str, Progress]:
+    session: Session, names: Sequence[str], before: dict[str, BootProgress], began: float
+) -> dict[str, BootProgress]:
     """Passes do the work, so this reads their state, and the two sides only for what rules want."""
     automatic = any(each.replace_outdated or each.drain_rules for each in session.settings.every)
-    memory = session.memory
-    rows, waiting = wanted(look(session)) if automatic else memory.replacements, {}
+    state = session.memory.of(ReplaceState)
+    rows = wanted(look(session).fleet, state) if automatic else state.replacements
+    waiting = {}
     for name in names:
         nodeset = session.readers.cluster.locate(name).nodeset
-        roll = memory.rolls.get(nodeset.name) if nodeset else None
+        roll = state.rolls.get(nodeset.name) if nodeset else None
         if roll and roll.stopped and (name in rows or name == roll.node):
-            waiting[name] = Progress(
+            waiting[name] = BootProgress(
                 BootStage.UP, f"the roll has stopped after {roll.stopped}", True
             )
         elif name in rows:
-            waiting[name] = Progress(BootStage.UP, f"it is {rows[name].leg.value}")
+            waiting[name] = BootProgress(BootStage.UP, f"it is {rows[name].leg.value}")
     return waiting
 
 
-def _progress_line(names: Sequence[str], waiting: dict[str, Progress], until: str) -> str:
+def _progress_line(names: Sequence[str], waiting: dict[str, BootProgress], until: str) -> str:
     causes = group(waiting, lambda name: waiting[name].why)
     details = "".join(f"; {hostlists.abridge(alike, 80)}: {why}" for why, alike in causes.items())
     return f"{len(names) - len(waiting):,} of {len(names):,} {until}{details}"
 
 
 def _conclude(
-    arguments: Namespace, names: Sequence[str], waiting: dict[str, Progress], unread: str
+    arguments: Namespace, names: Sequence[str], waiting: dict[str, BootProgress], unread: str
 ) -> int:
-    def words(progress: Progress) -> str:
+    def words(progress: BootProgress) -> str:
         others = {"gone": "still there", "replaced": "not replaced"}
         return others.get(arguments.until, progress.stage.words)
 

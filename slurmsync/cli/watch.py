@@ -11,11 +11,12 @@ from slurmsync.cli.terminal import print_json
 from slurmsync.clock import Deadline
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
-from slurmsync.gate.quotas import THROTTLED
+from slurmsync.features.nodes.state import NodesState
 from slurmsync.gcp.events import PREEMPTED, list_stops
 from slurmsync.host import Host
 from slurmsync.log import log, to_console
-from slurmsync.model.observation import Event
+from slurmsync.model.action import Wait
+from slurmsync.model.machine import Event
 
 _LOOK_BACK = 120
 _PASSES_PER_EVENT = 4  # The event can come before the VM's status changes.
@@ -75,7 +76,7 @@ class Watch:
         if ran:
             self._host.start(lambda: notify(session))
             self._session, self._checks = session, bool(session.report.statuses)
-            losses = session.memory.losses
+            losses = session.memory.of(NodesState).losses
             for event in self._passes:
                 if event.name in losses and losses[event.name].happened == event.at:
                     self._passes[event] = _PASSES_PER_EVENT
@@ -83,7 +84,9 @@ class Watch:
 
     def _requests_wait(self) -> bool:
         """Operations end within seconds, and each makes room for another."""
-        return any(entry.detail == THROTTLED for entry in self._session.report.entries)
+        return any(
+            entry.steps[0].waiting is Wait.THROTTLED for entry in self._session.report.entries
+        )
 
     def _preemption_is_unhandled(self) -> bool:
         """One request for each zone that has VMs, with the last pass's client and token."""
@@ -92,7 +95,7 @@ class Watch:
             self._host.clock, session.settings.watch_interval
         )
         since = session.readers.now() - (session.readers.skew or 0) - _LOOK_BACK
-        zones = dict.fromkeys(session.memory.zone_sizes, since)
+        zones = dict.fromkeys(session.memory.of(NodesState).zone_sizes, since)
         events, listing = list_stops(session.readers.google, zones, [PREEMPTED])
         if listing.gaps:
             log.info("cannot check for preemptions: %s", listing.problem())

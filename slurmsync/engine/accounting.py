@@ -6,9 +6,10 @@ slurmctld would hang as it stops, and then take minutes to start. A reload is a 
 import re
 from collections.abc import Sequence
 
+from slurmsync.model.action import Action, Wait
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.orders import CONTROLLER, Change
-from slurmsync.model.step import Action, Step, Wait
+from slurmsync.model.step import Step
 from slurmsync.reading.readers import Readers
 from slurmsync.slurm.conf_files import read_conf
 from slurmsync.state.shared_folder import slurm_conf_path

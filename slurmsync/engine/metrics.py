@@ -3,62 +3,72 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from slurmsync.engine.notifications import follow
+from slurmsync.engine.notifications import follow_findings
+from slurmsync.engine.report import Report
 from slurmsync.engine.session import Session
+from slurmsync.features.capacity.state import CapacityState
+from slurmsync.features.health.state import WasteState
 from slurmsync.features.health.waste import LOST_WORK
+from slurmsync.gate.state import BrakeState, Timing
+from slurmsync.model.counters import sample
 from slurmsync.model.finding import FindingKind, Severity
-from slurmsync.model.memory import Memory, OpenFinding, sample
 from slurmsync.model.node import NodeStatus
 from slurmsync.model.step import Outcome
 from slurmsync.notify import findings, metrics
+from slurmsync.notify.state import OpenFinding, Totals
 
 _SUMMARIES = [f"{what}_recovery_seconds_{n}" for what in ("node", "job") for n in ("sum", "count")]
 
 
-def with_totals(memory: Memory, session: Session) -> Memory:
-    totals = {**dict.fromkeys(_SUMMARIES, 0), **memory.totals}
-    more = [
-        (f'api_requests_total{{code="{c}"}}', n)
-        for c, n in session.readers.transport.requests.items()
-    ]
+def counts_of(session: Session) -> Iterator[tuple[str, float]]:
+    """What this pass adds to the counters. A summary is there before its first event."""
+    yield from ((name, 0) for name in _SUMMARIES)
+    for code, number in session.readers.transport.requests.items():
+        yield sample("api_requests_total", code=str(code)), number
     for steps, outcome, *_ in session.report.entries:
         if outcome is not Outcome.WAITING:
-            labels = f'action="{steps[0].action.value}",outcome="{outcome.value}"'
-            more.append((f"actions_total{{{labels}}}", len(steps)))
-    for name, increment in more:
-        totals[name] = totals.get(name, 0) + increment
-    return memory._replace(totals=totals)
+            labels = {"action": steps[0].action.value, "outcome": outcome.value}
+            yield sample("actions_total", **labels), len(steps)
 
 
 def write_metrics(session: Session) -> None:
-    statuses, memory, now = session.report.statuses, session.memory, session.readers.now()
-    beat, standing = memory.heartbeat["last"], findings.standing(follow(session)[0])
-    gauges = {
-        # Left out when nothing was read, since zeros would say that all is well.
-        **{f'nodes{{status="{s.value}"}}': statuses[s] for s in NodeStatus if statuses},
+    memory, now = session.memory, session.readers.now()
+    beat = memory.of(Timing).heartbeat["last"]
+    standing = findings.standing(follow_findings(session)[0])
+    samples = {
+        **memory.of(Totals).totals,
+        **dict(_by_status(session.report)),
         "pass_duration_seconds": now - session.began,
         "last_attempt_timestamp_seconds": beat.attempted,
         "last_success_timestamp_seconds": beat.succeeded or 0,
-        "brake_held_nodes": len(memory.braked),
+        "brake_held_nodes": len(memory.of(BrakeState).braked),
         "paused": int(session.state.holds.read()[0].pause is not None),
         "shadow": int(session.settings.shadow),
-        "resting_nodesets": sum(rest.reopened is None for rest in memory.rests.values()),
+        "resting_nodesets": len(memory.of(CapacityState).resting),
         "needs_person": sum(row.severity is not Severity.INFO for row in standing.values()),
         **_by_severity(standing, session),
         **dict(_of_the_fleet(session)),
-        **{
-            sample("nodeset_wanted_nodes", nodeset=name)
-            if column == "wanted"
-            else sample("nodeset_nodes", nodeset=name, state=column): number
-            for name, columns in session.report.nodesets.items()
-            for column, number in columns.items()
-        },
+        **dict(_by_column(session.report)),
     }
     path = session.installation.path(session.settings.metrics_file)
     try:
-        session.state.files.write(path, metrics.textfile({**memory.totals, **gauges}), 0o644)
+        session.state.files.write(path, metrics.textfile(samples), 0o644)
     except OSError as error:
         session.report.error(FindingKind.FILES, f"cannot write the metrics: {error}")
+
+
+def _by_status(report: Report) -> Iterator[tuple[str, float]]:
+    if report.statuses:  # Or zeros would say that all is well, when nothing was read.
+        yield from ((sample("nodes", status=s.value), report.statuses[s]) for s in NodeStatus)
+
+
+def _by_column(report: Report) -> Iterator[tuple[str, float]]:
+    for name, columns in report.nodesets.items():
+        for column, number in columns.items():
+            if column == "wanted":
+                yield sample("nodeset_wanted_nodes", nodeset=name), number
+            else:
+                yield sample("nodeset_nodes", nodeset=name, state=column), number
 
 
 def _by_severity(standing: Mapping[str, OpenFinding], session: Session) -> dict[str, int]:
@@ -80,7 +90,7 @@ def _of_the_fleet(session: Session) -> Iterator[tuple[str, float]]:
         yield sample("replacing_nodes", nodeset=name), each["waiting"] + len(each["under_way"])
         if each["outdated"] is not None:
             yield sample("outdated_vms", nodeset=name), each["outdated"]
-    for name, cause, vms, hours in session.memory.waste.values():
+    for name, cause, vms, hours in session.memory.of(WasteState).waste.values():
         if cause == LOST_WORK:
             yield sample("job_lost_node_seconds_total", nodeset=name), hours * 3600
         else:

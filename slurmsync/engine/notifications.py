@@ -3,34 +3,41 @@
 import logging
 from collections.abc import Collection, Iterator
 
+from slurmsync.engine.features import FEATURES, NODES, RECONFIGURE, SCRIPTS
 from slurmsync.engine.session import Session
 from slurmsync.log import log
 from slurmsync.model.finding import TERMS, Finding, FindingKind
-from slurmsync.model.memory import Duty, OpenFinding
 from slurmsync.model.orders import Change
+from slurmsync.model.request import Requests
 from slurmsync.notify import findings
 from slurmsync.notify.findings import News, Turn
 from slurmsync.notify.messages import message
+from slurmsync.notify.state import FindingsState, OpenFinding
 
-_AFTER_NODES = (Duty.MAINTENANCE, Duty.CHECKS, Duty.DELETES, Duty.GROUPS, Duty.TOPOLOGY)
-_NEEDS = {Duty.SCRIPTS: (Duty.RECONFIGURE,), Duty.NODES: _AFTER_NODES}  # What it reads for others.
+# A duty that could not see everything leaves these incomplete too, since it reads for them.
+_READS_FOR = {SCRIPTS: [RECONFIGURE], NODES: [each.duty for each in FEATURES if each.needs_nodes]}
 _LATE = 600
 
 
-def follow(
-    session: Session, unseen: Collection[Duty | None] = ()
+def follow_findings(
+    session: Session, left_out: Collection[str | None] = ()
 ) -> tuple[dict[str, OpenFinding], list[News]]:
-    """The findings as they are now. `unseen` has the duties that this run has not taken up."""
+    """The findings as they are now. `left_out` has the duties that this run has not taken up."""
     report, memory = session.report, session.memory
-    blind = {*unseen, *report.blind}
-    blind.update(later for duty in _NEEDS if duty in report.blind for later in _NEEDS[duty])
-    more = [*findings.of_retries(memory, session.readers.cluster), *_of_steps(session)]
-    met = [*report.met, *((None, finding) for finding in (*more, *_undelivered(session)))]
-    return findings.follow(memory, met, blind, session.readers.now())
+    incomplete = {*left_out, *report.incomplete}
+    for duty in _READS_FOR.keys() & report.incomplete:
+        incomplete.update(_READS_FOR[duty])
+    of_no_duty = [
+        *findings.of_retries(memory.of(Requests).retries, session.readers.cluster),
+        *_of_steps(session),
+        *_undelivered(session),
+    ]
+    met = [*report.met, *((None, finding) for finding in of_no_duty)]
+    return findings.follow(memory.of(FindingsState), met, incomplete, session.readers.now())
 
 
 def _of_steps(session: Session) -> Iterator[Finding]:
-    tried = {*session.memory.retries, *session.memory.policy_retries}
+    tried = set(session.memory.of(Requests).retries)
     for entry in session.report.entries:
         if entry.fails and not tried.issuperset(entry.names):
             step = entry.steps[0]
@@ -45,13 +52,15 @@ def _undelivered(session: Session) -> Iterator[Finding]:
 
 
 def tell(session: Session) -> None:
-    (rows, news), options, now = follow(session), session.options, session.readers.now()
-    if not options.dry_run:
-        news = _remember(session, rows, news)
-    told = {} if options.dry_run else {each.id: each for each in news}
-    for key, row in findings.standing(rows).items() if options.tells_all else ():
-        if not (options.dry_run and row.text in session.report.notices):  # The plan has those.
-            told.setdefault(key, News(Turn.OPEN, key, row))
+    rows, news = follow_findings(session)
+    now = session.readers.now()
+    news = [] if session.options.dry_run else _remember(session, rows, news)
+    told = {each.id: each for each in news}
+    if session.options.tells_all:
+        for key, row in findings.standing(rows).items():
+            is_in_the_plan = session.options.dry_run and row.text in session.report.notices
+            if not is_in_the_plan:
+                told.setdefault(key, News(Turn.OPEN, key, row))
     for each in told.values():
         _log(session, each, now)
 
@@ -59,7 +68,7 @@ def tell(session: Session) -> None:
 def _remember(session: Session, rows: dict[str, OpenFinding], news: list[News]) -> list[News]:
     """Return what is to be told."""
     state, readers, now = session.state, session.readers, session.readers.now()
-    state.store.memory = session.memory._replace(findings=rows, notices={})
+    state.store.update(FindingsState(rows))
     # Without the state, every pass would tell it all again.
     if not (session.save() or (news and state.may_repeat(now))):
         return []

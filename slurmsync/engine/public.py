@@ -5,6 +5,8 @@ import re
 
 from slurmsync.config.installation import public_status_path
 from slurmsync.engine.session import Session
+from slurmsync.features.capacity.state import CapacityState
+from slurmsync.gate.state import Timing
 from slurmsync.slurm.conf_files import read_conf
 from slurmsync.state.shared_folder import slurm_conf_path
 
@@ -12,10 +14,12 @@ _HIDES_NODES = re.compile(r"(?im)^[^#\n]*\bPrivateData\s*=\s*\S*\bnodes?\b")
 
 
 def publish(session: Session) -> None:
-    readers, memory, beat = session.readers, session.memory, session.memory.heartbeat["last"]
+    readers = session.readers
+    beat = session.memory.of(Timing).heartbeat["last"]
     texts = read_conf(slurm_conf_path(readers.cluster, readers.host.environ)).values()
     private = not texts or any(map(_HIDES_NODES.search, texts))
-    resting = {name: rest.cause for name, rest in memory.rests.items() if rest.reopened is None}
+    rests = session.memory.of(CapacityState).resting
+    resting = {name: rest.cause.value for name, rest in rests.items()}
     status = {
         "cluster": readers.cluster.name,
         "shadow": session.settings.shadow,

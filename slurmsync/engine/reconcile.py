@@ -1,152 +1,160 @@
 """A controller's duties. Each reads, decides and acts before the next, the most urgent first."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from slurmsync.engine.decide import decide_for
-from slurmsync.engine.nodes import read as nodes
+from slurmsync.engine.features import FEATURES, NODES, Feature, module_of, parts_for
+from slurmsync.engine.knowledge import Knowledge
+from slurmsync.engine.nodes.read import read_for_steps, read_nodes
+from slurmsync.engine.nodes.remember import surroundings_of_rolls
+from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.features.checks import read as checks
-from slurmsync.features.delete_queue import read as deletes
-from slurmsync.features.flex_start import read as groups
-from slurmsync.features.holds import protection
-from slurmsync.features.holds import read as holds
-from slurmsync.features.holds.rules import left_in_slurm
-from slurmsync.features.jobs import read as jobs
-from slurmsync.features.maintenance import read as maintenance
-from slurmsync.features.placement import read as placement
-from slurmsync.features.topology import read as topology
-from slurmsync.gate.guards import GUARDS
-from slurmsync.model.decision import Decision, Note
+from slurmsync.features.jobs.state import JobsReading
+from slurmsync.features.replace.state import ReplaceState
+from slurmsync.gate.actions import NEEDS
+from slurmsync.gate.brake import after_no_look
+from slurmsync.gate.state import BrakeState, ExcStatesReading
+from slurmsync.model.action import Action
+from slurmsync.model.decision import Decision
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.hold import Holds
-from slurmsync.model.memory import Duty, Memory, unchecked
-from slurmsync.model.observation import Observation
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Outcome, Step, Topic
-from slurmsync.reading.readers import Readers
-from slurmsync.state.records import Record, encode_record, keep_record
+from slurmsync.model.reason import Why
+from slurmsync.model.step import Outcome, Result, Step
 
-Read = Callable[[Readers, Observation, Memory], Observation | None]  # None if the duty is off.
-_WITHOUT_NODES = (Duty.NODES, Duty.JOBS, Duty.HOLDS, Duty.PLACEMENT)
-
-
-def all_duties(readers: Readers, memory: Memory) -> dict[Duty, Read]:
-    return {
-        Duty.NODES: nodes.read,
-        Duty.JOBS: jobs.read,
-        Duty.HOLDS: holds.read,
-        Duty.PLACEMENT: placement.start_listing(readers, memory),
-        Duty.MAINTENANCE: maintenance.read,
-        Duty.CHECKS: checks.read,
-        Duty.DELETES: deletes.read,
-        Duty.GROUPS: groups.read,
-        Duty.TOPOLOGY: topology.read,
-    }
+if TYPE_CHECKING:
+    from slurmsync.engine.records import Record
 
 
 class Reconciliation:
-    """`decision` is always what `decide(seen, first)` would give."""
+    """`decision` is always what `decide` would give for all that has been read."""
 
     def __init__(self, session: Session) -> None:
-        self._session, self.first, self.seen = session, session.memory, session.observe()
-        self.decision = Decision(self.first)
-        self.unread = ""  # Why the nodes could not be read.
+        self._session = session
+        self._first_memory = session.memory
         self._earlier_errors = len(session.readers.errors)  # Those may quote the config.
+        self.known = session.knowledge()
+        self.decision = Decision()
+        self.unread = ""  # Why the nodes could not be read.
 
-    def run(self, duties: Mapping[Duty, Read]) -> "Reconciliation":
-        for duty, read in duties.items():
-            if duty in _WITHOUT_NODES or Duty.NODES in self.seen.duties:
-                with self._session.duty(duty):
-                    self._take_up(duty, read)
+    def run(self, features: Sequence[Feature] = FEATURES) -> "Reconciliation":
+        started = {feature.duty: self._start(feature) for feature in features}
+        with self._session.duty(NODES):
+            self._take_up_the_nodes()
+        for feature in features:
+            if NODES in self.known.seen.duties or not feature.needs_nodes:
+                with self._session.duty(feature.duty):
+                    self._take_up(feature, started[feature.duty])
         return self
 
-    def _take_up(self, duty: Duty, read: Read) -> None:
-        session, before = self._session, self.decision.memory
-        try:
-            seen = read(session.readers, self.seen, before)
-        except Failure as failure:
-            if duty is not Duty.NODES:
-                raise
-            self.unread = str(failure)
-            session.state.store.apply(before, unchecked(before, session.settings))
-            raise failure.within("nothing was changed, because") from None
-        if seen is None:
+    def _start(self, feature: Feature) -> list[Any]:
+        if not feature.starts_with:
+            return []
+        parts = parts_for(feature.starts_with, self.known)
+        return [module_of(feature, "read").start(self._session.readers, *parts)]
+
+    def _take_up(self, feature: Feature, started: list[Any]) -> None:
+        known = self.known
+        if not feature.is_on(known):
             return
-        if duty is Duty.NODES and session.state.holds.never_saved():
-            seen = self._with_holds_left_in_slurm(seen)
-        if duty is Duty.NODES and seen.holds.protected:
-            seen = self._without_lifted_protections(seen, before)
-        part = decide_for(duty, seen, self.decision)
-        if duty is Duty.NODES:
-            more = nodes.read_for_steps(session.readers, seen, part.steps)
-            if more.unsuspendable is not None or more.ending_jobs:
-                part = decide_for(duty, more, self.decision)
-            seen, snapshot = more, seen.snapshot
-            names = {*snapshot.nodes, *snapshot.machines, *snapshot.unclear}
-            session.report.count(part.verdicts, len(names))
-        self.seen, self.decision = (
-            seen._replace(duties=(*seen.duties, duty)),
-            self.decision.then(part),
-        )
-        outcomes = session.act(before, part, self.seen, self._keep_record(part.steps))
+        if feature.reading:
+            parts = [*parts_for(feature.reads_with, known), *started]
+            readings = module_of(feature, "read").read(self._session.readers, known.fleet(), *parts)
+            if readings is None:
+                return
+            known = known.having_read(*readings)
+        self._act(feature.duty, *decide_for(feature.duty, known, self.decision.steps))
+
+    def _take_up_the_nodes(self) -> None:
+        readers = self._session.readers
+        known = self._with_holds_mended(self._read_nodes())
+        part, after = decide_for(NODES, known, ())
+        known = read_for_steps(readers, known, part.steps)
+        has_exc_states = known.reading(ExcStatesReading).unsuspendable is not None
+        if has_exc_states or known.reading(JobsReading).ending_jobs:
+            part, after = decide_for(NODES, known, ())
+        snapshot = known.seen.snapshot
+        names = {*snapshot.nodes, *snapshot.machines, *snapshot.unclear}
+        self._session.report.count(part.verdicts, len(names))
+
+        outcomes = self._act(NODES, part, after._replace(readings=known.readings))
         done = (result.step for result in outcomes if result.outcome is Outcome.DONE)
-        if lost := {s.node.name: s.why for s in done if s.action is Action.DOWN and s.node}:
-            self.seen = self.seen._replace(lost=lost)
+        lost = {
+            step.node.name: step.why for step in done if step.action is Action.DOWN and step.node
+        }
+        self.known = self.known.having_read(self.known.reading(JobsReading)._replace(lost=lost))
+
+    def _read_nodes(self) -> Knowledge:
+        session = self._session
+        try:
+            return read_nodes(session.readers, self.known)
+        except Failure as failure:
+            self.unread = str(failure)
+            session.state.store.update(
+                after_no_look(session.memory.of(BrakeState), session.settings)
+            )
+            raise failure.within("nothing was changed, because") from None
+
+    def _act(self, duty: str, part: Decision, after: Knowledge) -> list[Result]:
+        # The executor's entries in the state stay out of `known`, so that a replay needs none.
+        self._session.state.store.apply(self.known.memory, after.memory)
+        self.known = after._replace(seen=after.seen._replace(duties=(*after.seen.duties, duty)))
+        self.decision = self.decision.then(part)
+        return self._session.carry_out(part, self.known, self._keep_record(part.steps))
+
+    def _with_holds_mended(self, known: Knowledge) -> Knowledge:
+        has_lost_them = self._session.state.holds.never_saved()
+        if has_lost_them and any(
+            node.reason.why is Why.HELD for node in known.seen.snapshot.nodes.values()
+        ):
+            from slurmsync.engine.holds import with_holds_left_in_slurm
+
+            known = with_holds_left_in_slurm(self._session, known)
+        if known.seen.holds.protected:
+            from slurmsync.engine.holds import without_lifted_protections
+
+            known = without_lifted_protections(self._session, known)
+        return known
 
     def count(self) -> None:
-        """For the metrics, and the status that users read."""
-        from slurmsync.features.health import view as counts
-        from slurmsync.features.replace import view as fleet
+        """For the metrics, and for `status`."""
+        from slurmsync.features.health.view import count_nodes
+        from slurmsync.features.replace.view import progress_of_rolls
 
-        situation, report = Situation(self.seen, self.decision.memory), self._session.report
-        report.nodesets = counts.count_nodes(situation, self.decision.verdicts)
-        report.replacing = fleet.replacing(situation)
+        book, report = Rulebook(self.known), self._session.report
+        report.nodesets = count_nodes(self.decision.verdicts, book.health, book.restarts)
+        replacing = self.known.state(ReplaceState)
+        report.replacing = progress_of_rolls(book.fleet, replacing, surroundings_of_rolls(book))
 
-    def _with_holds_left_in_slurm(self, seen: Observation) -> Observation:
-        """A controller that was made anew has lost its state, but Slurm has kept our drains."""
-        session, found = self._session, left_in_slurm(seen)
-        if found and not session.dry_run:
-            session.state.holds.change(lambda was: was._replace(holds=(*was.holds, *found)))
-            for hold in found:
-                why = f"{hold.owner}: {hold.why}"
-                warning = (
-                    f"the holds were lost, so {hold.nodes} is held until it is released, for {why}"
-                )
-                session.tell([Note(Topic.HOLD, "hold", hold.names(), why, warning)])
-        return seen._replace(holds=seen.holds._replace(holds=found)) if found else seen
+    def _record(self) -> "Record":
+        from slurmsync.engine.records import Record
 
-    def _without_lifted_protections(self, seen: Observation, memory: Memory) -> Observation:
-        def without(holds: Holds) -> Holds:
-            rest = {name: vm for name, vm in holds.protected.items() if lifted.get(name) != vm}
-            return holds._replace(protected=rest)
-
-        session, names = self._session, protection.lifted(Situation(seen, memory))
-        lifted = {name: seen.holds.protected[name] for name in names}
-        if lifted and not session.dry_run:
-            session.report.saves("the holds", session.state.holds.change, without)
-        return seen._replace(holds=without(seen.holds))
-
-    def _record(self) -> Record:
         errors = self._session.readers.errors[self._earlier_errors :]
-        return Record(self.seen, self.first, tuple(errors))
+        return Record(self.known._replace(memory=self._first_memory), tuple(errors))
 
     def write_record(self, path: Path) -> None:
+        from slurmsync.engine.records import encode_record
+
         try:
             path.write_bytes(encode_record(self._record(), path))
         except OSError as error:
-            self._session.report.error(
-                FindingKind.FILES, f"cannot write the record {path}: {error.strerror}"
-            )
+            problem = f"cannot write the record {path}: {error.strerror}"
+            self._session.report.error(FindingKind.FILES, problem)
 
     def _keep_record(self, steps: Sequence[Step]) -> str:
-        state, ready = self._session.state, [GUARDS[s.action] for s in steps if not s.waiting]
-        if self._session.dry_run or not any(guards.recorded for guards in ready):
+        """The name of its file, or "" if these steps need none."""
+        actions = {step.action for step in steps if not step.waiting}
+        recorded = [NEEDS[action] for action in actions if NEEDS[action].recorded]
+        if self._session.dry_run or not recorded:
             return ""
-        removes = any(guards.recorded and guards.final for guards in ready)
+        from slurmsync.engine.records import keep_record
+
+        removes = any(needs.final for needs in recorded)
         try:
-            return str(keep_record(self._record(), "removal" if removes else "down", state))
+            return str(
+                keep_record(self._record(), "removal" if removes else "down", self._session.state)
+            )
         except OSError as error:
             self._session.report.error(
                 FindingKind.FILES, f"cannot save this pass's record: {error}"

@@ -1,58 +1,90 @@
-"""Takes the steps of a reconfigure. What is at stake is drained before the last look at the jobs.
+"""Takes up a new config, or one that is unfinished. Every host does that in every pass.
 
-Slurm has no conditional restart, so a drain is all that keeps a job from slipping in after it.
+Rendering is many modules, so they are imported only when there is a change.
 """
 
-from slurmsync.engine.nodes.read import read_slurm_alone
-from slurmsync.engine.nodes.rulebook import judge_all
+from typing import TYPE_CHECKING
+
+from slurmsync.engine.features import UNFINISHED
 from slurmsync.engine.session import Session
-from slurmsync.features.nodes.steps import steps_for
-from slurmsync.features.reconfigure import old_vms, stakes
-from slurmsync.features.reconfigure import rules as reconfigure
-from slurmsync.features.reconfigure.read_stakes import Plan
-from slurmsync.model.decision import Decision
+from slurmsync.errors import Failure
+from slurmsync.features.reconfigure.detect import is_applied, new_hash
+from slurmsync.features.reconfigure.state import ReconfigureState
+from slurmsync.log import log
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.hostlists import abridge
-from slurmsync.model.layout import Stakes
-from slurmsync.model.memory import Memory
-from slurmsync.model.orders import IN_PART, Change
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action
+from slurmsync.model.orders import Change
+
+if TYPE_CHECKING:
+    from slurmsync.features.reconfigure.waiting import Plan
 
 
-def drain_and_carry_out(session: Session, before: Memory, plan: Plan) -> None:
-    decision, at_stake = plan
-    change = decision.steps[0].order
-    assert isinstance(change, Change)
-    session.act(before, decision._replace(steps=[]))
-    _drain(session, change.hash, at_stake)
-    obstacle = "" if session.dry_run else _last_look(session, at_stake)
-    if obstacle:
-        session.readers.notice(FindingKind.CONFIG_WAITS, f"the new config waits, since {obstacle}")
-        return
-    session.act(session.memory, Decision(session.memory, decision.steps))
-    if session.dry_run and not change.hash.endswith(IN_PART):  # Nothing would be left waiting.
-        session.state.store.memory = session.memory._replace(leaving={})
-
-
-def _drain(session: Session, digest: str, at_stake: Stakes) -> None:
-    readers, store = session.readers, session.state.store
-    seen = read_slurm_alone(readers, session.observe())
-    if not Situation(seen, session.memory).leaving >= at_stake.nodes:
-        store.memory = reconfigure.waiting_for(digest, at_stake, "", session.memory, readers.now())
-    situation = Situation(seen, session.memory).narrowed(at_stake.nodes)
-    steps = steps_for(judge_all(situation), situation)
-    drains = [step for step in steps if step.action is Action.DRAIN]
-    session.act(session.memory, Decision(session.memory, drains), seen)
-
-
-def _last_look(session: Session, at_stake: Stakes) -> str:
-    """Why the change must wait after all, if it must."""
+def take_up_new_config(session: Session) -> None:
     readers = session.readers
-    situation = Situation(read_slurm_alone(readers, session.observe()), session.memory)
-    session.state.store.memory = old_vms.note(at_stake.resized, situation)
-    session.save()
-    if in_the_way := stakes.in_the_way(at_stake, readers.slurm.live_jobs()):
-        return str(in_the_way)
-    undrained = stakes.open_to_jobs(at_stake, situation)
-    return f"{abridge(undrained, 200)} is not drained yet" if undrained else ""
+    digest = new_hash(readers)
+    if digest and not session.state.change_path.exists():
+        _apply(session, digest)
+    bucket_was_read = readers.cluster.hybrid or readers.bucket or not readers.metadata.bucket_path
+    if bucket_was_read and (not digest or is_applied(readers, digest)):
+        state = session.memory.of(ReconfigureState)
+        session.state.store.update(state._replace(config_failures={}, leaving={}))
+
+
+def _apply(session: Session, digest: str) -> None:
+    from slurmsync.features.reconfigure.new_config import plan_new
+    from slurmsync.features.reconfigure.rules import backs_off
+
+    readers, state = session.readers, session.memory.of(ReconfigureState)
+    if not session.dry_run and (waiting := backs_off(digest, state, readers.now())):
+        session.act(waiting)
+        return
+    with readers.deadline.suspended():
+        _carry_out(session, plan_new(readers, digest, state, _lost_a_change(session)))
+
+
+def _carry_out(session: Session, plan: "Plan") -> None:
+    if any(plan.at_stake):
+        from slurmsync.engine.drain_first import drain_and_carry_out
+
+        drain_and_carry_out(session, plan)
+    else:
+        session.act(plan.decision)
+
+
+def _lost_a_change(session: Session) -> bool:
+    """Whether the record of one was found damaged since a config was last applied."""
+    try:
+        damaged = session.state.change_path.with_suffix(".damaged").stat()
+        return damaged.st_mtime_ns >= session.installation.hash_path.stat().st_mtime_ns
+    except FileNotFoundError:
+        return False
+
+
+def carry_on(session: Session, failed: Change | None = None) -> None:
+    """A roll-back is planned and guarded like a change that was interrupted, since it is one."""
+    with session.duty(UNFINISHED):
+        path = session.state.change_path
+        try:
+            change = failed or session.state.unfinished_change()
+        except ValueError as error:
+            if not session.dry_run:
+                path.replace(path.with_suffix(".damaged"))
+            raise Failure(f"cannot finish it: {path}: {error}") from None
+        if change:
+            from slurmsync.features.reconfigure.unfinished import plan_unfinished
+
+            log.info("carrying on with a reconfigure that is unfinished")
+            with session.readers.deadline.suspended():
+                state = session.memory.of(ReconfigureState)
+                _carry_out(session, plan_unfinished(session.readers, change, state))
+            if path.exists() and not session.state.failed_change:
+                session.readers.notice(
+                    FindingKind.NEW_CONFIG,
+                    "a reconfigure is unfinished; `--dry-run` shows what is left",
+                )
+
+
+def undo_if_failed(session: Session) -> None:
+    failed, session.state.failed_change = session.state.failed_change, None
+    if failed:
+        carry_on(session, failed)
+        session.state.failed_change = None  # A second failure is left to the next pass.

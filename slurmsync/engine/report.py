@@ -2,18 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from slurmsync.errors import Failure
 from slurmsync.log import log, untold
 from slurmsync.model import hostlists
+from slurmsync.model.action import Action
 from slurmsync.model.error import REFUSALS, ErrorKind
 from slurmsync.model.finding import TERMS, Finding, FindingKind
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.memory import Duty
 from slurmsync.model.node import NodeStatus
-from slurmsync.model.step import Action, Outcome, Result, Step, group, results
+from slurmsync.model.step import Outcome, Result, Step, results
 from slurmsync.model.verdict import Verdict
 from slurmsync.model.words import count
 from slurmsync.notify.sentences import sentence
@@ -63,13 +64,12 @@ class Report:
         self.entries: list[Entry] = []
         self.errors: dict[str, None] = {}  # In order, and each once.
         self.notices: dict[str, list[str]] = {}  # The other findings, with the nodes concerned.
-        self.met: list[tuple[Duty | None, Finding]] = []  # Both, and the duty that met each.
-        self.duty: Duty | None = None
-        self.blind: set[Duty | None] = set()
-        self.replacing: dict[str, dict[str, Any]] = {}  # Like the next.
-        self.nodesets: dict[
-            str, dict[str, int]
-        ] = {}  # The columns of `status`, if they are wanted.
+        self.met: list[tuple[str | None, Finding]] = []  # Both, and the duty that met each.
+        self.duty: str | None = None
+        self.incomplete: set[str | None] = set()  # The duties that could not see everything.
+        # The tables of `status`, if they are wanted.
+        self.nodesets: dict[str, dict[str, int]] = {}
+        self.replacing: dict[str, dict[str, Any]] = {}
         self.diffs: dict[str, list[str]] = {}  # Of the files that a dry run would write.
 
     @property
@@ -80,7 +80,7 @@ class Report:
         return [*self.errors, *(str(e) for e in self.entries if e.fails)]
 
     def add(self, outcomes: Iterable[Result]) -> None:
-        def cause(result: Result) -> tuple[object, ...]:
+        def cause(result: Result) -> Hashable:
             step, outcome, detail, error, _ = result
             # By code, since each message names its own resource.
             return step.action, step.topic, step.why, outcome, (error and error.code) or detail
@@ -106,10 +106,10 @@ class Report:
 
     def find(self, finding: Finding) -> None:
         if finding.is_error and not finding.subject:  # Its words may vary from pass to pass.
-            finding = finding._replace(subject=self.duty.value if self.duty else "pass")
+            finding = finding._replace(subject=self.duty or "pass")
         self.met.append((self.duty, finding))
         if TERMS[finding.about].blinds and self.duty:
-            self.blind.add(self.duty)
+            self.incomplete.add(self.duty)
         if not finding.is_error:
             self.notices.setdefault(finding.text, []).extend(finding.names)
         elif finding.text not in self.errors:

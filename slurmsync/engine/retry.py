@@ -1,62 +1,47 @@
 """Ends the waits that follow failures, once a person has mended their cause."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection
 
+from slurmsync.features.capacity.rests import end_rests
+from slurmsync.features.capacity.state import CapacityState
+from slurmsync.features.health.shared_faults import end_failed_trials
+from slurmsync.features.health.state import HealthState
+from slurmsync.features.nodes.restarts import end_being_left_alone
+from slurmsync.features.nodes.state import NodesState
+from slurmsync.features.reconfigure.state import ReconfigureState
+from slurmsync.features.replace.commands import end_stops, forget_relapses
+from slurmsync.features.replace.state import ReplaceState
+from slurmsync.gate.back_off import end_back_offs
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.hold import ALL
-from slurmsync.model.memory import Memory, SharedFault, Trial
+from slurmsync.model.request import Requests
+from slurmsync.state.parts import Parts
 
 
 def end_waits(
-    memory: Memory, names: Collection[str], cluster: Cluster
-) -> tuple[Memory, dict[str, list[str]]]:
-    """Also returns what has ended. A rest ends with any of its nodes, a stop with its own."""
-
-    def among(table: Mapping[str, Any], chosen: Collection[str]) -> list[str]:
-        return [key for key in table if key in chosen or ALL in names]
-
+    memory: Parts, names: Collection[str], cluster: Cluster
+) -> tuple[Parts, dict[str, list[str]]]:
+    """Also returns what has ended, by the kind of wait. A rest ends with any of its nodes."""
     nodes = set(names)
-    nodesets = {each.name for name in names if (each := cluster.locate(name).nodeset)}
-    tried = {table: among(getattr(memory, table), nodes) for table in ("retries", "policy_retries")}
-    halted = {
-        name: roll
-        for name in among(memory.rolls, nodesets)
-        if not (roll := memory.rolls[name]).stopped
-        or among({roll.node: roll}, nodes)
-        or not cluster.locate(roll.node).defined
-    }
-    failed = {
-        fault: nodeset
-        for fault, row in memory.shared_faults.items()
-        if row.trial is Trial.FAILED
-        for nodeset in among({fault.partition(":")[0]: row}, nodesets)
-    }
-    ended = {
-        "failed_trial": sorted(set(failed.values())),
-        "back_off": [name for table in tried.values() for name in table],
-        "rest": [name for name in among(memory.rests, nodesets) if not memory.rests[name].reopened],
-        "hour_left_alone": [
-            n for n in among(memory.comebacks, nodes) if len(memory.comebacks[n]) > 2
-        ],
-        "stopped_roll": [n for n, roll in halted.items() if roll.stopped or roll.shared],
-        "day_left_alone": [n for n in among(memory.relapses, nodes) if len(memory.relapses[n]) > 1],
-        "config_back_off": ["the new config"] if among(memory.config_failures, ()) else [],
-    }
-    dropped = {"comebacks": nodes, "rests": nodesets, "tallies": nodesets, "config_failures": set()}
-    dropped["relapses"] = nodes
-    going_on = {
-        n: r._replace(stopped="", shared=(), insisted=r.insisted or bool(r.shared))
-        for n, r in halted.items()
-    }
-    changes: dict[str, Any] = {"rolls": {**memory.rolls, **going_on}}
-    changes["shared_faults"] = {**memory.shared_faults, **dict.fromkeys(failed, SharedFault())}
-    for name, chosen in dropped.items():
-        going = set(among(table := getattr(memory, name), chosen))
-        changes[name] = {key: table[key] for key in table if key not in going}
-    afresh = {"at": 0, "refusals": 0, "shortages": 0}
-    # These rows stay, and with them their finding, until a request has worked.
-    for name, keys in tried.items():
-        table = getattr(memory, name)
-        changes[name] = {**table, **{key: table[key]._replace(**afresh) for key in keys}}
-    return memory._replace(**changes), {what: ended[what] for what in ended if ended[what]}
+    nodesets = {place.nodeset.name for place in map(cluster.locate, names) if place.nodeset}
+
+    def is_node(name: str) -> bool:
+        return ALL in nodes or name in nodes
+
+    def is_nodeset(name: str) -> bool:
+        return ALL in nodes or name in nodesets
+
+    ended = {}
+    health, ended["failed_trial"] = end_failed_trials(memory.of(HealthState), is_nodeset)
+    requests, ended["back_off"] = end_back_offs(memory.of(Requests), is_node)
+    capacity, ended["rest"] = end_rests(memory.of(CapacityState), is_nodeset)
+    restarts, ended["hour_left_alone"] = end_being_left_alone(memory.of(NodesState), is_node)
+    replacing, ended["stopped_roll"] = end_stops(
+        memory.of(ReplaceState), is_nodeset, is_node, cluster
+    )
+    replacing, ended["day_left_alone"] = forget_relapses(replacing, is_node)
+    config = memory.of(ReconfigureState)
+    if ALL in nodes and config.config_failures:
+        config, ended["config_back_off"] = config._replace(config_failures={}), ["the new config"]
+    memory = memory.replace(health, requests, capacity, restarts, replacing, config)
+    return memory, {kind: which for kind, which in ended.items() if which}

@@ -3,18 +3,23 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from slurmsync.clock import OutOfTime
+from slurmsync.engine.fresh_machines import FreshMachines
+from slurmsync.engine.knowledge import Knowledge
+from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.errors import Failure
-from slurmsync.gate import foreign_vms as strangers
-from slurmsync.gate import guards, second_look
-from slurmsync.gate.guards import GUARDS, Look
-from slurmsync.gcp.instances import Inventory, find_instances, list_zones
-from slurmsync.gcp.listing import Listing
-from slurmsync.gcp.tpus import list_tpus
+from slurmsync.features.nodes.table import unknown_finding
+from slurmsync.gate.actions import NEEDS, Look
+from slurmsync.gate.hands_off import hands_off
+from slurmsync.gate.second_look import Replanned, is_as_judged
+from slurmsync.gate.state import Ownership
+from slurmsync.gcp.instances import find_instances
+from slurmsync.model.action import Action
 from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine, nodes_sharing
-from slurmsync.model.node import Node
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Outcome, Result, Step, results
+from slurmsync.model.node import Node, NodeStatus
+from slurmsync.model.step import Outcome, Result, Step, results
+from slurmsync.model.verdict import Verdict
 from slurmsync.reading.readers import Readers
 from slurmsync.state.folder import StateFolder
 
@@ -29,14 +34,20 @@ class SecondLook:
         self,
         readers: Readers,
         state: StateFolder,
-        first: Situation,
+        known: Knowledge,
+        first: Fleet,
+        planned: Sequence[Step],
         find: Callable[[Finding], None],
     ) -> None:
-        self._readers, self._state, self._first, self._find = readers, state, first, find
-        self._seen, self._fresh = first.seen, first
-        self._found = Inventory(dict(first.machines), {}, Listing())
-        self._names = {name for s in first.planned for name in nodes_sharing(s.name, s.machine)}
-        self._asked: set[str] = set()
+        self._readers = readers
+        self._state = state
+        self._known = known
+        self._first = first
+        self._find = find
+        self._names = {name for step in planned for name in nodes_sharing(step.name, step.machine)}
+        self._machines = FreshMachines(readers, state.store, known, first)
+        self._seen = first.seen
+        self._fresh = first
         self._read_at: float | None = None
         self._slurm_failure: Failure | None = None
         self._confirmed: dict[tuple[Action, str], Step] = {}  # Under the holds as they are.
@@ -46,44 +57,75 @@ class SecondLook:
         """The steps of one batch that still hold. Senders ask again before every try."""
         if not steps:
             return []
-        looks = GUARDS[steps[0].action].look is not Look.NOTHING
+        looks = NEEDS[steps[0].action].look is not Look.NOTHING
+        if not self._has_read(steps, looks):
+            return []
+        fresh = self._fleet()
+        steps = self._still_allowed(steps, fresh)
+        if not looks:
+            return steps
+        if changed := [step for step in steps if not self._stands(step, fresh)]:
+            self._judge_again(changed, fresh)
+        return list(filter(None, (self._confirmed.get((s.action, s.name)) for s in steps)))
+
+    def _has_read(self, steps: Sequence[Step], looks: bool) -> bool:
         try:
             self._readers.deadline.timeout(1)
             if looks:
-                self._find_machines(steps)
+                if self._machines.read(steps):
+                    self.forget()  # Slurm is read last, since it changes faster.
                 self._read_slurm()
         except OutOfTime as failure:
             if self._readers.deadline.overdue() >= 0:
                 self._readers.error(FindingKind.DEADLINE, str(failure))
             self._dropped += results(steps, Outcome.WAITING, "it is left to the next pass")
-            return []
+            return False
         except Failure as failure:
             self._readers.error(FindingKind.SLURM, f"cannot look twice at Slurm: {failure}")
             self._dropped += results(steps, Outcome.SKIPPED, "there was no second look")
-            return []
-        fresh = self._situation()
-        steps = guards.hands_off(steps, fresh.holds, fresh.pause)
-        self._dropped += (
-            Result(s, Outcome.SKIPPED, f"at a second look, {s.detail}") for s in steps if s.waiting
-        )
-        steps = [step for step in steps if not step.waiting]
-        if looks and (new := [step for step in steps if not self._stands(step, fresh)]):
-            for step in new:
-                self._confirmed.pop((step.action, step.name), None)
-            again = second_look.confirm(new, fresh)
-            self._confirmed |= {(step.action, step.name): step for step in again.steps}
-            self._dropped += again.results
-            for finding in again.findings:
-                self._find(finding)
-        kept = (self._confirmed.get((s.action, s.name)) if looks else s for s in steps)
-        return list(filter(None, kept))
+            return False
+        return True
 
-    def _stands(self, step: Step, fresh: Situation) -> bool:
+    def _still_allowed(self, steps: Sequence[Step], fresh: Fleet) -> list[Step]:
+        steps = hands_off(steps, fresh.holds, fresh.pause)
+        for step in (step for step in steps if step.waiting):
+            self._skip(step, step.detail)
+        return [step for step in steps if not step.waiting]
+
+    def _skip(self, step: Step, found: str) -> None:
+        self._dropped.append(Result(step, Outcome.SKIPPED, f"at a second look, {found}"))
+
+    def _stands(self, step: Step, fresh: Fleet) -> bool:
         """A DOWN rests on no earlier step, so its first verdict counts as a confirmed one."""
         key = step.action, step.name
         if step.action is Action.DOWN and fresh.holds == self._first.holds:
             self._confirmed.setdefault(key, step)
-        return key in self._confirmed and second_look.is_as_judged(self._confirmed[key], fresh)
+        return key in self._confirmed and is_as_judged(self._confirmed[key], fresh)
+
+    def _judge_again(self, steps: Sequence[Step], fresh: Fleet) -> None:
+        """By the rules and the guards, with only these nodes in view."""
+        fresh = fresh.narrowed(name for s in steps for name in nodes_sharing(s.name, s.machine))
+        book = Rulebook(
+            self._known.remembering(Ownership(fresh.claims.our_drains, fresh.claims.foreign_vms)),
+            fresh,
+        )
+        verdicts = book.judge_all()
+        replanned = Replanned(book.steps_for(verdicts), book.fleet)
+        for step in steps:
+            self._confirmed.pop((step.action, step.name), None)
+            if again := replanned.confirm(step):
+                self._confirmed[step.action, step.name] = again[-1]
+            else:
+                self._give_up(
+                    step, verdicts.get(step.name) or book.table.classify(step.name), fresh
+                )
+
+    def _give_up(self, step: Step, verdict: Verdict, fresh: Fleet) -> None:
+        is_the_same = verdict.status.value == step.topic.value or not step.judged
+        self._skip(step, "its node or machine is not as planned" if is_the_same else verdict.why)
+        could_be_read = step.name not in fresh.unclear  # A failed read is an error of its own.
+        if verdict.status is NodeStatus.unknown and could_be_read:
+            self._find(unknown_finding(step.name, verdict, fresh)._replace(names=(step.name,)))
 
     def take_dropped(self) -> list[Result]:
         dropped, self._dropped = self._dropped, []
@@ -93,14 +135,14 @@ class SecondLook:
         """Raises Failure."""
         self.forget()
         self._read_slurm()
-        return self._situation().nodes
+        return self._fleet().nodes
 
     def vm_now(self, vm: Machine) -> Machine | None:
         """By its name. If it has stopped or started, its steps are judged again."""
         google, cluster = self._readers.google, self._readers.cluster.name
         now = find_instances(google, cluster, {vm.name: [vm.zone]}).machines.get(vm.name)
         if now and (now.status, now.started) != (vm.status, vm.started):
-            self._found.machines[vm.name] = now
+            self._machines.found.machines[vm.name] = now
             self.forget()
         return now
 
@@ -114,13 +156,13 @@ class SecondLook:
             snapshot=snapshot._replace(nodes={**snapshot.nodes, **nodes})
         )
 
-    def _situation(self) -> Situation:
-        if (holds := self._state.holds.read()[0]) != self._seen.holds:
+    def _fleet(self) -> Fleet:
+        holds, _ = self._state.holds.read()
+        if holds != self._seen.holds:
             self._seen, self._confirmed = self._seen._replace(holds=holds), {}
         if self._seen is not self._fresh.seen:
-            latest = self._state.store.memory
-            memory = self._first.memory._replace(drained=latest.drained, strangers=latest.strangers)
-            self._fresh = Situation(self._seen, memory)
+            latest = self._known.remembering(self._state.store.memory.of(Ownership))
+            self._fresh = Fleet(self._seen, latest.claims())
         return self._fresh
 
     def _read_slurm(self) -> None:
@@ -135,49 +177,9 @@ class SecondLook:
         except Failure as failure:
             self._slurm_failure = failure
             raise
-        self._read_at, found = clock.monotonic(), self._found
+        self._read_at = clock.monotonic()
+        found = self._machines.found
         snapshot = self._seen.snapshot._replace(
             nodes=nodes, machines=found.machines, unclear=found.unclear | unclear
         )
         self._seen = self._seen._replace(snapshot=snapshot, now=readers.now())
-
-    def _find_machines(self, steps: Sequence[Step]) -> None:
-        readers, new = self._readers, [step for step in steps if step.name not in self._asked]
-        if not any(ask := second_look.questions(new, self._first)):
-            return
-        with readers.deadline.share(0.5):
-            found = find_instances(readers.google, readers.cluster.name, ask.vms, ask.going)
-            if ask.listed:
-                self._list_again(ask.listed, found)
-            zones = sorted({zones[0] for zones in ask.tpus.values()})
-            tpus = list_tpus(readers.google, readers.cluster, zones)
-        found.merge(tpus)
-        for name, where in (ask.vms | ask.listed | ask.tpus).items():
-            self._asked.add(name)
-            self._found.machines.pop(name, None)
-            if not where or (name in ask.tpus and where[0] in tpus.listing.gaps):
-                found.unclear[name] = "its machine could not be looked up"
-        self._found.machines.update(found.machines)
-        self._found.unclear.update(found.unclear)
-        going = (found.machines[name] for name in ask.going & found.machines.keys())
-        if others := strangers.among(going, self._first):
-            store = self._state.store
-            store.memory = store.memory._replace(strangers={**store.memory.strangers, **others})
-        for listing in (found.listing, tpus.listing):
-            if listing.gaps:
-                readers.error(
-                    FindingKind.GOOGLE, f"cannot look twice at some machines: {listing.problem()}"
-                )
-        self.forget()  # Slurm is read last, since it changes faster.
-
-    def _list_again(self, absent: Mapping[str, list[str]], found: Inventory) -> None:
-        """Add what a fresh listing says of these, unless the direct reads show that it lags."""
-        readers, zones = self._readers, {zone for each in absent.values() for zone in each}
-        again = list_zones(readers.google, readers.cluster.name, sorted(zones))
-        lags = any(n not in again.machines for n, vm in found.machines.items() if vm.zone in zones)
-        found.listing.merge(again.listing)
-        for name, where in absent.items():
-            if name in again.machines:
-                found.add(name, again.machines[name])
-            elif lags or not all(map(again.listing.covers, where)):
-                found.unclear[name] = "its VM is in no listing, but those cannot be trusted now"

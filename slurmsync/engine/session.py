@@ -3,25 +3,26 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from slurmsync.config.installation import find_installation
+from slurmsync.engine.features import STATES
+from slurmsync.engine.knowledge import Knowledge
 from slurmsync.engine.report import Report
 from slurmsync.errors import Failure, UsageError
 from slurmsync.files import Files
+from slurmsync.gcp.state import Learned
 from slurmsync.host import Host
 from slurmsync.log import log
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision, Note
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.memory import Duty, Memory
+from slurmsync.model.observation import Observation
 from slurmsync.model.step import Result
 from slurmsync.reading.readers import Readers
 from slurmsync.state.folder import StateFolder
+from slurmsync.state.parts import Parts
 from slurmsync.state.shared_folder import shared_folder, slurm_conf_path
-
-if TYPE_CHECKING:
-    from slurmsync.model.observation import Observation
 
 
 class Options(NamedTuple):
@@ -51,10 +52,10 @@ class Session:
         self.dry_run = options.dry_run or self.settings.shadow
         self.report = Report()
         self.readers = Readers(
-            host, self.installation, self.report.find, lambda: self.state.store.memory
+            host, self.installation, self.report.find, lambda: self.state.store.memory.of(Learned)
         )
         self.state = StateFolder(
-            self.installation, Files(self.installation.config_path), self._shared_folder
+            self.installation, Files(self.installation.config_path), STATES, self._shared_folder
         )
         self.began = self.readers.now()
 
@@ -67,34 +68,40 @@ class Session:
         return shared_folder(conf, bool(cluster.backup_controller))
 
     @property
-    def memory(self) -> Memory:
+    def memory(self) -> Parts:
         memory = self.state.store.memory
         if self.state.store.problem:
             self.report.error(FindingKind.FILES, self.state.store.problem)
         return memory
 
-    def observe(self) -> "Observation":
+    def knowledge(self) -> Knowledge:
         """What every duty's reading starts from."""
         from slurmsync.gate.stray_settings import cautious
-        from slurmsync.model.observation import Observation
 
-        readers, (holds, problem) = self.readers, self.state.holds.read()
+        readers, memory = self.readers, self.memory
+        holds, problem = self.state.holds.read()
         if problem:
             self.report.error(FindingKind.FILES, problem)
-        now, release = readers.now(), self.options.release_brake
-        settings = cautious(self.settings, readers.cluster)
-        seen = Observation(readers.cluster, settings, now, readers.skew, holds, release)
-        return seen._replace(is_asked=self.options.is_a_command)
+        seen = Observation(
+            readers.cluster,
+            cautious(self.settings, readers.cluster),
+            readers.now(),
+            readers.skew,
+            holds,
+            release_brake=self.options.release_brake,
+            is_asked=self.options.is_a_command,
+        )
+        return Knowledge(seen, memory)
 
-    def act(
-        self,
-        before: Memory,
-        decision: Decision,
-        seen: "Observation | None" = None,
-        record: str = "",
+    def act(self, decision: Decision, known: Knowledge | None = None) -> list[Result]:
+        """Remember what the decision says, and carry it out."""
+        memory = self.state.store.memory = self.memory.replace(*decision.states)
+        return self.carry_out(decision, known._replace(memory=memory) if known else None)
+
+    def carry_out(
+        self, decision: Decision, known: Knowledge | None, record: str = ""
     ) -> list[Result]:
-        """Carry out a decision that was made from this memory."""
-        self.state.store.apply(before, decision.memory)
+        """`record` names the file in which the decision is saved, if any."""
         for finding in decision.findings:
             self.report.find(finding)
         if self.dry_run:
@@ -105,10 +112,10 @@ class Session:
         if not decision.steps:
             return []
         from slurmsync.engine.executor import Executor
-        from slurmsync.model.situation import Situation
 
-        situation = Situation(seen or self.observe(), decision.memory, decision.steps)
-        executor = Executor(self.readers, self.state, self.report, situation, record)
+        executor = Executor(
+            self.readers, self.state, self.report, known or self.knowledge(), record
+        )
         return executor.take(decision.steps, self.dry_run)
 
     def tell(self, notes: Sequence[Note], outcomes: Sequence[Result] = ()) -> None:
@@ -126,24 +133,25 @@ class Session:
         self.report.saves("the journal", self.state.journal.append, entries)
 
     @contextmanager
-    def duty(self, duty: Duty) -> Iterator[None]:
+    def duty(self, duty: str) -> Iterator[None]:
         """One that fails stops no other."""
         report = self.report
-        report.duty, entries = duty, len(report.entries)
+        report.duty = duty
+        entries = len(report.entries)
         try:
             yield
         except UsageError:
             raise
         except (Failure, OSError) as failure:
             about = failure.about if isinstance(failure, Failure) else FindingKind.DUTY
-            report.error(about, f"{duty.value}: {failure}")
+            report.error(about, f"{duty}: {failure}")
         except Exception as error:
-            log.debug("%s raised:", duty.value, exc_info=True)
-            text = f"{duty.value}: a bug in slurmsync, {error!r}; --debug shows where"
+            log.debug("%s raised:", duty, exc_info=True)
+            text = f"{duty}: a bug in slurmsync, {error!r}; --debug shows where"
             report.error(FindingKind.BUG, text)
         report.duty = None
         if len(report.entries) > entries:  # So that a kill in a later duty forgets nothing done.
             self.save()
 
-    def save(self, edit: Callable[[Memory], Memory] | None = None) -> bool:
+    def save(self, edit: Callable[[Parts], Parts] | None = None) -> bool:
         return self.options.dry_run or self.report.saves("the state", self.state.store.save, edit)

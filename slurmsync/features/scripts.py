@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from slurmsync.errors import Failure
 from slurmsync.files import read_if_present
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.decision import Decision
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.memory import Memory
 from slurmsync.model.orders import File
-from slurmsync.model.step import Action, Step, Topic
+from slurmsync.model.step import Step
 from slurmsync.reading.readers import Readers
 
 if TYPE_CHECKING:
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 _AROUND_JOBS = ("prolog", "epilog", "task_prolog", "task_epilog")
 
 
-def plan(readers: Readers, memory: Memory) -> Decision:
-    if (bucket := readers.bucket) is None:
-        return Decision(memory)
+def plan(readers: Readers) -> Decision:
+    bucket = readers.bucket
+    if bucket is None:
+        return Decision()
     steps = []
     for token in _tokens(readers):
         prefix = f"slurm-{token}-script-"
@@ -31,7 +32,7 @@ def plan(readers: Readers, memory: Memory) -> Decision:
                     steps += _install(bucket, name, path)
             except (Failure, OSError) as error:
                 readers.error(FindingKind.DUTY, f"cannot install {bucket.path}/{name}: {error}")
-    return Decision(memory, steps)
+    return Decision(steps)
 
 
 def _tokens(readers: Readers) -> list[str]:

@@ -1,97 +1,83 @@
-"""What memory must say before steps are sent, and once their results are in."""
+"""What the state must say before a batch of steps is sent, and once its results are in."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
-from slurmsync.features.flex_start.rules import DELETED, SHRUNK, groups_of_jobs_shrunk
-from slurmsync.gate import brake, quotas
-from slurmsync.gate import requests as operations
-from slurmsync.gate.guards import GUARDS
+from slurmsync.gate.quotas import learn_limits
+from slurmsync.gate.requests import settle, target_of
+from slurmsync.gate.state import Ownership
+from slurmsync.model.action import Action
 from slurmsync.model.error import ErrorKind
-from slurmsync.model.memory import FirstSeen, Memory, Operation, Past
 from slurmsync.model.orders import Report
 from slurmsync.model.reason import OUR_DRAINS, parse_reason
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Outcome, Result, Step, Topic
+from slurmsync.model.request import Operation, Requests
+from slurmsync.model.step import Outcome, Result, Step
+from slurmsync.model.timers import Past
 
 
-def claim(
-    memory: Memory, steps: Sequence[Step], situation: Situation, now: Past
-) -> tuple[Memory, list[Step]]:
+def claim_requests(
+    requests: Requests, as_planned: Requests, steps: Sequence[Step], now: Past
+) -> tuple[Requests, list[Step]]:
     """Enter one batch, less the requests that another run has entered since this one decided."""
-    if not (table := GUARDS[steps[0].action].followed_in):
-        return brake.spend(memory, steps, 1, situation), list(steps)
-    rows, known, mine = dict(getattr(memory, table)), getattr(situation.memory, table), []
+    action = steps[0].action
+    rows, known = dict(_table_for(action, requests)), _table_for(action, as_planned)
+    mine = []
     for step in steps:
-        name, target_id = operations.target_of(step)
+        name, target_id = target_of(step)
         if rows.get(name) in (None, known.get(name)):
             started = step.machine.started if step.machine else None
-            request = step.action, "", "", target_id, now, step.topic, step.why
-            rows[name] = Operation(*request, last_start=started)
+            rows[name] = Operation(
+                action, "", "", target_id, now, step.topic, step.why, last_start=started
+            )
             mine.append(step)
     if reports := {step.name: step.order for step in mine if isinstance(step.order, Report)}:
-        memory = memory._replace(unanswered={**memory.unanswered, **reports})
-    return brake.spend(_with(memory, table, rows), mine, 1, situation), mine
+        requests = requests._replace(unanswered={**requests.unanswered, **reports})
+    return _with_table_for(action, requests, rows), mine
 
 
-def enter(
-    memory: Memory, outcomes: list[Result], situation: Situation, now: Past
-) -> tuple[Memory, list[Result]]:
-    """Take in the results of one batch, and return them as they are to be told."""
+def enter_answers(
+    requests: Requests, outcomes: Sequence[Result], now: Past
+) -> tuple[Requests, list[Result]]:
+    """Take in Google's answers to one batch, and return them as they are to be told."""
     action = outcomes[0].step.action
-    unspent = [result.step for result in outcomes if not _may_have_worked(result)]
-    memory = brake.forget_taken(brake.spend(memory, unspent, -1, situation), outcomes)
-    if table := GUARDS[action].followed_in:
-        rows = dict(getattr(memory, table))
-        for step, outcome, _, _, (operation, location) in outcomes:
-            row = rows.pop(name := operations.target_of(step)[0], None)
-            if row and outcome is Outcome.REQUESTED:
-                rows[name] = row._replace(id=operation, location=location)
-        memory = _with(memory, table, rows)
-        if action is Action.REPORT_HOST:
-            answered = {result.step.name for result in outcomes if _is_an_answer(result)}
-            rest = {n: row for n, row in memory.unanswered.items() if n not in answered}
-            memory = memory._replace(unanswered=rest)
-        shrunk = dict.fromkeys(groups_of_jobs_shrunk(outcomes, situation), FirstSeen(SHRUNK, now))
-        memory = memory._replace(
-            limits=quotas.learn(memory, outcomes), groups={**memory.groups, **shrunk}
-        )
-        back_off = "policy_retries" if action is Action.DELETE_POLICY else "retries"
-        outcomes, tried = operations.settle(outcomes, getattr(memory, back_off), now)
-        return _with(memory, back_off, tried), outcomes
-    done = [result.step for result in outcomes if result.outcome is Outcome.DONE]
-    if action is Action.DRAIN:
-        ours = {
-            step.name: step.reason for step in done if parse_reason(step.reason).why in OUR_DRAINS
-        }
-        memory = memory._replace(drained={**memory.drained, **ours})
-    elif action is Action.UNDRAIN:
-        ended = {step.name for step in done}
-        memory = memory._replace(
-            drained={n: r for n, r in memory.drained.items() if n not in ended}
-        )
-    elif action is Action.DELETE_GROUP:  # If that has not worked, it is sent again in a while.
-        sent = (r.step.order for r in outcomes if r.outcome in (Outcome.REQUESTED, Outcome.FAILED))
-        rows = {str(group): FirstSeen(DELETED, now) for group in sent}
-        memory = memory._replace(groups={**memory.groups, **rows})
-    elif action is Action.SUBMIT:
-        names = {s.name for s in done if s.topic is Topic.MAINTENANCE} & memory.maintenance.keys()
-        notices = {name: memory.maintenance[name]._replace(submitted=True) for name in names}
-        memory = memory._replace(maintenance={**memory.maintenance, **notices})
-    elif action is Action.PLACE and not (done and done[0].reason):  # It took a reload, or failed.
-        memory = memory._replace(topology={"tried": now})
-    return memory, outcomes
+    rows = dict(_table_for(action, requests))
+    for result in outcomes:
+        name, _ = target_of(result.step)
+        row = rows.pop(name, None)
+        if row and result.outcome is Outcome.REQUESTED:
+            operation, location = result.operation
+            rows[name] = row._replace(id=operation, location=location)
+    requests = _with_table_for(action, requests, rows)
+    if action is Action.REPORT_HOST:
+        answered = {result.step.name for result in outcomes if _is_an_answer(result)}
+        unanswered = {n: row for n, row in requests.unanswered.items() if n not in answered}
+        requests = requests._replace(unanswered=unanswered)
+    told, retries = settle(outcomes, requests.retries, now)
+    return requests._replace(retries=retries, limits=learn_limits(requests, outcomes)), told
 
 
-def _may_have_worked(result: Result) -> bool:
-    unanswered = result.error is not None and result.error.fault is ErrorKind.PASSING
-    return unanswered or result.outcome in (Outcome.DONE, Outcome.REQUESTED)
+def _table_for(action: Action, requests: Requests) -> Mapping[str, Operation]:
+    """A VM may be started while its host is in repair, so reports have rows of their own."""
+    return requests.repairs if action is Action.REPORT_HOST else requests.operations
+
+
+def _with_table_for(action: Action, requests: Requests, rows: Mapping[str, Operation]) -> Requests:
+    if action is Action.REPORT_HOST:
+        return requests._replace(repairs=rows)
+    return requests._replace(operations=rows)
 
 
 def _is_an_answer(result: Result) -> bool:
-    refused = result.error and result.error.fault not in (ErrorKind.PASSING, ErrorKind.THROTTLED)
-    return bool(refused) or result.outcome is Outcome.REQUESTED
+    if result.error:
+        return result.error.fault not in (ErrorKind.PASSING, ErrorKind.THROTTLED)
+    return result.outcome is Outcome.REQUESTED
 
 
-def _with(memory: Memory, table: str, rows: Any) -> Memory:
-    return memory._replace(**{table: rows})
+def enter_drains(ownership: Ownership, outcomes: Iterable[Result]) -> Ownership:
+    """Slurm may lose our reason, so we note which drains are ours to end."""
+    drained = dict(ownership.drained)
+    for step in (result.step for result in outcomes if result.outcome is Outcome.DONE):
+        if step.action is Action.DRAIN and parse_reason(step.reason).why in OUR_DRAINS:
+            drained[step.name] = step.reason
+        elif step.action is Action.UNDRAIN:
+            drained.pop(step.name, None)
+    return ownership._replace(drained=drained)

@@ -1,25 +1,29 @@
 """Timers run only as far as this host's clock and Google's agree, and while passes look."""
 
-from typing import Any, get_args
+from typing import Any, NamedTuple, TypeVar, get_args
 
+from slurmsync.gate.state import Clocks, Timing
 from slurmsync.model.hold import jump
-from slurmsync.model.memory import Clocks, Memory, Past, unchecked
-from slurmsync.model.situation import Situation
+from slurmsync.model.timers import Past
 
+S = TypeVar("S", bound=NamedTuple)
 _LONGEST_GAP = 900
 
 
-def steady(memory: Memory, now: float, skew: float | None) -> Memory:
-    """If either clock has jumped, move the start of every timer so that it gains nothing."""
-    beat = memory.heartbeat.get("last")
-    looked = Past(beat.attempted) if beat else None
-    last = memory.clocks.get("last") or Clocks(looked or now, looked=looked)
-    change = 0 if skew is None else jump(last.skew, skew)
-    passed = now - last.at
-    shift = passed - max(0, min(passed, passed - change))
-    first = not memory.clocks
-    memory = memory._replace(clocks={"last": last._replace(at=now, skew=last.skew + change)})
-    moved: Memory = _moved(memory, Memory, shift, now) if shift or first else memory
+def tick(timing: Timing, now: float, skew: float | None) -> tuple[Timing, float]:
+    """Also returns by how much every timer must be moved, so that a jump gains it nothing."""
+    attempted = Past(timing.last_pass.attempted) if timing.last_pass else None
+    last = timing.clocks.get("last") or Clocks(attempted or now, looked=attempted)
+    jumped = 0 if skew is None else jump(last.skew, skew)
+    by_this_host = now - last.at
+    by_both = max(0, min(by_this_host, by_this_host - jumped))
+    clocks = {"last": last._replace(at=now, skew=last.skew + jumped)}
+    return timing._replace(clocks=clocks), by_this_host - by_both
+
+
+def with_timers_moved(state: S, shift: float, now: float) -> S:
+    """A timer is any value of the type Past. None ends up in the future."""
+    moved: S = _moved(state, type(state), shift, now)
     return moved
 
 
@@ -36,12 +40,10 @@ def _moved(value: Any, shape: Any, shift: float, now: float) -> Any:
     return min(value + shift, now) if shape in (Past, Past | None) else value
 
 
-def after_a_look(situation: Situation) -> Memory:
-    """Nothing has "stood" while no pass was looking, unless passes are always that far apart."""
-    memory, now, last = situation.memory, situation.now, situation.memory.clocks["last"]
+def after_a_look(timing: Timing, now: Past, pass_interval: float) -> tuple[Timing, bool]:
+    """Also returns whether passes have been away, unless they are always that far apart."""
+    last = timing.clocks["last"]
     gap = now - last.looked if last.looked else 0
-    usual = max(last.gap, situation.settings.pass_interval)
-    if last.looked is None or gap >= max(_LONGEST_GAP, 2 * usual):
-        checks = {name: row._replace(since=now) for name, row in memory.checks.items()}
-        memory = unchecked(memory, situation.settings)._replace(troubles={}, checks=checks)
-    return memory._replace(clocks={"last": last._replace(looked=now, gap=gap)})
+    usual = max(last.gap, pass_interval)
+    were_away = last.looked is None or gap >= max(_LONGEST_GAP, 2 * usual)
+    return timing._replace(clocks={"last": last._replace(looked=now, gap=gap)}), were_away

@@ -1,30 +1,32 @@
 """Two deployments can share a cluster's name. Only a VM's metadata tells them apart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine, region_of
-from slurmsync.model.situation import Situation
+from slurmsync.model.observation import Observation
 
 
-def among(machines: Iterable[Machine], situation: Situation) -> dict[str, str]:
+def foreign_among(machines: Iterable[Machine], seen: Observation) -> dict[str, str]:
     """Why each may be another's, by its id. Their metadata must have been read."""
-    ours, regions = situation.seen.bucket, {n.region for n in situation.cluster.nodesets.values()}
-    regions.discard("")
-    strangers = {}
-    for machine in machines:
-        its = f"its {machine.noun} has this cluster's label"
-        if ours and machine.bucket not in ("", ours):
-            strangers[machine.id] = (
-                f"{its}, but is another deployment's, from {machine.bucket:.200}"
-            )
-        elif not machine.bucket and regions and region_of(machine.zone) not in regions:
-            where = f"no nodeset uses {region_of(machine.zone)}"
-            strangers[machine.id] = f"{its}, but names no bucket, and {where}"
-    return strangers
+    regions = {nodeset.region for nodeset in seen.cluster.nodesets.values()} - {""}
+
+    def why_foreign(vm: Machine) -> str:
+        if seen.bucket and vm.bucket not in ("", seen.bucket):
+            return f"is another deployment's, from {vm.bucket:.200}"
+        if not vm.bucket and regions and region_of(vm.zone) not in regions:
+            return f"names no bucket, and no nodeset uses {region_of(vm.zone)}"
+        return ""
+
+    return {
+        vm.id: f"its {vm.noun} has this cluster's label, but {why_foreign(vm)}"
+        for vm in machines
+        if why_foreign(vm)
+    }
 
 
-def still_there(situation: Situation) -> dict[str, str]:
-    known = situation.memory.strangers
-    if not known or not situation.sees_all_of(None) or situation.seen.snapshot.tpus_unreachable:
+def still_there(known: Mapping[str, str], fleet: Fleet) -> dict[str, str]:
+    sees_everything = fleet.sees_all_of(None) and not fleet.seen.snapshot.tpus_unreachable
+    if not (known and sees_everything):
         return dict(known)
-    return {m.id: known[m.id] for m in situation.machines.values() if m.id in known}
+    return {vm.id: known[vm.id] for vm in fleet.machines.values() if vm.id in known}

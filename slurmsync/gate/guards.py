@@ -1,107 +1,172 @@
-"""Which guards each action meets. Pause, dry run and the journal apply to every one."""
+"""The guards that judge every step: people win, never under a job, and no guess about a VM.
 
-from collections.abc import Iterable, Iterator, Mapping
-from enum import Enum, auto
+A rule asks for what it wants, and need not check any of these.
+"""
+
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.hold import ALL, NEVER, Hold
-from slurmsync.model.orders import Change
-from slurmsync.model.step import Action, Step, Topic, Wait, group
+from slurmsync.gate.hands_off import hands_off
+from slurmsync.model.action import POWER_DOWNS, Action, Topic, Wait
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Machine, Mark, nodes_sharing
+from slurmsync.model.node import Node
+from slurmsync.model.step import Step
+from slurmsync.model.verdict import Verdict
+
+_REMOVE_A_MACHINE = (Action.DELETE, Action.STOP)
+_TAKE_A_MACHINE = (*_REMOVE_A_MACHINE, *POWER_DOWNS)
+_INTERRUPT = (Action.REBOOT, Action.REPORT_HOST, Action.REMOVE)
+_OVERRIDE_A_DRAIN = frozenset(
+    {*_TAKE_A_MACHINE, *_INTERRUPT, Action.RESUME, Action.UNDRAIN, Action.POWER_UP}
+)
+_SET_A_REASON = (Action.DOWN, Action.DRAIN)
+_GUARDED = _OVERRIDE_A_DRAIN.union(_SET_A_REASON)
 
 
-class Look(Enum):
-    """What is read again just before a step is sent."""
+class _Target(NamedTuple):
+    """What a step would touch."""
 
-    NOTHING = auto()
-    SLURM = auto()
-    KNOWN_MACHINE = auto()  # Slurm, and the machine if there was one.
-    BOTH = auto()
+    node: Node | None
+    machine: Machine | None
+    nodes: list[Node]  # With the other nodes of its TPU, if the step takes the machine away.
 
-
-class Guards(NamedTuple):
-    look: Look
-    final: bool = False  # It cannot be taken back, so it waits if the journal cannot be written.
-    recorded: bool = False  # The pass saves its record first.
-    followed_in: str = ""  # The table of memory that tracks its request.
-    despite_holds: tuple[Topic, ...] = ()  # For these it serves a hold, or harms none.
-    cluster_wide: bool = False  # Only a hold on all nodes stops it.
+    @property
+    def machine_runs(self) -> bool:
+        """A graceful shutdown may take hours, and its jobs run on."""
+        machine = self.machine
+        return machine is not None and (machine.is_running or machine.mark is Mark.PENDING_STOP)
 
 
-_REMOVAL = Guards(Look.BOTH, final=True, recorded=True)
-GUARDS = {
-    Action.COMMENT: Guards(Look.NOTHING),
-    Action.DOWN: Guards(Look.BOTH, recorded=True),
-    Action.DRAIN: Guards(Look.SLURM, despite_holds=(Topic.HOLD,)),
-    Action.PROTECT: Guards(Look.NOTHING, followed_in="operations", despite_holds=(Topic.HOLD,)),
-    Action.SPARE: Guards(Look.NOTHING, despite_holds=(Topic.HOLD,)),
-    Action.CANCEL: Guards(Look.NOTHING, despite_holds=(Topic.CHECKS,)),
-    Action.UNRESERVE: Guards(Look.NOTHING),
-    Action.RESERVE: Guards(Look.NOTHING, despite_holds=(Topic.CHECKS,)),
-    Action.START: Guards(Look.SLURM, followed_in="operations"),
-    Action.POWER_DOWN: Guards(Look.BOTH),
-    Action.POWER_DOWN_FORCE: _REMOVAL,
-    Action.UNDRAIN: Guards(Look.SLURM),
-    Action.RESUME: Guards(Look.KNOWN_MACHINE),
-    Action.POWER_UP: Guards(Look.SLURM),
-    Action.REBOOT: _REMOVAL,
-    Action.SUBMIT: Guards(Look.NOTHING),
-    Action.REPORT_HOST: _REMOVAL._replace(followed_in="repairs"),
-    Action.STOP: _REMOVAL._replace(followed_in="operations"),
-    Action.DELETE: _REMOVAL._replace(followed_in="operations"),
-    Action.REMOVE: _REMOVAL,
-    Action.UNSPARE: Guards(Look.NOTHING),
-    Action.UNPROTECT: Guards(Look.NOTHING, followed_in="operations"),
-    Action.DELETE_POLICY: Guards(Look.NOTHING, final=True, followed_in="policy_operations"),
-    Action.DELETE_GROUP: Guards(Look.NOTHING, final=True),
-    Action.VERIFY_DELETE: Guards(Look.NOTHING),
-    Action.WRITE: Guards(Look.NOTHING, final=True, despite_holds=(Topic.HOLD,)),
-    Action.RESTART: Guards(Look.NOTHING, final=True),
-    Action.RELOAD: Guards(Look.NOTHING, final=True),
-    Action.PLACE: Guards(Look.NOTHING, final=True, cluster_wide=True),
-}
+def guard(steps: Iterable[Step], fleet: Fleet) -> list[Step]:
+    """Put off each step that a guard refuses, or that people have forbidden."""
+
+    def judged(step: Step) -> Step:
+        why = "" if step.waiting else refusal(step, fleet)
+        return step.wait(Wait.REFUSED, why) if why else step
+
+    return hands_off(map(judged, steps), fleet.holds, fleet.pause)
 
 
-def hands_off(steps: Iterable[Step], holds: Mapping[str, Hold], pause: Hold | None) -> list[Step]:
-    """Put off what people have forbidden. A hold on all nodes covers files and policies too."""
-
-    def guard(step: Step) -> Step:
-        if pause and not _keeps_a_hold(step):
-            until = pause.until if pause.until < NEVER else None
-            return step._replace(waiting=None).wait(Wait.PAUSED, "slurmsync is paused", until)
-        guards = GUARDS[step.action]
-        held = ALL in holds or (step.name in holds and not guards.cluster_wide)
-        if held and step.topic not in guards.despite_holds:
-            return step.wait(Wait.HELD, "all nodes are held" if ALL in holds else "it is held")
-        return step
-
-    return list(map(guard, steps) if holds or pause else steps)
+def refusal(step: Step, fleet: Fleet) -> str:
+    """Why the step must not be taken, or ""."""
+    if step.action not in _GUARDED:
+        return ""
+    node, machine = fleet.pair(step.name)
+    sharing = nodes_sharing(step.name, machine) if step.action in _TAKE_A_MACHINE else [step.name]
+    target = _Target(node, machine, [fleet.nodes[name] for name in sharing if name in fleet.nodes])
+    for check in GUARDS:
+        if why := check(step, target, fleet):
+            return why
+    return ""
 
 
-def _keeps_a_hold(step: Step) -> bool:
-    """Slurm clears a drain at each power-down, so a pause that stopped these would end holds."""
-    return step.topic is Topic.HOLD and step.action in (Action.DRAIN, Action.PROTECT, Action.SPARE)
+def is_refused(name: str, verdict: Verdict, fleet: Fleet) -> bool:
+    """So that a rule's verdict can give way. A DOWN or a drain only waits, as a step."""
+    if verdict.action is None or verdict.action in _SET_A_REASON:
+        return False
+    return would_refuse(verdict.action, name, verdict.topic or Topic(verdict.status.value), fleet)
 
 
-def kept_waiting(steps: Iterable[Step]) -> Iterator[Finding]:
-    """A pause or a hold is easily forgotten, and these are not what it was set for."""
-    waits = {(step.waiting, step.topic) for step in steps}
-    if any(waiting is Wait.PAUSED for waiting, _ in waits):
-        yield Finding(
-            FindingKind.PAUSED, "slurmsync is paused, and steps are waiting; `--dry-run` shows them"
-        )
-    if (Wait.HELD, Topic.RECONFIGURE) in waits:
-        yield Finding(FindingKind.PAUSED, "the new config waits, since all nodes are held")
+def would_refuse(action: Action, name: str, topic: Topic, fleet: Fleet) -> bool:
+    """For a rule that has a gentler step to offer instead."""
+    return bool(refusal(Step(action, name, topic, ""), fleet))
 
 
-def in_order(steps: Iterable[Step]) -> list[list[Step]]:
-    """Batches that go out together, the most urgent first."""
-    rank = {action: position for position, action in enumerate(Action)}
+# People win.
 
-    def urgency(step: Step) -> tuple[int, bool, bool]:
-        return rank[step.action], not (step.node and step.node.has_jobs), step.risk is not None
 
-    def batch(step: Step) -> object:
-        return Change if isinstance(step.order, Change) else (step.action, step.reason)
+def _persons_drain(step: Step, target: _Target, fleet: Fleet) -> str:
+    if step.action not in _OVERRIDE_A_DRAIN or _is_of_no_use_to_people(step, target, fleet):
+        return ""
+    return "a person drained it" if any(map(fleet.drained_by_person, target.nodes)) else ""
 
-    return list(group(sorted(steps, key=urgency), batch).values())
+
+def _persons_down(step: Step, target: _Target, fleet: Fleet) -> str:
+    """A DOWN keeps the node's machine for the person. With no machine, the node is recycled."""
+    is_guarded = step.action in (*_TAKE_A_MACHINE, *_INTERRUPT, Action.RESUME)
+    if not (is_guarded and target.machine) or _is_of_no_use_to_people(step, target, fleet):
+        return ""
+    loses_a_disk = step.action is Action.DELETE and target.machine.is_stopped
+
+    def is_theirs(node: Node) -> bool:
+        if not node.is_down_by_person or node.is_off:
+            return False
+        # Under a drain the reason is the drain's, and on a booting node the resume program's.
+        return loses_a_disk or not (node.is_drained or node.is_booting)
+
+    return "a person set it DOWN" if any(map(is_theirs, target.nodes)) else ""
+
+
+def _persons_reason(step: Step, target: _Target, fleet: Fleet) -> str:
+    node = target.node
+    if step.action not in _SET_A_REASON or node is None or node.reason.text in ("", step.reason):
+        return ""
+    is_theirs = fleet.drained_by_person(node) if node.is_drained else node.is_down_by_person
+    return "it would replace a person's reason" if is_theirs else ""
+
+
+def _reboot(step: Step, target: _Target, fleet: Fleet) -> str:
+    cancels_it = step.action in _OVERRIDE_A_DRAIN and step.action is not Action.UNDRAIN
+    if not cancels_it or _is_of_no_use_to_people(step, target, fleet):
+        return ""
+    return "a reboot is under way" if any(node.is_rebooting for node in target.nodes) else ""
+
+
+def _is_of_no_use_to_people(step: Step, target: _Target, fleet: Fleet) -> bool:
+    """The two machines that go whatever people have set on their nodes."""
+    node, machine = target.node, target.machine
+    if step.action not in _REMOVE_A_MACHINE or machine is None:
+        return False
+    if machine.is_running:  # An orphan: Slurm itself has given it up.
+        return step.topic is Topic.ORPHAN and all(each.is_off for each in target.nodes)
+    is_dead_tpu = machine.is_tpu and machine.is_stopped and not fleet.is_parked(machine)
+    return is_dead_tpu and node is not None and not node.is_off  # It has no disk to keep.
+
+
+# Never under a job.
+
+
+def _running_job(step: Step, target: _Target, fleet: Fleet) -> str:
+    busy = [node for node in target.nodes if node.has_jobs]
+    return "it would end a job" if busy and _ends_jobs(step.action, busy, target) else ""
+
+
+def _ends_jobs(action: Action, busy: Sequence[Node], target: _Target) -> bool:
+    if action in (Action.DOWN, Action.POWER_DOWN):  # With no machine, its jobs are lost already.
+        return target.machine_runs
+    if action is Action.POWER_DOWN_FORCE:  # A job that waits for a boot is requeued.
+        return not all(node.is_booting for node in busy)
+    if action in _REMOVE_A_MACHINE:
+        node, machine = target.node, target.machine
+        has_lost_its_jobs = machine and machine.is_stopped and node and not node.is_off
+        return not has_lost_its_jobs
+    return action in _INTERRUPT
+
+
+def _booting_job(step: Step, target: _Target, fleet: Fleet) -> str:
+    node = target.node
+    if step.action is Action.DRAIN and node and node.has_jobs and not (node.is_up or node.is_down):
+        return "a drain would end the job that it is booting for"
+    return ""
+
+
+# A failed read is unknown, never empty.
+
+
+def _unseen_machine(step: Step, target: _Target, fleet: Fleet) -> str:
+    gives_it_up = step.action in (Action.DOWN, Action.REMOVE, *_TAKE_A_MACHINE)
+    if gives_it_up and target.machine is None and not fleet.would_see(step.name):
+        return "its VM was not listed, but part of the cloud could not be read"
+    return ""
+
+
+GUARDS = [
+    _persons_drain,
+    _persons_down,
+    _persons_reason,
+    _reboot,
+    _running_job,
+    _booting_job,
+    _unseen_machine,
+]

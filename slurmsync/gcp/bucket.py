@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google
-from slurmsync.model.memory import Checksums
+from slurmsync.gcp.state import Checksums
 
 _FIELDS = "items(name,generation,size,md5Hash,crc32c)"
 

@@ -7,8 +7,7 @@ from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.errors import from_operation
 from slurmsync.gcp.listing import Listing, timestamp
 from slurmsync.gcp.operations import LIST, created, list_operations
-from slurmsync.model.machine import Machine, StopCause
-from slurmsync.model.observation import Event
+from slurmsync.model.machine import Event, Machine, StopCause
 
 PREEMPTED = "compute.instances.preempted"
 _CAUSES = {

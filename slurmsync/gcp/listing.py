@@ -9,8 +9,8 @@ from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google, Json
 from slurmsync.gcp.errors import ApiError
 from slurmsync.model.error import ErrorKind
+from slurmsync.model.grouping import group
 from slurmsync.model.machine import EVERYWHERE
-from slurmsync.model.step import group
 
 _SCOPE = re.compile(r"(?:^|/)(?:zones|regions)/([a-z0-9-]+)$")
 _HARMLESS = "NO_RESULTS_ON_PAGE"

@@ -8,10 +8,10 @@ from slurmsync.errors import Failure
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.errors import from_operation
 from slurmsync.gcp.listing import Listing, timestamp
+from slurmsync.model.action import Action
 from slurmsync.model.error import ErrorKind
-from slurmsync.model.memory import Operation
-from slurmsync.model.observation import Progress
-from slurmsync.model.step import Action, group
+from slurmsync.model.grouping import group
+from slurmsync.model.request import Operation, Progress
 
 LIST = "compute.zoneOperations.list"
 _GET_OF_TPU = "tpu.projects.locations.operations.get"

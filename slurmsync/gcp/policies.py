@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from slurmsync.gcp.client import Google
 from slurmsync.gcp.listing import Listing
-from slurmsync.model.observation import Policy
+from slurmsync.model.orders import Policy
 
 _FIELDS = "id,name,groupPlacementPolicy,workloadPolicy"
 

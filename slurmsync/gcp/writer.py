@@ -7,10 +7,11 @@ from typing import NamedTuple
 from slurmsync.gcp import groups
 from slurmsync.gcp.client import Call, Google, Json
 from slurmsync.gcp.forms import Form
+from slurmsync.model.action import PROTECTIONS, Action
+from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine
-from slurmsync.model.observation import Policy
-from slurmsync.model.orders import Report
-from slurmsync.model.step import PROTECTIONS, Action, Step, group
+from slurmsync.model.orders import ManagedGroup, Policy, Report
+from slurmsync.model.step import Step
 
 _BEHAVIORS = {
     "PERFORMANCE": "PERFORMANCE",
@@ -57,8 +58,8 @@ class GoogleWriter(Google):
         if isinstance(policy := step.order, Policy):
             which = {"region": policy.region, "resourcePolicy": policy.name, "fields": "name"}
             return self.prepare("compute.resourcePolicies.delete", **which), policy.region
-        if step.action is Action.DELETE_GROUP:
-            method, which, location = groups.about(str(step.order), "delete")
+        if isinstance(step.order, ManagedGroup):
+            method, which, location = groups.about(step.order.link, "delete")
             return self.prepare(method, fields="name", **which), location
         machine = step.machine
         assert machine

@@ -106,7 +106,7 @@ TERMS = {
 
 
 class Finding(NamedTuple):
-    """As one pass meets it."""
+    """As one pass meets it. `notify/findings.py` follows it from pass to pass."""
 
     about: FindingKind
     text: str

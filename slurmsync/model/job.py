@@ -1,5 +1,6 @@
 """Slurm's jobs and reservations."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 # Listing the ends, rather than the rest, counts a job in a state that we do not know as alive.
@@ -55,3 +56,7 @@ class Reservation(NamedTuple):
 
     def is_like_ours_on(self, name: str) -> bool:
         return self.nodes == name and {"MAINT", "IGNORE_JOBS"} <= self.flags
+
+
+class ReservationsReading(NamedTuple):
+    reservations: Mapping[str, Reservation] | None = None  # None if they were not read.

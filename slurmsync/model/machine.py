@@ -64,6 +64,14 @@ class Machine(NamedTuple):
         return bool(self.workers)
 
     @property
+    def is_running(self) -> bool:
+        return self.phase is Phase.RUNNING
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.phase is Phase.STOPPED
+
+    @property
     def noun(self) -> str:
         return "TPU" if self.workers else "VM"
 
@@ -75,3 +83,14 @@ def nodes_sharing(name: str, machine: Machine | None) -> tuple[str, ...]:
 
 def region_of(zone: str) -> str:
     return zone.rpartition("-")[0]
+
+
+class Event(NamedTuple):
+    """An operation of Compute's that stopped or deleted a VM."""
+
+    name: str
+    target_id: str
+    cause: StopCause
+    at: float
+    user: str = ""
+    zone: str = ""

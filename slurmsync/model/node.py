@@ -3,8 +3,9 @@
 from enum import Enum
 from typing import NamedTuple
 
-from slurmsync.model.machine import Machine
+from slurmsync.model.machine import Machine, Phase
 from slurmsync.model.reason import OUR_DRAINS, Reason, Why
+from slurmsync.model.settings import REGISTRATION_REASONS
 
 
 class NodeStatus(Enum):
@@ -142,3 +143,24 @@ class Node(NamedTuple):
     def is_up(self) -> bool:
         """Slurm believes that a machine is there, and would run jobs on it."""
         return self.base != "DOWN" and self.flags.isdisjoint(_NOT_UP)
+
+    @property
+    def was_rejected(self) -> bool:
+        """INVALID_REG ends with the next valid registration, but its drain and reason stay."""
+        has_the_reason = self.is_drained and self.reason.text.startswith(REGISTRATION_REASONS)
+        return has_the_reason or self.has(Flag.INVALID_REG)
+
+    def without(self, flag: Flag) -> "Node":
+        return self._replace(flags=self.flags - {flag})
+
+    def takes_jobs(self, phase: Phase | None) -> bool:
+        """Whether it is in service, or off and able to boot. `phase` is its machine's, if any."""
+        is_barred = self.has(
+            Flag.NOT_RESPONDING, Flag.COMPLETING, Flag.INVALID_REG, Flag.REBOOT_ISSUED
+        )
+        if is_barred or self.is_drained or self.is_down or not self.has_known_state:
+            return False
+        if self.is_up:
+            return phase is Phase.RUNNING
+        is_changing = self.has(Flag.POWERING_DOWN, Flag.POWER_DOWN) or self.has_jobs
+        return phase is None and self.is_off and not is_changing

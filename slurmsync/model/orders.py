@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from slurmsync.model.error import Error
+
 CONTROLLER = "slurmctld"
 IN_PART = "-in-part"  # After a config's hash: all of it that ends no job.
 CHECKS, MAINTENANCE = "_check", "_maintenance"  # After a node's name, they name our reservations.
@@ -50,6 +52,32 @@ class RepairsOver(NamedTuple):
     worked: tuple[tuple[str, bool], ...]  # By node.
 
 
+class Policy(NamedTuple):
+    name: str
+    id: str
+    region: str
+    is_placement: bool
+
+
+class ManagedGroup(NamedTuple):
+    link: str
+
+
+class SentEarlier(NamedTuple):
+    """The step stands for a request of an earlier pass, whose result is now known."""
+
+    target_id: str
+
+
+class Dequeue(NamedTuple):
+    file: str
+    error: Error | None  # Of the delete that the file is about.
+
+
+class Unspare(NamedTuple):
+    is_in_slurm: bool  # Or else only our own note of it is left.
+
+
 class Exclude(NamedTuple):
     root: str  # The slurm.conf that includes the file.
 
@@ -81,3 +109,9 @@ class Change(NamedTuple):
     answered: bool = False  # The controller has run on the new files, so jobs may need them.
     standby: bool = False  # The other controller is in charge, and is not told to reload.
     slow_after: Literal["", "restart", "reload"] = ""  # The controller is not back from it.
+
+
+_InSlurm = Reserve | Cancel | Comment | Submit | Unspare
+_InGoogle = Report | Policy | ManagedGroup | SentEarlier
+_InFiles = RepairsOver | Exclude | File | Dequeue | Change
+Order = _InSlurm | _InGoogle | _InFiles | None

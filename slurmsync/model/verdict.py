@@ -1,10 +1,12 @@
-"""What has been decided about one name, and why."""
+"""What has been decided about one node or machine, and why."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
+from slurmsync.model.action import POWER_DOWNS, Action, Risk, Topic
 from slurmsync.model.finding import Finding
 from slurmsync.model.node import NodeStatus
-from slurmsync.model.step import POWER_DOWNS, Action, Risk, Topic
+from slurmsync.model.orders import Order
 
 
 class Verdict(NamedTuple):
@@ -16,11 +18,35 @@ class Verdict(NamedTuple):
     reason: str = ""  # For a drain.
     not_before: float = 0  # The end of a grace.
     notice: Finding | None = None  # What a person should know.
+    order: Order = None
+    otherwise: "Verdict | None" = None  # If the gate refuses the action.
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is to be done so far."""
+        return self.status is NodeStatus.unchanged and not self.action
 
     @property
     def suspends(self) -> bool:
         """Whether it takes a node's machine away, which SuspendExcStates may forbid."""
         return self.action in (*POWER_DOWNS, Action.DELETE)
+
+    def telling(self, notice: Finding | None) -> "Verdict":
+        return self._replace(notice=notice)
+
+    def or_else(self, verdict: "Verdict") -> "Verdict":
+        """Without this, the verdict of the rules before stands if the gate refuses the action."""
+        return self._replace(otherwise=verdict)
+
+
+class NodeRule(Protocol):
+    """It judges only its own candidates, so a quiet pass judges next to nothing."""
+
+    def candidates(self) -> Iterable[str]: ...
+
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        """`verdict` is what the rules before this one have left."""
+        ...
 
 
 def leave(why: str, notice: Finding | None = None) -> Verdict:

@@ -5,34 +5,41 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
+from slurmsync.files import Files
 from slurmsync.host import Host
 from slurmsync.locks import try_lock
 from slurmsync.model.settings import Settings
+from slurmsync.notify.outbox import Outbox
 
 _PATIENCE = 5  # For each channel.
 _NEVER = (400, 413, 422)  # It is this message that is refused, so it must not hold up the rest.
 
 
-def deliver(session: Session) -> None:
-    state, host = session.state, session.readers.host
-    for channel in session.settings.channels:
-        if not any(state.outbox.waiting(channel)):
-            continue
-        with suppress(Failure, OSError), try_lock(state.path / "notify.lock", state.files) as lock:
-            end, tried = host.clock.monotonic() + _PATIENCE, list[Path]()
-            for path, content in state.outbox.waiting(channel) if lock is not None else ():
-                why, is_final = send(channel, content, session.settings, host)
-                if why:
-                    state.outbox.note_failure(channel, why)
-                if why and not is_final:
-                    break
-                tried.append(path)
-                while tried and not why:  # The channel works, so those before were at fault.
-                    tried.pop().unlink(missing_ok=True)
-                if host.clock.monotonic() >= end:
-                    break
+def deliver(outbox: Outbox, lock_path: Path, files: Files, settings: Settings, host: Host) -> None:
+    for channel in settings.channels:
+        if any(outbox.waiting(channel)):
+            with suppress(Failure, OSError), try_lock(lock_path, files) as lock:
+                if lock is not None:
+                    _deliver_to(channel, outbox, settings, host)
+
+
+def _deliver_to(channel: str, outbox: Outbox, settings: Settings, host: Host) -> None:
+    end = host.clock.monotonic() + _PATIENCE
+    refused: list[Path] = []
+    for path, content in outbox.waiting(channel):
+        why, is_only_this_one = send(channel, content, settings, host)
+        if why:
+            outbox.note_failure(channel, why)
+            if not is_only_this_one:
+                return
+            refused.append(path)
+        else:  # The channel works, so the messages that it refused were at fault.
+            for done in (path, *refused):
+                done.unlink(missing_ok=True)
+            refused = []
+        if host.clock.monotonic() >= end:
+            return
 
 
 def send(channel: str, content: bytes, settings: Settings, host: Host) -> tuple[str, bool]:

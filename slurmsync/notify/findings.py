@@ -5,17 +5,21 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from slurmsync.gate.back_off import machines_first
+from slurmsync.gate.requests import is_policy_in_use
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.error import REFUSALS, ErrorKind
 from slurmsync.model.finding import TERMS, Finding, FindingKind, Severity
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.memory import Duty, Memory, OpenFinding, Past
-from slurmsync.model.step import Action, group
+from slurmsync.model.request import Retry
+from slurmsync.model.timers import Past
 from slurmsync.model.words import duration
+from slurmsync.notify.state import FindingsState, Notice, OpenFinding
 
 TOO_LONG = 4 * 3600  # For what recovery handles by itself.
-_SPELL = 3600  # What comes back within this time is the same trouble.
-_STEADY = 900  # One that has come back must stay away for this long.
+_SAME_TROUBLE_WITHIN = 3600
+_CALM_AFTER_A_RELAPSE = 900  # Or a node that flaps would flood the channel.
 _MOST_TEXTS, _MOST_GISTS = 5, 10
 _RANKS = list(Severity)
 
@@ -33,64 +37,93 @@ class News(NamedTuple):
 
 
 def follow(
-    memory: Memory,
-    met: Iterable[tuple[Duty | None, Finding]],
-    blind: Collection[Duty | None],
+    state: FindingsState,
+    met: Iterable[tuple[str | None, Finding]],
+    incomplete: Collection[str | None],
     now: Past,
 ) -> tuple[dict[str, OpenFinding], list[News]]:
-    """The findings to remember, and what has changed. Those of a `blind` duty cannot close."""
-    rows, news = {}, []
+    """The findings to remember, and what has changed.
+
+    `met` has each finding with its duty. Those of a duty that was `incomplete` cannot close.
+    """
+    changes = {}
     for key, alike in group(met, lambda pair: pair[1].id).items():
-        was = memory.findings.get(key)
-        row = _standing([finding for _, finding in alike], alike[0][0], was, now)
-        if notice := memory.notices.get(row.text):
-            row = row._replace(since=Past(notice.since))
-        elif was is None or was.closed:
-            news.append(News(Turn.OPEN, key, row))
-        elif _is_worse(row, was):
-            news.append(News(Turn.WORSEN, key, row))
-        elif row.duty in blind:
-            row = row._replace(names=was.names)
-        rows[key] = row
-    for key, row in memory.findings.items():
-        if key in rows or (row.closed and now >= (row.gone or 0) + _SPELL):
-            continue
-        if not row.closed and row.duty not in blind:
-            gone, wait = (
-                row.gone or now,
-                _SPELL if TERMS[row.about].lingers else _STEADY * row.flaps,
-            )
-            row = row._replace(gone=gone, closed=now >= gone + wait)
-            if row.closed and not TERMS[row.about].is_event:
-                news.append(News(Turn.CLOSE, key, row))
-        rows[key] = row
-    return rows, news
+        was = state.findings.get(key)
+        row = _as_met([finding for _, finding in alike], alike[0][0], was, now)
+        changes[key] = _after_meeting(row, was, state.notices.get(row.text), row.duty in incomplete)
+    for key, row in state.findings.items():
+        if key not in changes and not _is_forgotten(row, now):
+            changes[key] = _after_missing(row, row.duty in incomplete, now)
+    rows = {key: row for key, (row, _) in changes.items()}
+    return rows, [News(turn, key, row) for key, (row, turn) in changes.items() if turn]
 
 
-def _standing(
-    alike: list[Finding], duty: Duty | None, was: OpenFinding | None, now: Past
+def _after_meeting(
+    row: OpenFinding, was: OpenFinding | None, told_by_1_0: Notice | None, is_incomplete: bool
+) -> tuple[OpenFinding, Turn | None]:
+    if told_by_1_0:
+        return row._replace(since=Past(told_by_1_0.since)), None
+    if was is None or was.closed:
+        return row, Turn.OPEN
+    if _is_worse(row, was):
+        return row, Turn.WORSEN
+    return row._replace(names=was.names) if is_incomplete else row, None
+
+
+def _is_forgotten(row: OpenFinding, now: float) -> bool:
+    return row.closed and now >= (row.gone or 0) + _SAME_TROUBLE_WITHIN
+
+
+def _after_missing(
+    row: OpenFinding, is_incomplete: bool, now: Past
+) -> tuple[OpenFinding, Turn | None]:
+    if row.closed or is_incomplete:
+        return row, None
+    terms = TERMS[row.about]
+    calm = _CALM_AFTER_A_RELAPSE if row.flaps else 0
+    if terms.lingers:
+        calm = _SAME_TROUBLE_WITHIN
+    gone = row.gone or now
+    row = row._replace(gone=gone, closed=now >= gone + calm)
+    return row, Turn.CLOSE if row.closed and not terms.is_event else None
+
+
+def _as_met(
+    alike: list[Finding], duty: str | None, was: OpenFinding | None, now: Past
 ) -> OpenFinding:
-    about, goes_on = alike[0].about, was if was and not was.closed else None
-    since, severity = goes_on.since if goes_on else now, TERMS[about].severity
-    if severity is not Severity.INFO or now >= since + TOO_LONG:
-        grave = any(each.grave for each in alike)
-        severity = _worst(severity, Severity.CRITICAL if grave else Severity.WARNING)
     texts = tuple(dict.fromkeys(each.text[:2000] for each in alike))[:_MOST_TEXTS]
-    told = goes_on.told if goes_on else ()
-    told = tuple(dict.fromkeys([*told, *map(_gist, texts)]))[:_MOST_GISTS]
-    names = {name for each in alike for name in each.names}
-    had = {**goes_on.left, **dict.fromkeys(goes_on.names, now)} if goes_on else {}
-    return OpenFinding(
-        about,
-        _worst(severity, goes_on.severity) if goes_on and TERMS[about].lingers else severity,
+    goes_on = was if was and not was.closed else None
+    since = goes_on.since if goes_on else now
+    row = OpenFinding(
+        alike[0].about,
+        _severity(alike, has_lasted_too_long=now >= since + TOO_LONG),
         texts,
         since,
-        tuple(sorted(names)),
-        duty,
-        any(each.is_error for each in alike),
-        told,
-        flaps=goes_on.flaps if goes_on else was is not None,
-        left={name: at for name, at in had.items() if name not in names and now < at + _SPELL},
+        names=tuple(sorted({name for each in alike for name in each.names})),
+        duty=duty,
+        is_error=any(each.is_error for each in alike),
+        told=tuple(dict.fromkeys(map(_gist, texts))),
+        flaps=was is not None,
+    )
+    return _continued(row, goes_on, now) if goes_on else row
+
+
+def _severity(alike: list[Finding], has_lasted_too_long: bool) -> Severity:
+    usual = TERMS[alike[0].about].severity
+    if usual is Severity.INFO and not has_lasted_too_long:
+        return usual
+    loses_a_static_node = any(each.grave for each in alike)
+    return _worst(usual, Severity.CRITICAL if loses_a_static_node else Severity.WARNING)
+
+
+def _continued(row: OpenFinding, was: OpenFinding, now: Past) -> OpenFinding:
+    names = set(row.names)
+    had = {**was.left, **dict.fromkeys(was.names, now)}
+    return row._replace(
+        severity=_worst(row.severity, was.severity) if TERMS[row.about].lingers else row.severity,
+        told=tuple(dict.fromkeys([*was.told, *row.told]))[:_MOST_GISTS],
+        flaps=was.flaps,
+        left={n: at for n, at in had.items() if n not in names and now < at + _SAME_TROUBLE_WITHIN},
     )
 
 
@@ -112,10 +145,11 @@ def _is_worse(row: OpenFinding, was: OpenFinding) -> bool:
     return not set(row.names) <= {*was.names, *was.left} or row.told != was.told
 
 
-def of_retries(memory: Memory, cluster: Cluster) -> Iterator[Finding]:
+def of_retries(retries: Mapping[str, Retry], cluster: Cluster) -> Iterator[Finding]:
     """Requests that have failed stand until one works, however long the back-off between two."""
-    for name, retry in (*memory.retries.items(), *memory.policy_retries.items()):
-        action, (nodeset, _, static) = retry.action.value, cluster.locate(name)
+    for name, retry in machines_first(retries):
+        action = retry.action.value
+        nodeset, _, static = cluster.locate(name)
         if retry.fault is ErrorKind.NEEDS_PERSON:
             text = f"{action} is refused, and retried hourly: {retry.error}"
             subject = f"{action} {retry.error.partition(':')[0]}"
@@ -126,12 +160,9 @@ def of_retries(memory: Memory, cluster: Cluster) -> Iterator[Finding]:
             code = retry.error.partition(":")[0]
             text = f"in nodeset {nodeset.name}, a {action} meets {retry.fault.value} ({code})"
             yield Finding(FindingKind.CAPACITY, text, (name,), nodeset.name)
-        elif retry.action is not Action.DELETE_POLICY or retry.fault not in _IN_USE:
+        elif not is_policy_in_use(retry):
             text = f"{action} has failed, and is tried again: {retry.error}"
             yield Finding(FindingKind.RETRY, text.replace(name, "NAME"), (name,), action)
-
-
-_IN_USE = (ErrorKind.IN_USE, ErrorKind.BUSY)
 
 
 def standing(rows: Mapping[str, OpenFinding]) -> dict[str, OpenFinding]:

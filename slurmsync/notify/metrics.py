@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from slurmsync.model.step import group
+from slurmsync.model.grouping import group
 
 # The type and the help of each metric. A sample is named with its labels: `nodes{status="x"}`.
 METRICS = {

@@ -1,6 +1,7 @@
 """A step and its outcome, as a sentence."""
 
-from slurmsync.model.step import Action, Outcome
+from slurmsync.model.action import Action
+from slurmsync.model.step import Outcome
 
 # What to do, and the verb once it is done.
 _VERBS = {
@@ -46,9 +47,9 @@ _OPENINGS = {
 
 
 def sentence(action: Action, outcome: Outcome, names: str, why: str, detail: str) -> str:
-    deed, past = _VERBS[action]
+    phrase, past = _VERBS[action]
     if outcome is Outcome.DONE:
-        deed = f"{past.capitalize()} {deed.partition(' ')[2]}"
+        phrase = f"{past.capitalize()} {phrase.partition(' ')[2]}"
     else:
-        deed = f"{_OPENINGS[outcome]} {deed}"
-    return f"{deed.format(names)}{f' ({detail})' if detail else ''}: {why}"
+        phrase = f"{_OPENINGS[outcome]} {phrase}"
+    return f"{phrase.format(names)}{f' ({detail})' if detail else ''}: {why}"

@@ -10,10 +10,11 @@ from slurmsync.config.cluster import read_cluster
 from slurmsync.config.installation import Installation
 from slurmsync.config.release import find_release
 from slurmsync.errors import Failure, UsageError
+from slurmsync.gcp.state import Checksums, Learned
 from slurmsync.host import Host
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.memory import Checksums, Memory, Past
+from slurmsync.model.timers import Past
 
 if TYPE_CHECKING:
     from slurmsync.gcp.bucket import Bucket
@@ -31,9 +32,9 @@ class Readers:
         host: Host,
         installation: Installation,
         report: Callable[[Finding], None],
-        memory: Callable[[], Memory],
+        learned: Callable[[], Learned],
     ) -> None:
-        self._memory = memory
+        self._learned = learned
         self.host, self.installation, self.settings = host, installation, installation.settings
         self.config_path, self.config_damage = installation.config_path, ""  # The one in use.
         self._report, self.errors = report, list[str]()
@@ -61,18 +62,21 @@ class Readers:
     @cached_property
     def refused(self) -> set[str]:
         """The unproven forms of request that have not worked. Each is tried again in a while."""
-        forms = self._memory().refused_forms
+        forms = self._learned().refused_forms
         return {form for form, when in forms.items() if self.now() < when + _REFUSAL_STANDS}
 
     @cached_property
     def _checksums(self) -> dict[str, Checksums]:
-        return dict(self._memory().checksums)
+        return dict(self._learned().checksums)
 
-    def learned(self, memory: Memory) -> Memory:
-        """With what the clients have found out about Google, so that no pass has to again."""
-        forms = {form: memory.refused_forms.get(form, self.now()) for form in sorted(self.refused)}
-        forms = {f: t if self.now() < t + _REFUSAL_STANDS else self.now() for f, t in forms.items()}
-        return memory._replace(refused_forms=forms, checksums=self._checksums)
+    def learned(self, before: Learned) -> Learned:
+        """With what the clients have found out in this run."""
+
+        def refused_at(form: str) -> Past:
+            earlier = before.refused_forms.get(form, self.now())
+            return earlier if self.now() < earlier + _REFUSAL_STANDS else self.now()
+
+        return Learned({form: refused_at(form) for form in sorted(self.refused)}, self._checksums)
 
     @cached_property
     def cluster(self) -> Cluster:

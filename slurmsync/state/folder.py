@@ -14,18 +14,26 @@ from slurmsync.notify.outbox import Outbox
 from slurmsync.state import rows
 from slurmsync.state.holds import HoldsFile
 from slurmsync.state.journal import Journal
+from slurmsync.state.parts import Kinds
 from slurmsync.state.store import Store
 
 
 class StateFolder:
     def __init__(
-        self, installation: Installation, files: Files, find_shared: Callable[[], Path | None]
+        self,
+        installation: Installation,
+        files: Files,
+        states: Kinds,
+        find_shared: Callable[[], Path | None],
     ) -> None:
+        self._states = states
         self._find_shared = find_shared
         folder = self.path = installation.state_dir
         self.files, self.most_bytes = files, installation.settings.journal_megabytes * 2**20
-        self.shadow_store = Store(folder / "shadow", files)
-        self.store = self.shadow_store if installation.settings.shadow else Store(folder, files)
+        self.shadow_store = Store(folder / "shadow", files, states)
+        self.store = (
+            self.shadow_store if installation.settings.shadow else Store(folder, files, states)
+        )
         self.trial = Journal(folder / "shadow/trial.jsonl", files, self.most_bytes)
         self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
         self.outbox = Outbox(folder / "outbox", files)
@@ -35,7 +43,7 @@ class StateFolder:
 
     def stand_by(self) -> None:
         """A standby sees no node, so it must not touch what the controller in charge has found."""
-        self.store = Store(self.store.path.parent / "standby", self.files)
+        self.store = Store(self.store.path.parent / "standby", self.files, self._states)
         self.is_standby = True
 
     @cached_property

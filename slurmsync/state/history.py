@@ -5,17 +5,18 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from slurmsync.gate.guards import GUARDS
+from slurmsync.gate.actions import NEEDS
 from slurmsync.model import hostlists
+from slurmsync.model.action import Action
 from slurmsync.model.hold import ALL
-from slurmsync.model.step import Action, Outcome
+from slurmsync.model.step import Outcome
 from slurmsync.model.words import count
 from slurmsync.state import rows
 from slurmsync.state.journal import Journal
 from slurmsync.state.lines import Line
 
 _ROUTINE = (Action.DELETE_POLICY, Action.PLACE)
-_KEPT = [action.value for action in Action if GUARDS[action].final and action not in _ROUTINE]
+_KEPT = [action.value for action in Action if NEEDS[action].final and action not in _ROUTINE]
 # Quotes inside a value are escaped, so nobody's text can match.
 LASTING = re.compile(
     f'"action":"(?:{"|".join(_KEPT)})"|"topic":"(?:pause|brake)"'.encode()

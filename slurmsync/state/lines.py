@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from slurmsync.gate.guards import GUARDS
+from slurmsync.gate.actions import NEEDS
 from slurmsync.model import hostlists
+from slurmsync.model.action import Topic
 from slurmsync.model.decision import Note
+from slurmsync.model.grouping import group
 from slurmsync.model.hold import ALL
 from slurmsync.model.hostlists import is_safe_name
 from slurmsync.model.orders import Change
-from slurmsync.model.step import Outcome, Result, Step, Topic, group, results
+from slurmsync.model.step import Outcome, Result, Step, results
 from slurmsync.model.words import duration
 from slurmsync.notify.findings import News
 
@@ -40,7 +42,7 @@ def of_intent(steps: Sequence[Step], now: float, **more: Any) -> list[Line]:
     lines = []
     for (action, topic, why), alike in group(steps, lambda s: (s.action, s.topic, s.why)).items():
         names = [step.name for step in alike]
-        if GUARDS[action].final or len(names) == 1 or not all(map(is_safe_name, names)):
+        if NEEDS[action].final or len(names) == 1 or not all(map(is_safe_name, names)):
             lines += of_results(results(alike, Outcome.SENDING), now, **more)
             continue
         for part in map(hostlists.compress, hostlists.split(names)):
@@ -79,6 +81,6 @@ def _evidence(step: Step, now: float) -> dict[str, str]:
         evidence |= {"machine": machine.status, "id": machine.id, "zone": machine.zone}
     if machine and machine.type:  # It is read only before a removal.
         evidence["machine_type"] = machine.type
-    if machine and machine.created and GUARDS[step.action].final:
+    if machine and machine.created and NEEDS[step.action].final:
         evidence["age"] = duration(now - machine.created)
     return evidence

@@ -1,34 +1,42 @@
 """The state file. Losing it only restarts waiting periods."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import short_lock
-from slurmsync.model.memory import Memory
 from slurmsync.model.words import count
 from slurmsync.state import rows
+from slurmsync.state.parts import Kinds, Parts, shapes_of
 
 VERSION = 1
 _Tables = dict[str, dict[str, Any]]
+_NO_ROWS: Mapping[str, Any] = {}
+# Up to 1.1, requests about placement policies had tables of their own.
+_MERGED_INTO = {"policy_operations": "operations", "policy_retries": "retries"}
 
 
 class Store:
-    """`memory` is this run's. Saving lays its changes over what other runs have saved since."""
+    """`memory` is this run's. Saving lays its changes over what other runs have saved since.
 
-    def __init__(self, folder: Path, files: Files) -> None:
-        self.path, self._files = folder / "state.json", files
+    Each feature's state is a few tables of rows, so runs that change different rows never conflict.
+    """
+
+    def __init__(self, folder: Path, files: Files, states: Kinds) -> None:
+        self.path = folder / "state.json"
         self.problem = ""
+        self._files = files
+        self._shapes = shapes_of(states)
         self._content: bytes | None = None  # The file as it was last read or written,
         self._tables: _Tables = {}  # the same as JSON,
-        self._saved = Memory()  # and decoded.
+        self._saved = Parts()  # and decoded.
         self._damaged = self._unreadable = False
 
     @cached_property
-    def memory(self) -> Memory:
+    def memory(self) -> Parts:
         """Takes no lock."""
         try:
             self._read()
@@ -37,10 +45,13 @@ class Store:
             self._unreadable = True
         return self._saved
 
-    def apply(self, before: Memory, after: Memory) -> None:
+    def update(self, *states: NamedTuple) -> None:
+        self.memory = self.memory.replace(*states)
+
+    def apply(self, before: Parts, after: Parts) -> None:
         self.memory = _merged(self.memory, before, after, overrules=True)
 
-    def save(self, edit: Callable[[Memory], Memory] | None = None) -> None:
+    def save(self, edit: Callable[[Parts], Parts] | None = None) -> None:
         """`edit` is given what all runs know. If that cannot be had, it is given this run's."""
         if self.memory == self._saved and not (edit or self._damaged):
             return
@@ -59,62 +70,92 @@ class Store:
             self.memory = edit(self.memory) if edit else self.memory
 
     def _read(self) -> None:
-        if (content := read_if_present(self.path)) == self._content:
+        content = read_if_present(self.path)
+        if content == self._content:
             return
-        self._content, self._tables, skipped = content, {}, []
+        self._content, self._tables = content, {}
         try:
-            self._tables = {} if content is None else _tables_in(content)
+            self._tables = {} if content is None else with_tables_merged(_tables_in(content))
         except (ValueError, RecursionError) as error:
             self.problem = f"cannot use {self.path} ({error}); waiting periods start again"
             self._damaged = True
-        tables: dict[str, Any] = {}
-        for table in self._tables.keys() & Memory._fields:
-            decode, tables[table] = rows.decoder(get_args(Memory.__annotations__[table])[1]), {}
-            for key, row in list(self._tables[table].items()):
-                try:
-                    tables[table][key] = decode(row)
-                except ValueError as error:
-                    skipped.append(f"{table} {key:.80}: {error}")
-                    del self._tables[table][key]
+        skipped: list[str] = []
+        tables = {name: self._decode(name, skipped) for name in self._tables.keys() & self._shapes}
         if skipped:
             self.problem = f"skipped {count(len(skipped), 'row')} of {self.path} ({min(skipped)})"
             self._damaged = True
-        self._saved = Memory(**tables)
+        self._saved = Parts({name: table for name, table in tables.items() if table})
+
+    def _decode(self, name: str, skipped: list[str]) -> dict[str, Any]:
+        _, row_type = get_args(self._shapes[name])
+        decode, table = rows.decoder(row_type), {}
+        for key, row in list(self._tables[name].items()):
+            try:
+                table[key] = decode(row)
+            except ValueError as error:
+                skipped.append(f"{name} {key:.80}: {error}")
+                del self._tables[name][key]
+        return table
 
     def _write(self) -> None:
-        tables = dict(self._tables)
-        for table, was, now in zip(Memory._fields, self._saved, self.memory, strict=True):
+        tables = dict(self._tables)  # With any that a later release has added.
+        for name in self._shapes:
+            was, now = _table(self._saved, name), _table(self.memory, name)
             if now != was:
-                kept = tables.get(table, {})
-                tables[table] = {
-                    key: kept[key] if was.get(key) is row else rows.encode(row)
+                encoded = tables.get(name, {})
+                tables[name] = {
+                    key: encoded[key] if was.get(key) is row else rows.encode(row)
                     for key, row in now.items()
                 }
         if self._damaged and self._content is not None:
             self._files.write(self.path.with_suffix(".damaged"), self._content)
         content = json.dumps({"version": VERSION, "tables": tables}, separators=(",", ":")).encode()
         self._files.write(self.path, content)
-        self._content, self._tables, self._saved, self._damaged = (
-            content,
-            tables,
-            self.memory,
-            False,
-        )
+        self._content = content
+        self._tables = tables
+        self._saved = self.memory
+        self._damaged = False
 
 
-def _merged(base: Memory, before: Memory, after: Memory, overrules: bool) -> Memory:
+def with_tables_merged(tables: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(tables)
+    for old, new in _MERGED_INTO.items():
+        if old in merged:
+            merged[new] = {**merged.get(new, {}), **merged.pop(old)}
+    return merged
+
+
+def _table(memory: Parts, name: str) -> Mapping[str, Any]:
+    table: Mapping[str, Any] = memory.fields.get(name, _NO_ROWS)
+    return table
+
+
+def _merged(base: Parts, before: Parts, after: Parts, overrules: bool) -> Parts:
     """`base`, with the changes from `before` to `after`. Both may have changed the same row."""
-    tables: list[Any] = []
-    for table, was, now in zip(base, before, after, strict=True):
-        if table is was or now is was:
-            tables.append(now if table is was else table)
-            continue
-        tables.append(merged := dict(table))
-        for key in sorted(was.keys() | now.keys()):
-            if was.get(key) != now.get(key) and (overrules or table.get(key) == was.get(key)):
-                merged.pop(key, None)
-                merged.update({key: now[key]} if key in now else {})
-    return Memory(*tables)
+    tables = {
+        name: _merged_table(
+            _table(base, name), _table(before, name), _table(after, name), overrules
+        )
+        for name in base.fields.keys() | after.fields.keys()
+    }
+    return Parts({name: table for name, table in tables.items() if table})
+
+
+def _merged_table(
+    base: Mapping[str, Any], was: Mapping[str, Any], now: Mapping[str, Any], overrules: bool
+) -> Mapping[str, Any]:
+    if base is was:
+        return now
+    if now is was:
+        return base
+    merged = dict(base)
+    for key in sorted(was.keys() | now.keys()):
+        is_ours_to_change = overrules or base.get(key) == was.get(key)
+        if was.get(key) != now.get(key) and is_ours_to_change:
+            merged.pop(key, None)
+            if key in now:
+                merged[key] = now[key]
+    return merged
 
 
 def _tables_in(content: bytes) -> _Tables:

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from slurmsync.features.topology.read import told_hosts
+from slurmsync.features.reconfigure.topology_summary import told_hosts
 from tests.support.isolation import wait_for
 from tests.support.original_files import write_topology
 from tests.support.rendered import boot, change

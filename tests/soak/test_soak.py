@@ -7,24 +7,25 @@ import sys
 import pytest
 
 from slurmsync.engine.decide import decide
-from slurmsync.engine.nodes import rulebook as rules
+from slurmsync.engine.features import FEATURES
 from slurmsync.engine.reconcile import Reconciliation
+from slurmsync.engine.records import read_record
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import nodes
 from slurmsync.errors import Failure
-from slurmsync.features.health import left_out
-from slurmsync.features.nodes import drains
+from slurmsync.features.health.left_out import LeftOutRule
+from slurmsync.features.nodes.drains import DrainsRule
 from slurmsync.features.reconfigure import stakes
-from slurmsync.features.replace import rules as replace
+from slurmsync.gate import guards
 from slurmsync.model import reason
+from slurmsync.model.action import Action, Topic
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import Hold
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic, Wait
+from slurmsync.model.step import Step
 from slurmsync.slurm import exclusions, parse
 from slurmsync.slurm.commands import Slurm
 from slurmsync.state import lines
-from slurmsync.state.records import read_record
 from tests.soak import events
 from tests.soak.run import simulate
 from tests.support.site import ROOT
@@ -51,14 +52,19 @@ def test_a_seed_always_gives_the_same_trace():
 
 
 def test_each_pass_of_a_slice_replays_from_its_record_to_the_same_decision(monkeypatch, tmp_path):
-    def run(reconciliation, duties, real=Reconciliation.run):
-        real(reconciliation, duties)
+    def without_secrets(memory):
+        """A record leaves these tables out, or blanks them."""
+        untold = ("config_failures", "notices", "findings", "heartbeat")
+        return {name: table for name, table in memory.fields.items() if name not in untold}
+
+    def run(reconciliation, features=FEATURES, real=Reconciliation.run):
+        real(reconciliation, features)
         reconciliation.write_record(path := tmp_path / "pass.json")
-        replayed, made = decide(*read_record(path)[:2]), reconciliation.decision
-        # The tables that a record leaves out, or blanks.
-        untold = dict.fromkeys(("config_failures", "notices", "findings", "heartbeat"))
-        same = [each._replace(memory=each.memory._replace(**untold)) for each in (replayed, made)]
-        compared.append((same[0] == same[1], len(made.steps)))
+        replayed, after = decide(read_record(path).known)
+        made, known = reconciliation.decision, reconciliation.known
+        same_state = without_secrets(after.memory) == without_secrets(known.memory)
+        same_steps = replayed._replace(states=()) == made._replace(states=())
+        compared.append((same_state and same_steps, len(made.steps)))
         return reconciliation
 
     compared = []
@@ -108,11 +114,11 @@ def give_orphans_no_grace(monkeypatch):
 
 
 def ignore_people(monkeypatch):
-    monkeypatch.setattr(Situation, "drained_by_person", lambda situation, node: False)
+    monkeypatch.setattr(Fleet, "drained_by_person", lambda fleet, node: False)
 
 
 def claim_everything(monkeypatch):
-    monkeypatch.setattr(Situation, "_why_not_managed", lambda situation, name: "")
+    monkeypatch.setattr(Fleet, "_why_not_managed", lambda fleet, name: "")
 
 
 def journal_no_intent(monkeypatch):
@@ -137,14 +143,12 @@ def keep_holds_out_of_the_files(monkeypatch):
 
 
 def drain_booting_nodes(monkeypatch):
-    def wait(step, *why, wait=Step.wait):
-        return step if (step.action, why[0]) == (Action.DRAIN, Wait.NOT_READY) else wait(step, *why)
-
-    monkeypatch.setattr(Step, "wait", wait)
+    others = [each for each in guards.GUARDS if each is not guards._booting_job]
+    monkeypatch.setattr(guards, "GUARDS", others)
 
 
 def report_only_leaks(monkeypatch):
-    monkeypatch.setattr(rules, "RULES", [each for each in rules.RULES if each is not left_out])
+    monkeypatch.setattr(LeftOutRule, "candidates", lambda rule: [])
 
 
 def read_a_reason_as_a_whole(monkeypatch):
@@ -156,7 +160,7 @@ def read_a_reason_as_a_whole(monkeypatch):
 
 
 def send_jobs_to_taken_names(monkeypatch):
-    monkeypatch.setattr(drains, "_name_is_taken", lambda *_: False)
+    monkeypatch.setattr(DrainsRule, "_name_is_taken", lambda *_: False)
 
 
 def believe_any_power_up(monkeypatch):
@@ -165,11 +169,8 @@ def believe_any_power_up(monkeypatch):
 
 
 def replace_under_jobs(monkeypatch):
-    def judge(name, verdict, situation, real=replace.judge):
-        situation.nodes[name] = situation.nodes[name]._replace(base="IDLE")
-        return real(name, verdict, situation)
-
-    monkeypatch.setattr(replace, "judge", judge)
+    others = [each for each in guards.GUARDS if each is not guards._running_job]
+    monkeypatch.setattr(guards, "GUARDS", others)
 
 
 def overlook_new_sizes(monkeypatch):

@@ -19,14 +19,16 @@ NEVER_ON_A_QUIET_PASS = (
     "rich",
     "prometheus_client",
     "slurmsync.emulator",
-    "slurmsync.features.reconfigure.render",
-    "slurmsync.features.reconfigure.new_config",
     "slurmsync.engine.executor",
     "slurmsync.engine.public",
 )
+# Of these, only the type of the state is imported.
+FEATURES_THAT_ARE_OFF = (
+    "checks dyn_nodes flex_start jobs maintenance reconfigure repair replace trial"
+)
 ONLY_ON_A_CONTROLLER = {
     "slurmsync.engine.decide",
-    "slurmsync.model.observation",
+    "slurmsync.features.nodes.table",
     "slurmsync.slurm.commands",
 }
 
@@ -92,6 +94,9 @@ def test_a_quiet_pass_imports_only_what_it_uses(site, role):
     argv = [sys.executable, "-c", LIST_MODULES, "--config", site.config_path]
     modules = subprocess.check_output(argv, text=True).split()
     assert [name for name in modules if name.startswith(NEVER_ON_A_QUIET_PASS)] == []
+    folders = tuple(f"slurmsync.features.{name}." for name in FEATURES_THAT_ARE_OFF.split())
+    loaded = {name for name in modules if name.startswith(folders) and not name.endswith(".state")}
+    assert loaded == {f"slurmsync.features.reconfigure.{n}" for n in ("detect", "topology_summary")}
     wanted = ONLY_ON_A_CONTROLLER if role == "controller" else set()
     assert ONLY_ON_A_CONTROLLER.intersection(modules) == wanted
 

@@ -13,8 +13,9 @@ import slurmsync
 from slurmsync.cli import for_users
 from slurmsync.cli.arguments import parse_arguments
 from slurmsync.emulator.original import run_original
+from slurmsync.model.action import Action
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.step import Action, Outcome
+from slurmsync.model.step import Outcome
 from tests.support.bucket import publish, renderable
 from tests.support.site import ROOT, SAMPLES, cluster_config, every_sleep
 

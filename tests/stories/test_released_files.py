@@ -5,14 +5,19 @@ import shutil
 
 import pytest
 
+from slurmsync.engine.features import STATES as ALL_STATES
 from slurmsync.files import Files
 from slurmsync.state import rows
 from slurmsync.state.store import Store
 from tests.support.bucket import apply_first_config, restarts
 from tests.support.site import SAMPLES, cluster_config, nodeset
 
-RELEASED = SAMPLES / "state/format-1"
-STATES = [RELEASED / "state.json", *sorted((SAMPLES / "state").glob("*.json"))]
+RELEASED, OF_1_1 = SAMPLES / "state/format-1", SAMPLES / "state/1.1"
+STATES = [
+    RELEASED / "state.json",
+    OF_1_1 / "state.json",
+    *sorted((SAMPLES / "state").glob("*.json")),
+]
 
 
 def assert_kept(loaded, saved):
@@ -28,17 +33,33 @@ def assert_kept(loaded, saved):
         assert loaded == saved
 
 
-@pytest.mark.parametrize("sample", STATES, ids=lambda path: path.stem)
-def test_every_row_of_the_state(tmp_path, sample):
-    shutil.copy(sample, tmp_path / "state.json")
-    store, tables = Store(tmp_path, Files(sample)), json.loads(sample.read_text())["tables"]
-    assert all(tables[name] for name in ("operations", "policy_operations", "spent", "braked"))
+def assert_tables_kept(memory, saved):
+    """Requests about policies have moved in with those about machines."""
+    tables = {}
+    for name, table in saved.items():
+        tables.setdefault(name.removeprefix("policy_"), {}).update(table)
     for name, table in tables.items():
-        loaded = {key: rows.encode(row) for key, row in getattr(store.memory, name).items()}
+        loaded = {key: rows.encode(row) for key, row in memory.fields.get(name, {}).items()}
         assert loaded.keys() == table.keys()
         for key, row in table.items():
             assert_kept(loaded[key], row)
+
+
+@pytest.mark.parametrize("sample", STATES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_row_of_the_state(tmp_path, sample):
+    shutil.copy(sample, tmp_path / "state.json")
+    store = Store(tmp_path, Files(sample), ALL_STATES)
+    tables = json.loads(sample.read_text())["tables"]
+    assert all(tables[name] for name in ("operations", "policy_operations", "spent"))
+    assert_tables_kept(store.memory, tables)
     assert store.problem == ""
+
+
+def test_a_record_of_1_1_gives_the_verdicts_and_steps_that_it_gave(site):
+    then = json.loads((OF_1_1 / "replay.json").read_text())
+    now = site.run("replay", str(OF_1_1 / "record.json"), "--json").json
+    assert len(then["steps"]) > 3
+    assert (now["steps"], now["verdicts"]) == (then["steps"], then["verdicts"])
 
 
 @pytest.fixture

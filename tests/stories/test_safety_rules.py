@@ -446,8 +446,7 @@ class TestSurviveBeingKilled:
         site.before_command("%A|%T", forced_run)
         site.sync()
         tables = json.loads((site.state_dir / "state.json").read_text())["tables"]
-        assert set(tables["operations"]) == {"c-n-0", "c-n-1"}
-        assert set(tables["policy_operations"]) == {"c-n-7-0"}
+        assert set(tables["operations"]) == {"c-n-0", "c-n-1", "c-n-7-0"}
 
     def test_a_state_folder_that_cannot_be_written_stops_harm_but_not_recovery(self, site):
         site.state_dir.write_text("in the way")

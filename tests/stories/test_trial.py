@@ -9,7 +9,7 @@ import pytest
 
 from slurmsync.emulator.original import fail_to_sync, run_original
 from slurmsync.features.trial.original import Difference, action_in
-from slurmsync.model.step import Action
+from slurmsync.model.action import Action
 from tests.support.site import ROOT
 
 

@@ -4,19 +4,18 @@ from itertools import chain, combinations, product
 
 import pytest
 
-from slurmsync.engine.nodes.rulebook import judge_all
-from slurmsync.features.nodes import stops as causes
-from slurmsync.features.nodes.steps import steps_for
-from slurmsync.features.nodes.table import classify
+from slurmsync.engine.nodes.rulebook import Rulebook
+from slurmsync.features.nodes.state import NodesState, StopsReading
+from slurmsync.features.nodes.stops import learn_losses
+from slurmsync.gate.guards import guard
 from slurmsync.gcp.instances import PHASES
+from slurmsync.model.action import MACHINE_ACTIONS, Action
 from slurmsync.model.cluster import Cluster, Kind, Nodeset
-from slurmsync.model.memory import Memory
+from slurmsync.model.grouping import group
 from slurmsync.model.node import NodeStatus
 from slurmsync.model.observation import Observation, Snapshot
 from slurmsync.model.settings import Settings
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import MACHINE_ACTIONS, Action, group
-from tests.support.observed import node, vm
+from tests.support.observed import knowledge, node, vm
 
 CLUSTER = Cluster(
     "c",
@@ -26,7 +25,6 @@ CLUSTER = Cluster(
         "guest": Nodeset("guest", Kind.DYN),
     },
 )
-DEFAULTS, NO_MEMORY = Settings(), Memory()
 UNCHANGED = NodeStatus.unchanged
 STATIC, DYNAMIC, BEYOND = "c-n-0", "c-n-1", "c-n-2"
 
@@ -40,13 +38,15 @@ def decide_each(rows, status, reason, cluster):
     nodes = {name: node(name, state, reason) for name, (state, _) in rows.items() if state}
     machines = {n: vm(n, status, spot=spot) for n, (_, spot) in rows.items() if status is not None}
     stops = dict.fromkeys(rows, ())
-    seen = Observation(cluster, DEFAULTS, 9999, unsuspendable=frozenset(), stops=stops)
-    situation = Situation(seen._replace(snapshot=Snapshot(nodes, machines)), NO_MEMORY)
-    situation = situation.remembering(losses=causes.learn(situation))
-    verdicts = judge_all(situation)
-    steps = group((s for s in steps_for(verdicts, situation) if not s.waiting), lambda s: s.name)
+    seen = Observation(cluster, Settings(), 9999, snapshot=Snapshot(nodes, machines))
+    book = Rulebook(knowledge(seen, unsuspendable=frozenset()))
+    losses = learn_losses(book.stops, StopsReading(stops), in_flight=())
+    book = Rulebook(book.known.remembering(NodesState(losses)), book.fleet)
+    verdicts = book.judge_all()
+    ready = (step for step in guard(book.steps_for(verdicts), book.fleet) if not step.waiting)
+    steps = group(ready, lambda step: step.name)
     for name, (state, _) in rows.items():
-        verdict = verdicts.get(name) or classify(name, situation)
+        verdict = verdicts.get(name) or book.table.classify(name)
         # A name that is nobody's candidate must be one with nothing to do.
         assert name in verdicts or (verdict.status, verdict.action) == (UNCHANGED, None)
         yield state, verdict, steps.get(name, [])

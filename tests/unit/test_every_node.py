@@ -6,15 +6,14 @@ from itertools import combinations, cycle, product
 import pytest
 
 from slurmsync.engine.decide import decide
-from slurmsync.features.health.troubles import way_of
+from slurmsync.engine.features import NODES
+from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.gcp.instances import PHASES
 from slurmsync.model.cluster import Cluster, Nodeset
-from slurmsync.model.memory import Duty, Memory
 from slurmsync.model.observation import Observation, Snapshot
 from slurmsync.model.reason import Why
 from slurmsync.model.settings import NodeSettings, Settings
-from slurmsync.model.situation import Situation
-from tests.support.observed import node, vm
+from tests.support.observed import knowledge, node, vm
 
 BASES = ["IDLE", "ALLOCATED", "DOWN", "FUTURE"]
 POWER = [(), ("POWERING_UP",), ("POWERING_DOWN",), ("POWERED_DOWN",)]
@@ -51,17 +50,15 @@ def test_no_mix_falls_through_though_none_of_our_steps_has_any_effect(status):
     machines = {name: vm(name, status) for name in rows if status}
     each = Nodeset("n", static=len(rows) // 2, dynamic=len(rows) - len(rows) // 2)
     settings = Settings(nodes=NodeSettings(stuck_after=600))
-    seen = Observation(
-        Cluster("c", {"n": each}, split=True), settings, NOW, 0, duties=(Duty.NODES,)
-    )
-    seen = seen._replace(snapshot=Snapshot(nodes, machines), unsuspendable=frozenset())
+    cluster, snapshot = Cluster("c", {"n": each}, split=True), Snapshot(nodes, machines)
+    seen = Observation(cluster, settings, NOW, 0, duties=(NODES,), snapshot=snapshot)
     out = {name for name, (state, _) in rows.items() if not can_take_a_job(state, status)}
 
-    first = decide(seen, Memory())
-    situation = Situation(seen, first.memory)
-    assert [rows[name] for name in out if way_of(name, situation) is None] == []
+    _, known = decide(knowledge(seen, unsuspendable=frozenset()))
+    health = Rulebook(known).health
+    assert [rows[name] for name in out if health.outlook_of(name) is None] == []
 
-    later = decide(seen._replace(now=NOW + 600), first.memory)
+    later, _ = decide(known._replace(seen=seen._replace(now=NOW + 600)))
     told = {name for finding in later.findings for name in finding.names}
     # Slurm itself ends the wait of a VM that is queued for capacity, and a rest is told by nodeset.
     told |= {name for name in out if status == "PENDING" and "POWERING_UP" in rows[name][0]}

@@ -10,9 +10,10 @@ from slurmsync import main
 from slurmsync.cli.arguments import COMMANDS
 from slurmsync.config.settings import read_settings
 from slurmsync.gcp.routes import ROUTES
+from slurmsync.model.action import Action
 from slurmsync.model.node import NodeStatus
 from slurmsync.model.settings import NodeSettings, Settings
-from slurmsync.model.step import Action, Outcome
+from slurmsync.model.step import Outcome
 from slurmsync.notify.metrics import METRICS
 from tests.support.site import ROOT
 
@@ -50,7 +51,7 @@ def imports(folder):
     ("folder", "more"),
     [
         ("model", set()),
-        ("gate", {"slurmsync.features", "slurmsync.engine.nodes"}),
+        ("gate", set()),
         ("features/reconfigure/render", {"slurmsync.errors", "base64", "hashlib", "yaml"}),
     ],
 )

@@ -1,34 +1,26 @@
 """Each rule as a table, through the one decision: what is seen, and what comes of it."""
 
 from copy import deepcopy
-from textwrap import dedent
-from types import ModuleType
 
 import pytest
 
 from slurmsync.engine.decide import decide
-from slurmsync.engine.nodes import rulebook as rules
+from slurmsync.engine.features import NODES
+from slurmsync.features.capacity.state import Rest
+from slurmsync.features.health.state import SharedFault, Trial
+from slurmsync.features.reconfigure.state import OldVm
+from slurmsync.features.replace.state import Replacement, Stage
+from slurmsync.gate.state import Clocks
+from slurmsync.model.action import Action, Topic
+from slurmsync.model.boot import BootFailure
 from slurmsync.model.cluster import Cluster, Kind, Nodeset
 from slurmsync.model.hold import Hold, Holds
-from slurmsync.model.machine import StopCause
-from slurmsync.model.memory import (
-    Clocks,
-    Duty,
-    FirstSeen,
-    Memory,
-    OldVm,
-    Operation,
-    Replacement,
-    Rest,
-    SharedFault,
-    Stage,
-    Trial,
-)
-from slurmsync.model.observation import Event, Observation, Snapshot
+from slurmsync.model.machine import Event, StopCause
+from slurmsync.model.observation import Observation, Snapshot
+from slurmsync.model.request import Operation
 from slurmsync.model.settings import Cure, DrainRule, NodeSettings, Settings
-from slurmsync.model.step import Action, Topic
-from tests.support.observed import node, vm
-from tests.support.site import ROOT
+from slurmsync.model.timers import FirstSeen
+from tests.support.observed import knowledge, node, vm
 
 NOW = 10_000_000
 NODESETS = [
@@ -38,33 +30,28 @@ NODESETS = [
     Nodeset("guest", Kind.DYN),
 ]
 HELD = {"holds": Holds((Hold("c-n-0", "admin", "looking", 0, NOW + 1),))}
-RESTS = {"rests": {"n": Rest(NOW, 1, "a stockout")}}
+RESTS = {"rests": {"n": Rest(NOW, 1, BootFailure.STOCKOUT)}}
 REPAIR = Operation(Action.REPORT_HOST, "op", "r1-a", "1", NOW - 9, Topic.REPAIR)
 
 
 def decision_on(nodeset, state, status, reason="", started=1, **more):
     """`more` has settings, tables of memory and parts of the observation."""
 
-    def part(shape):
-        others = ("unsuspendable",) if shape is Memory else ()
-        return {key: more[key] for key in more if key in shape._fields and key not in others}
+    def take(shape):
+        return {key: more.pop(key) for key in list(more) if key in shape._fields}
 
     name = f"c-{nodeset}-0"
     nodes = {name: node(name, state, reason, slurmd_started=2)}
     snapshot = Snapshot(nodes, {name: vm(name, status, started)} if status else {})
     cluster = Cluster("c", {nodeset: next(n for n in NODESETS if n.name == nodeset)}, split=True)
-    seen = Observation(
-        cluster,
-        Settings(**part(Settings), nodes=NodeSettings(**part(NodeSettings))),
-        NOW,
-        0,
-        duties=(Duty.NODES,),
-    )
-    seen = seen._replace(snapshot=snapshot, unsuspendable=frozenset())._replace(**part(Observation))
-    memory = Memory(clocks={"last": Clocks(NOW, looked=NOW)}, **part(Memory))
-    given = deepcopy((seen, memory))
-    decision = decide(seen, memory)
-    assert (seen, memory) == given
+    settings = Settings(**take(Settings), nodes=NodeSettings(**take(NodeSettings)))
+    seen = Observation(cluster, settings, NOW, 0, duties=(NODES,), snapshot=snapshot)
+    seen = seen._replace(**take(Observation))
+    usual = {"unsuspendable": frozenset(), "clocks": {"last": Clocks(NOW, looked=NOW)}}
+    known = knowledge(seen, **usual | more)
+    given = deepcopy(known)
+    decision, _ = decide(known)
+    assert known == given
     return decision
 
 
@@ -216,24 +203,3 @@ def test_row(seen, more, expected):
     ready = [step for step in decision.steps if not step.waiting]
     words = [word for s in ready for word in (s.action.value, s.risk and s.risk.name) if word]
     assert words + [finding.text.split()[0] for finding in decision.findings] == expected.split()
-
-
-def test_every_rule_has_its_table():
-    assert len(rules.RULES) == len(TABLES.keys() - {"exclusions"})
-
-
-def test_the_manuals_new_rule_reaches_healthy_nodes_and_meets_the_guards(monkeypatch):
-    def waits(**more):
-        steps = decision_on("n", "IDLE", "RUNNING", started=NOW - 30 * 86400, **more).steps
-        return [step.detail for step in steps]
-
-    manual = (ROOT / "docs/architecture.md").read_text()
-    too_old = ModuleType("too_old")
-    exec(dedent(manual.partition("```python\n")[2].partition("```")[0]), vars(too_old))
-    assert waits() == []
-    monkeypatch.setattr(rules, "RULES", [*rules.RULES, too_old])
-    assert waits() == [""]
-    assert waits(unsuspendable=frozenset({"IDLE"})) == []
-    assert waits(brake_minimum=0, brake_percent=0) == ["the brake holds it"]
-    assert waits(**HELD) == ["it is held"]
-    assert waits(holds=Holds(pause=HELD["holds"].holds[0])) == ["slurmsync is paused"]

@@ -3,93 +3,131 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from slurmsync.features.capacity import rests
-from slurmsync.features.health import troubles
-from slurmsync.features.nodes import restarts as retries
-from slurmsync.features.nodes import table
-from slurmsync.features.replace import view as fleet
-from slurmsync.features.replace.wanted import outdated
+from slurmsync.engine.nodes.rulebook import Rulebook
+from slurmsync.features.capacity.rests import rest_ends
+from slurmsync.features.replace.state import ReplaceState
+from slurmsync.features.replace.view import explain_replacing
+from slurmsync.features.replace.wanted import is_outdated
+from slurmsync.gate.back_off import retry_of
+from slurmsync.model.action import MACHINE_ACTIONS
 from slurmsync.model.decision import Decision
 from slurmsync.model.finding import TERMS, Severity
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
+from slurmsync.model.machine import Machine, nodes_sharing
 from slurmsync.model.node import NodeStatus
-from slurmsync.model.observation import Observation
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import MACHINE_ACTIONS, Step
+from slurmsync.model.request import Operation
+from slurmsync.model.step import Step
 from slurmsync.model.verdict import Verdict
 from slurmsync.model.words import count, relative
 
 
-def explain(name: str, observation: Observation, decision: Decision) -> dict[str, Any]:
-    situation = Situation(observation, decision.memory)
-    node, machine = situation.pair(name)
-    verdict = decision.verdicts.get(name) or table.classify(name, situation)
-    rule = situation.rule_for(node) if node else None
-    sharing = machine.workers if machine else ()
-    steps = [
-        step
-        for step in decision.steps
-        if step.name == name or (step.name in sharing and step.action in MACHINE_ACTIONS)
+def explain(name: str, decision: Decision, book: Rulebook) -> dict[str, Any]:
+    """`book` knows what was remembered after the decision."""
+    fleet, replacing = book.fleet, book.known.state(ReplaceState)
+    node, machine = fleet.pair(name)
+    verdict = decision.verdicts.get(name) or book.table.classify(name)
+    rule = fleet.rule_for(node) if node else None
+    steps = [step for step in decision.steps if _concerns(step, name, machine)]
+    next_ = [
+        *_steps(name, steps, book),
+        *_requests(name, book),
+        *_waits(name, book),
+        *_account(name, verdict, book),
     ]
     return {
         "node": name,
         "slurm": node and {"state": node.state, "reason": node.reason.text},
-        "machine": machine
-        and {key: getattr(machine, key) for key in ("name", "id", "zone", "status", "spot")},
+        "machine": machine and _machine_as_json(machine),
         "status": verdict.status.value,
         "why": verdict.why,
-        "steps": [
-            {"action": s.action.value, "why": s.why, "waiting": s.detail, "until": s.until}
-            for s in steps
-        ],
-        "outdated": name in outdated(situation.narrowed([name])),
+        "steps": list(map(_step_as_json, steps)),
+        "outdated": is_outdated(name, fleet, replacing.templates),
         "drain_rule": rule and {"reason": rule.reason, "action": rule.action.value},
-        "replacing": list(fleet.about(name, situation)),
-        "next": [*_next(name, situation, steps), *_account(name, verdict, situation)]
-        or ["nothing"],
+        "replacing": list(explain_replacing(name, fleet, replacing)),
+        "next": next_ or ["nothing"],
     }
 
 
-def _next(name: str, situation: Situation, steps: Sequence[Step]) -> Iterator[str]:
-    now, memory = situation.now, situation.memory
-    machine, nodeset = situation.machines.get(name), situation.nodeset_of(name)
-    operation = memory.operations.get(machine.name if machine else name)
+def _concerns(step: Step, name: str, machine: Machine | None) -> bool:
+    is_on_its_tpu = step.action in MACHINE_ACTIONS and step.name in nodes_sharing(name, machine)
+    return step.name == name or is_on_its_tpu
+
+
+def _machine_as_json(machine: Machine) -> dict[str, Any]:
+    return {key: getattr(machine, key) for key in ("name", "id", "zone", "status", "spot")}
+
+
+def _step_as_json(step: Step) -> dict[str, Any]:
+    return {
+        "action": step.action.value,
+        "why": step.why,
+        "waiting": step.detail,
+        "until": step.until,
+    }
+
+
+def _operation_of(name: str, book: Rulebook) -> Operation | None:
+    machine = book.fleet.machines.get(name)
+    return book.restarts.requests.operations.get(machine.name if machine else name)
+
+
+def _steps(name: str, steps: Sequence[Step], book: Rulebook) -> Iterator[str]:
     for step in steps:
+        action = step.action.value
         if not step.waiting:
-            yield f"{step.action.value}, on the next pass: {step.why}"
+            yield f"{action}, on the next pass: {step.why}"
         elif step.until:
-            yield f"{step.action.value} {relative(step.until, now)}, since {step.detail}"
-        elif not (operation and step.action in MACHINE_ACTIONS):
-            yield f"{step.action.value} waits, since {step.detail}"
-    if operation:
-        end = relative(operation.sent + situation.settings.operation_deadline, now)
-        sent = relative(operation.sent, now)
+            yield f"{action} {relative(step.until, book.fleet.now)}, since {step.detail}"
+        elif not (step.action in MACHINE_ACTIONS and _operation_of(name, book)):
+            yield f"{action} waits, since {step.detail}"
+
+
+def _requests(name: str, book: Rulebook) -> Iterator[str]:
+    fleet = book.fleet
+    if operation := _operation_of(name, book):
+        end = relative(operation.sent + fleet.settings.operation_deadline, fleet.now)
+        sent = relative(operation.sent, fleet.now)
         yield f"the {operation.action.value} that was sent {sent} is followed, and times out {end}"
-    if machine and (retry := retries.retry_of(machine, situation)):
+    machine = fleet.machines.get(name)
+    if machine and (retry := retry_of(machine, book.restarts.requests.retries)):
         times = count(retry.failures, "time")
         yield f"{retry.action.value} has failed {times}, last with {retry.error}"
-    if (hold := situation.hold_on(name)) and hold.owner:
+
+
+def _waits(name: str, book: Rulebook) -> Iterator[str]:
+    fleet, hold = book.fleet, book.fleet.hold_on(name)
+    if hold and hold.owner:
         if hold.until < NEVER:
-            yield f"the hold ends {relative(hold.until, now)}"
+            yield f"the hold ends {relative(hold.until, fleet.now)}"
         else:
             yield "the hold lasts until `slurmsync release`"
-    rest = memory.rests.get(nodeset.name) if nodeset else None
-    if rest and rest.reopened is None:
-        ends = rests.rest_ends(rest, situation.settings_of(name))
-        first = f"one node reopens {relative(ends, now)}"
-        then = f"{rest.probe} is being tried" if rest.probing else first
+    if rest := book.capacity.resting.get(fleet.nodeset_name_of(name)):
+        reopens = (
+            f"one node reopens {relative(rest_ends(rest, fleet.settings_of(name)), fleet.now)}"
+        )
+        then = f"{rest.probe} is being tried" if rest.probing else reopens
         yield f"its nodeset rests after {rest.story}; {then}"
 
 
-def _account(name: str, verdict: Verdict, situation: Situation) -> Iterator[str]:
-    node = situation.nodes.get(name)
-    if verdict.notice and TERMS[verdict.notice.about].severity is Severity.INFO:
-        yield verdict.notice.text
-    elif verdict.notice or verdict.status is NodeStatus.unknown:
-        yield f"it needs a person: {verdict.notice.text if verdict.notice else verdict.why}"
-    elif (way := troubles.way_of(name, situation)) and way.says:
-        yield f"{way.says} {relative(way.until, situation.now)}" if way.until < NEVER else way.says
-    elif node is None and situation.place(name).defined:
+def _account(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:
+    """Who brings the node back, if it is out."""
+    outlook = book.health.outlook_of(name)
+    if verdict.notice:
+        is_handled = TERMS[verdict.notice.about].severity is Severity.INFO
+        yield verdict.notice.text if is_handled else f"it needs a person: {verdict.notice.text}"
+    elif verdict.status is NodeStatus.unknown:
+        yield f"it needs a person: {verdict.why}"
+    elif outlook and outlook.says:
+        when = f" {relative(outlook.until, book.fleet.now)}" if outlook.until < NEVER else ""
+        yield outlook.says + when
+    else:
+        yield from _not_ours(name, book.fleet)
+
+
+def _not_ours(name: str, fleet: Fleet) -> Iterator[str]:
+    node = fleet.nodes.get(name)
+    if node is None and fleet.place(name).defined:
         yield "it needs a person: Slurm hides it, as it does a FUTURE node, or its files lack it"
-    elif node and (node.is_down or node.is_drained) and (why := situation.why_not_managed(name)):
+    elif node and (node.is_down or node.is_drained) and (why := fleet.why_not_managed(name)):
         yield f"slurmsync does not bring it back, since {why}"

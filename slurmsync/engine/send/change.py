@@ -15,12 +15,15 @@ from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure, NoAnswer, UsageError
 from slurmsync.features.reconfigure import rules as reconfigure
 from slurmsync.features.reconfigure.rules import STILL_STARTING
+from slurmsync.features.reconfigure.state import ReconfigureState
 from slurmsync.features.reconfigure.swaps import swap_for
 from slurmsync.files import Files, read_if_present
 from slurmsync.locks import try_lock
+from slurmsync.model.action import Action
 from slurmsync.model.finding import FindingKind
+from slurmsync.model.grouping import group
 from slurmsync.model.orders import CONTROLLER, Change
-from slurmsync.model.step import Action, Outcome, Result, Step, group, results
+from slurmsync.model.step import Outcome, Result, Step, results
 from slurmsync.slurm import parse
 
 
@@ -145,7 +148,8 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     else:
         writers.state.change_path.unlink()
     _count_failure(writers, change)
-    writers.state.store.memory = reconfigure.after_roll_back(writers.state.store.memory)
+    store = writers.state.store
+    store.update(reconfigure.after_roll_back(store.memory.of(ReconfigureState)))
     what = "the new config" if change.hash else "the new topology"
     writers.readers.error(
         FindingKind.NEW_CONFIG,
@@ -173,9 +177,10 @@ def _patiently(
 
 
 def _count_failure(writers: Writers, change: Change) -> None:
-    store, now = writers.state.store, writers.readers.now()
     if change.hash:
-        store.memory = reconfigure.after_failure(change.hash, change.failure, store.memory, now)
+        store, now = writers.state.store, writers.readers.now()
+        state = store.memory.of(ReconfigureState)
+        store.update(reconfigure.after_failure(change.hash, change.failure, state, now))
 
 
 def _write(files: Files, path: str, content: str, mode: int) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from slurmsync.engine.send import held_nodes
 from slurmsync.engine.send.writers import Writers
 from slurmsync.model.error import Error
-from slurmsync.model.orders import Exclude, File, RepairsOver
+from slurmsync.model.orders import Dequeue, Exclude, File, RepairsOver
 from slurmsync.model.step import Step
 
 
@@ -26,9 +26,8 @@ def write(writers: Writers, step: Step, order: File | RepairsOver | Exclude) -> 
     return None
 
 
-def dequeue(writers: Writers, step: Step, order: tuple[str, Error | None]) -> Error | None:
+def dequeue(writers: Writers, step: Step, order: Dequeue) -> Error | None:
     """The outcome is that of the delete which the file is about."""
-    file, error = order
     folder = writers.installation.path(writers.readers.settings.delete_queue_dir)
-    (folder / file).unlink(missing_ok=True)
-    return error
+    (folder / order.file).unlink(missing_ok=True)
+    return order.error

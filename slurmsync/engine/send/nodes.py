@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator
 from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure
 from slurmsync.model import hostlists
+from slurmsync.model.action import Action
 from slurmsync.model.error import Error
+from slurmsync.model.grouping import group
 from slurmsync.model.hold import Holds
 from slurmsync.model.node import Flag, Node
+from slurmsync.model.orders import Unspare
 from slurmsync.model.reason import parse_reason
-from slurmsync.model.step import Action, Outcome, Result, Step, failed, group, results
+from slurmsync.model.step import Outcome, Result, Step, failed, results
 
 TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {
     Action.DOWN: lambda node: node.is_down,
@@ -107,7 +110,7 @@ def change_exclusions(writers: Writers, steps: list[Step]) -> list[Result]:
                 note(set.union, part)
                 writers.slurm.exclude("+", [step.name for step in part])
             else:
-                if listed := [step.name for step in part if step.order]:
+                if listed := [step.name for step in part if step.order == Unspare(True)]:
                     writers.slurm.exclude("-", listed)
                 note(set.difference, part)
             outcomes += results(part, Outcome.DONE)

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from slurmsync.engine.knowledge import Knowledge
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.errors import Failure
 from slurmsync.gcp.writer import GoogleWriter
 from slurmsync.model.error import Error
-from slurmsync.model.situation import Situation
 from slurmsync.model.step import Outcome, Result, Step, failed
 from slurmsync.reading.readers import Readers
 from slurmsync.slurm.writer import SlurmWriter
@@ -21,10 +21,14 @@ class _Dropped(Exception):
 
 class Writers:
     def __init__(
-        self, readers: Readers, state: StateFolder, situation: Situation, look: SecondLook
+        self, readers: Readers, state: StateFolder, known: Knowledge, look: SecondLook
     ) -> None:
-        self.readers, self.state, self.situation, self.look = readers, state, situation, look
-        self.files, self.installation = state.files, readers.installation
+        self.readers = readers
+        self.state = state
+        self.known = known
+        self.look = look
+        self.files = state.files
+        self.installation = readers.installation
         timeout = readers.settings.command_timeout
         self.slurm = SlurmWriter(readers.host, readers.cluster, readers.deadline, timeout)
 

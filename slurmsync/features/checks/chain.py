@@ -4,23 +4,34 @@ Slurm holds the whole state. Each job's name says which attempt it is part of, s
 killed midway leaves nothing to reconcile.
 """
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from slurmsync.features.checks.owing import owes_checks, scripts_of
+from slurmsync.model.action import Action, Topic, Wait
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import ENDED, OwnJob
-from slurmsync.model.machine import Phase
-from slurmsync.model.memory import FirstSeen, Stage, first_seen
-from slurmsync.model.orders import CHECKS, MAINTENANCE, Cancel, NewJob, Reserve, Submit
+from slurmsync.model.machine import Machine
+from slurmsync.model.orders import CHECKS, MAINTENANCE, Cancel, NewJob, Order, Reserve, Submit
 from slurmsync.model.reason import Why
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic, Wait
+from slurmsync.model.step import Step
+from slurmsync.model.timers import FirstSeen, first_seen
 from slurmsync.model.words import duration
 
 FOLLOWER = 999
+
+
 _OWED = "it owes checks"
+
+
 _JOB_NAME = re.compile(r"slurmsync-check-([0-9]+-[0-9]+)-([0-9]+)-([0-9]+)")
+
+
 _FAILURES = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE")
+
+
 _ABORTS = ("CANCELLED", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL")
 
 
@@ -47,28 +58,13 @@ class Chain(NamedTuple):
     notice: str = ""
 
 
-def scripts_of(name: str, situation: Situation) -> tuple[str, ...]:
-    nodeset = situation.nodeset_of(name)
-    return situation.settings_of(name).checks if nodeset and not nodeset.exclusive else ()
-
-
-def owes_checks(name: str, situation: Situation) -> bool:
-    """Whether this node can owe checks. One that has failed them, or will stay off, owes none."""
-    node = situation.nodes[name]
-    failed = node.is_drained and node.reason.why is Why.FAILED_CHECK
-    row = situation.memory.replacements.get(name)
-    comes_back = row and row.leg is not Stage.WAITING and (row.first or name in situation.static)
-    off = node.is_off and not comes_back
-    return bool(scripts_of(name, situation)) and not (failed or off)
-
-
-def log_of(name: str, script: str, situation: Situation) -> str:
-    folder = situation.settings_of(name).check_log_dir or situation.cluster.log_dir
+def log_of(name: str, script: str, fleet: Fleet) -> str:
+    folder = fleet.settings_of(name).check_log_dir or fleet.cluster.log_dir
     return f"{folder}/check-{name}-{script.rpartition('/')[2]}.log"
 
 
-def failure_reason(name: str, script: str, situation: Situation, how: str = "failed") -> str:
-    what = f"{script.rpartition('/')[2]} {how}; see {log_of(name, script, situation)}"
+def failure_reason(name: str, script: str, fleet: Fleet, how: str = "failed") -> str:
+    what = f"{script.rpartition('/')[2]} {how}; see {log_of(name, script, fleet)}"
     return Why.FAILED_CHECK.value + what
 
 
@@ -85,118 +81,162 @@ def maintenance_jobs(jobs: Sequence[OwnJob]) -> dict[str, OwnJob]:
     }
 
 
-class _Planner:
-    """The ways in which a pass can go on with one node's jobs."""
+class Planner:
+    """Goes on with one node's jobs."""
 
-    def __init__(self, name: str, jobs: Sequence[OwnJob], situation: Situation) -> None:
-        self.name, self.situation = name, situation
-        self.node, self.machine = situation.nodes[name], situation.machines.get(name)
-        self.scripts = scripts_of(name, situation)
-        self.links = [_link(job, parts) for job in jobs if (parts := _JOB_NAME.fullmatch(job.name))]
-        unended = (link for link in self.links if link.state not in ENDED)
-        self.active = sorted(unended, key=lambda link: -link.position)
-
-    def step(self, action: Action, why: str, order: object = None) -> Step:
-        return Step(action, self.name, Topic.CHECKS, why, self.node, self.machine, order=order)
-
-    def cancel(self, why: str, *then: Step) -> Chain:
+    def __init__(
+        self, name: str, jobs: Sequence[OwnJob], watched: FirstSeen | None, fleet: Fleet
+    ) -> None:
+        self._name = name
+        self._fleet = fleet
+        self._watched = watched
+        self._node, self._machine = fleet.nodes[name], fleet.machines.get(name)
+        self._scripts = scripts_of(name, fleet)
+        self._maintenance = maintenance_jobs(jobs).get(name)
+        self._links = [
+            _link(job, parts) for job in jobs if (parts := _JOB_NAME.fullmatch(job.name))
+        ]
         # The follower first, or it would take a cancelled check for a failed one.
-        order = Cancel(tuple(link.id for link in self.active))
-        return Chain([self.step(Action.CANCEL, why, order), *then] if self.active else [*then])
+        unended = (link for link in self._links if link.state not in ENDED)
+        self._active = sorted(unended, key=lambda link: -link.position)
 
-    def pause(self, why: str) -> Chain:
-        return self.cancel(why, self.step(Action.SUBMIT, _OWED).wait(Wait.NOT_READY, why))
+    def plan(self, reserved_since: float, is_worked_on: bool) -> Chain:
+        name, fleet, machine = self._name, self._fleet, self._machine
+        if fleet.hold_on(name):
+            return self._pause("it is held")
+        if self._maintenance and self._maintenance.state not in ENDED:
+            return self._pause("its maintenance job has yet to end")
+        if not owes_checks(name, fleet):
+            return self._close("it owes no checks any more")
+        if not fleet.has_seen(name):
+            return Chain([])
+        if machine is None:
+            return self._pause("it is not up")
+        if why := self._why_it_cannot_run_them(machine, is_worked_on):
+            return self._pause(why)
+        return self._advance(f"{reserved_since:.0f}-{machine.started or 0:.0f}")
 
-    def close(self, why: str) -> Chain:
-        step = self.step(Action.UNRESERVE, why, Reserve(self.name + CHECKS))
-        if any(link.state != "PENDING" for link in self.active):
-            step = step.wait(Wait.NOT_READY, "Slurm keeps a reservation until its jobs have ended")
-        return self.cancel(why, step)
+    def _why_it_cannot_run_them(self, machine: Machine, is_worked_on: bool) -> str:
+        if not (machine.is_running and self._node.is_up):
+            return "it is not up"
+        if not self._node.has_joined(machine):
+            return "its slurmd has not registered since the restart"
+        if self._node.is_drained:
+            return "it is drained"
+        if is_worked_on:
+            return "somebody has it reserved for maintenance"
+        is_under_way = machine.maintenance and machine.maintenance <= self._fleet.now
+        return "its maintenance is under way" if is_under_way else ""
 
-    def fail(self, link: Link, how: str) -> Chain:
-        why, script = f"a check {how}", self.scripts[link.position]
-        reason = failure_reason(self.name, script, self.situation, how)
-        drain = self.step(Action.DRAIN, why)._replace(reason=reason)
-        return Chain([drain, *self.close(why).steps])
+    def _advance(self, run: str) -> Chain:
+        attempt = self._last_attempt(run)
+        if failed := attempt.failed:
+            return self._fail(failed, "timed out" if failed.state == "TIMEOUT" else "failed")
+        if attempt.has_passed:
+            return self._close("it has passed its checks")
+        if attempt.is_broken or any(link not in attempt.links for link in self._active):
+            if self._active:
+                return self._cancel("its earlier checks were cut short")
+            attempt = attempt._replace(number=attempt.number + 1, links=[])
+        if attempt.is_submitted:
+            return self._watch(next(link for link in attempt.checks if link.state != "COMPLETED"))
+        return self._submit([*attempt.checks, *attempt.missing])
 
-    def submit(self, links: Iterable[Link]) -> Chain:
-        name, situation, jobs = self.name, self.situation, []
-        for link in links:
-            job = NewJob(link.job_name, id=link.id)
-            if link.position != FOLLOWER:
-                script = self.scripts[link.position]
-                log, failure = (
-                    log_of(name, script, situation),
-                    failure_reason(name, script, situation),
-                )
-                job = job._replace(script=script, output=log, failure=failure)
-            jobs.append(job)
-        minutes = -int(-situation.settings_of(name).check_timeout // 60)
-        options = f"--reservation={name}{CHECKS}", f"--time={minutes}", "--kill-on-invalid-dep=no"
-        return Chain([self.step(Action.SUBMIT, _OWED, Submit(tuple(jobs), options))])
-
-    def advance(self, run: str) -> Chain:
-        last = len(self.scripts) - 1
-        attempt = max((link.attempt for link in self.links if link.run == run), default=1)
-        current = sorted(link for link in self.links if (link.run, link.attempt) == (run, attempt))
-        checks = [link for link in current if link.position <= last]
-        reached = checks[-1].position if checks else -1
-        if failed := next((link for link in checks if link.state in _FAILURES), None):
-            return self.fail(failed, "timed out" if failed.state == "TIMEOUT" else "failed")
-        if reached == last and checks[-1].state == "COMPLETED":
-            return self.close("it has passed its checks")
-
-        whole = bool(current) and current[-1].position == FOLLOWER
-        # Slurm may have forgotten its checks, or the settings may have gained one.
-        broken = any(link.state in _ABORTS for link in current) or (whole and reached < last)
-        if broken or any(link not in current for link in self.active):
-            if self.active:
-                return self.cancel("its earlier checks were cut short")
-            attempt, checks, reached, whole = attempt + 1, [], -1, False
-        if whole:
-            return self._watch(next(link for link in checks if link.state != "COMPLETED"))
-        missing = [Link(run, attempt, at) for at in (*range(reached + 1, last + 1), FOLLOWER)]
-        return self.submit([*checks, *missing])
+    def _last_attempt(self, run: str) -> "_Attempt":
+        own = [link for link in self._links if link.run == run]
+        number = max((link.attempt for link in own), default=1)
+        links = sorted(link for link in own if link.attempt == number)
+        return _Attempt(run, number, links, len(self._scripts))
 
     def _watch(self, turn: Link) -> Chain:
-        situation, limit = self.situation, self.situation.settings_of(self.name).check_timeout
-        behind_users = turn.state == "PENDING" and self.node.has_jobs
-        earlier = None if behind_users else situation.memory.checks.get(self.name)
-        progress = first_seen(earlier, f"{turn.job_name} {turn.state}", situation.now)
-        late = situation.now >= progress.since + limit
-        if late and turn.state == "RUNNING":
-            return self.fail(turn, "timed out")
+        now, limit = self._fleet.now, self._fleet.settings_of(self._name).check_timeout
+        is_behind_users = turn.state == "PENDING" and self._node.has_jobs
+        earlier = None if is_behind_users else self._watched
+        progress = first_seen(earlier, f"{turn.job_name} {turn.state}", now)
+        is_late = now >= progress.since + limit
+        if is_late and turn.state == "RUNNING":
+            return self._fail(turn, "timed out")
         # That Slurm will not start a check says nothing about the node, so it is no failure.
-        notice = f"a check has not started in {duration(limit)}: {turn.reason}" if late else ""
-        waiting = self.step(Action.SUBMIT, _OWED).wait(Wait.NOT_READY, "its checks are under way")
+        notice = f"a check has not started in {duration(limit)}: {turn.reason}" if is_late else ""
+        waiting = self._step(Action.SUBMIT, _OWED).wait(Wait.NOT_READY, "its checks are under way")
         return Chain([waiting], progress, notice)
 
+    def _step(self, action: Action, why: str, order: Order = None) -> Step:
+        return Step(action, self._name, Topic.CHECKS, why, self._node, self._machine, order=order)
 
-def plan_chain(
-    name: str, since: float, jobs: Sequence[OwnJob], is_worked_on: bool, situation: Situation
-) -> Chain:
-    """`since` is when the node was reserved."""
-    plan = _Planner(name, jobs, situation)
-    node, machine = plan.node, plan.machine
-    if situation.hold_on(name):
-        return plan.pause("it is held")
-    if (job := maintenance_jobs(jobs).get(name)) and job.state not in ENDED:
-        return plan.pause("its maintenance job has yet to end")
-    if not owes_checks(name, situation):
-        return plan.close("it owes no checks any more")
-    if not situation.has_seen(name):
-        return Chain([])
-    if machine is None or machine.phase is not Phase.RUNNING or not node.is_up:
-        return plan.pause("it is not up")
-    if not node.has_joined(machine):
-        return plan.pause("its slurmd has not registered since the restart")
-    if node.is_drained or is_worked_on:
-        return plan.pause(
-            "it is drained" if node.is_drained else "somebody has it reserved for maintenance"
-        )
-    if machine.maintenance and machine.maintenance <= situation.now:
-        return plan.pause("its maintenance is under way")
-    return plan.advance(f"{since:.0f}-{machine.started or 0:.0f}")
+    def _cancel(self, why: str, *then: Step) -> Chain:
+        cancel = self._step(Action.CANCEL, why, Cancel(tuple(link.id for link in self._active)))
+        return Chain([cancel, *then] if self._active else [*then])
+
+    def _pause(self, why: str) -> Chain:
+        return self._cancel(why, self._step(Action.SUBMIT, _OWED).wait(Wait.NOT_READY, why))
+
+    def _close(self, why: str) -> Chain:
+        step = self._step(Action.UNRESERVE, why, Reserve(self._name + CHECKS))
+        if any(link.state != "PENDING" for link in self._active):
+            step = step.wait(Wait.NOT_READY, "Slurm keeps a reservation until its jobs have ended")
+        return self._cancel(why, step)
+
+    def _fail(self, link: Link, how: str) -> Chain:
+        why = f"a check {how}"
+        reason = failure_reason(self._name, self._scripts[link.position], self._fleet, how)
+        drain = self._step(Action.DRAIN, why)._replace(reason=reason)
+        return Chain([drain, *self._close(why).steps])
+
+    def _submit(self, links: Iterable[Link]) -> Chain:
+        minutes = math.ceil(self._fleet.settings_of(self._name).check_timeout / 60)
+        reservation = f"--reservation={self._name}{CHECKS}"
+        options = reservation, f"--time={minutes}", "--kill-on-invalid-dep=no"
+        order = Submit(tuple(map(self._job_for, links)), options)
+        return Chain([self._step(Action.SUBMIT, _OWED, order)])
+
+    def _job_for(self, link: Link) -> NewJob:
+        if link.position == FOLLOWER:
+            return NewJob(link.job_name, id=link.id)
+        script = self._scripts[link.position]
+        output = log_of(self._name, script, self._fleet)
+        failure = failure_reason(self._name, script, self._fleet)
+        return NewJob(link.job_name, script, output, failure, link.id)
+
+
+class _Attempt(NamedTuple):
+    """The jobs of one try at all the checks, in their order."""
+
+    run: str
+    number: int
+    links: list[Link]
+    scripts: int  # How many the settings have.
+
+    @property
+    def checks(self) -> list[Link]:
+        return [link for link in self.links if link.position < self.scripts]
+
+    @property
+    def next_position(self) -> int:
+        return self.checks[-1].position + 1 if self.checks else 0
+
+    @property
+    def missing(self) -> list[Link]:
+        positions = (*range(self.next_position, self.scripts), FOLLOWER)
+        return [Link(self.run, self.number, position) for position in positions]
+
+    @property
+    def failed(self) -> Link | None:
+        return next((link for link in self.checks if link.state in _FAILURES), None)
+
+    @property
+    def has_passed(self) -> bool:
+        return self.next_position == self.scripts and self.checks[-1].state == "COMPLETED"
+
+    @property
+    def is_submitted(self) -> bool:
+        return bool(self.links) and self.links[-1].position == FOLLOWER
+
+    @property
+    def is_broken(self) -> bool:
+        # Slurm may have forgotten its checks, or the settings may have gained one.
+        lacks_a_check = self.is_submitted and self.next_position < self.scripts
+        return lacks_a_check or any(link.state in _ABORTS for link in self.links)
 
 
 def _link(job: OwnJob, parts: re.Match[str]) -> Link:

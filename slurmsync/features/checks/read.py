@@ -1,22 +1,21 @@
 """Reads the jobs that check the nodes which have come back."""
 
 import os
+from typing import NamedTuple
 
 from slurmsync.config.installation import Installation
-from slurmsync.features.checks import rules as checks
-from slurmsync.features.maintenance.read import with_reservations
-from slurmsync.model.memory import Memory
-from slurmsync.model.observation import Observation
-from slurmsync.model.situation import Situation
+from slurmsync.features.checks.owing import owed
+from slurmsync.features.checks.state import ChecksReading
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import ReservationsReading
 from slurmsync.reading.readers import Readers
+from slurmsync.reading.reservations import read_reservations_once
 
 
-def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    if not (seen.settings.has_checks or memory.checks):
-        return None
-    seen = with_reservations(readers, seen)
-    jobs = readers.slurm.own_jobs() if checks.owed(Situation(seen, memory)) else ()
-    return seen._replace(check_jobs=jobs, missing_checks=missing_scripts(readers.installation))
+def read(readers: Readers, fleet: Fleet, reserved: ReservationsReading) -> list[NamedTuple]:
+    reserved = read_reservations_once(readers, reserved)
+    jobs = readers.slurm.own_jobs() if owed(fleet, reserved) else ()
+    return [reserved, ChecksReading(jobs, missing_scripts(readers.installation))]
 
 
 def missing_scripts(installation: Installation) -> tuple[str, ...]:

@@ -1,72 +1,50 @@
-"""Return-to-service checks: a reservation keeps users off a node until it has passed them."""
+"""Goes on with the checks of every node that is reserved for them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
-from slurmsync.features.checks.chain import owes_checks, plan_chain
+from slurmsync.features.checks.chain import Planner
+from slurmsync.features.checks.owing import being_reserved, owed
+from slurmsync.features.checks.state import ChecksReading, ChecksState
 from slurmsync.model import hostlists
-from slurmsync.model.decision import Decision
+from slurmsync.model.decision import Decision, Planned
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.job import Reservation
-from slurmsync.model.memory import FirstSeen
-from slurmsync.model.orders import CHECKS, MAINTENANCE, Reserve
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic, group
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.grouping import group
+from slurmsync.model.job import Reservation, ReservationsReading
+from slurmsync.model.orders import CHECKS, MAINTENANCE
+from slurmsync.model.timers import FirstSeen
 
 
-def owed(situation: Situation) -> dict[str, Reservation]:
-    return {
-        each.nodes: each
-        for key, each in sorted((situation.seen.reservations or {}).items())
-        if key == each.nodes + CHECKS and each.is_like_ours_on(each.nodes)
-        if each.nodes in situation.nodes and situation.is_managed(each.nodes)
-    }
-
-
-def owe(names: Iterable[str], situation: Situation) -> Decision:
-    """Reserve those of these nodes that have checks, and are not reserved."""
-    wanted = {name for name in names if owes_checks(name, situation)} - owed(situation).keys()
-    why = "users must stay off it until it has passed its checks"
-    steps = [
-        Step(Action.RESERVE, name, Topic.CHECKS, why, order=Reserve(name + CHECKS))
-        for name in sorted(wanted - _being_reserved(situation))
-    ]
-    rows = {**situation.memory.checks, **dict.fromkeys(wanted, FirstSeen("owed", situation.now))}
-    return Decision(situation.memory._replace(checks=rows), steps)
-
-
-def _being_reserved(situation: Situation) -> set[str]:
-    return {
-        s.name for s in situation.planned if (s.action, s.topic) == (Action.RESERVE, Topic.CHECKS)
-    }
-
-
-def plan(situation: Situation) -> Decision:
-    seen, idle = situation.seen, FirstSeen("owed", situation.now)
-    jobs = group(seen.check_jobs, lambda job: job.node)
-    theirs = worked_on(seen.reservations or {}, situation.now)
-    chains = {
-        name: plan_chain(name, each.start, jobs.get(name, []), name in theirs, situation)
-        for name, each in owed(situation).items()
-    }
-    rows = dict.fromkeys(_being_reserved(situation), idle)
-    rows |= {name: chain.progress or idle for name, chain in chains.items()}
+def plan(
+    fleet: Fleet,
+    state: ChecksState,
+    reading: ChecksReading,
+    reserved: ReservationsReading,
+    planned: Planned,
+) -> Decision:
+    jobs = group(reading.check_jobs, lambda job: job.node)
+    theirs = _worked_on(reserved.reservations or {}, fleet.now)
+    only_owed = FirstSeen("owed", fleet.now)
+    rows = dict.fromkeys(being_reserved(planned), only_owed)
+    steps = []
     findings = [
         Finding(
             FindingKind.CHECKS, f"the check {script} cannot be read, so its nodes stay reserved"
         )
-        for script in seen.missing_checks
+        for script in reading.missing_checks
     ]
-    findings += (
-        Finding(FindingKind.CHECKS, chain.notice, (name,))
-        for name, chain in chains.items()
-        if chain.notice
-    )
-    steps = [step for chain in chains.values() for step in chain.steps]
-    return Decision(situation.memory._replace(checks=rows), steps, findings)
+    for name, reservation in owed(fleet, reserved).items():
+        planner = Planner(name, jobs.get(name, []), state.checks.get(name), fleet)
+        chain = planner.plan(reservation.start, is_worked_on=name in theirs)
+        steps += chain.steps
+        rows[name] = chain.progress or only_owed
+        if chain.notice:
+            findings.append(Finding(FindingKind.CHECKS, chain.notice, (name,)))
+    return Decision(steps, findings, [ChecksState(rows)])
 
 
-def worked_on(reservations: Mapping[str, Reservation], now: float) -> set[str]:
+def _worked_on(reservations: Mapping[str, Reservation], now: float) -> set[str]:
     """The nodes in an active maintenance reservation of somebody else's."""
     names: set[str] = set()
     for key, each in reservations.items():

@@ -3,24 +3,28 @@
 import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
-from slurmsync.features.delete_queue import rules as deletes
-from slurmsync.model.memory import Memory
-from slurmsync.model.observation import Observation, QueuedDelete
-from slurmsync.model.situation import Situation
-from slurmsync.reading.progress import with_progress
+from slurmsync.features.delete_queue.rules import queued
+from slurmsync.features.delete_queue.state import QueuedDelete, QueueReading
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.request import ProgressReading
+from slurmsync.reading.progress import read_progress
 from slurmsync.reading.readers import Readers
 
 _PER_PASS = 1000
+
+
 _STILL_BEING_WRITTEN = 60
 
 
-def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    if not (folder := readers.installation.path(seen.settings.delete_queue_dir)).is_dir():
+def read(readers: Readers, fleet: Fleet, progress: ProgressReading) -> list[NamedTuple] | None:
+    folder = readers.installation.path(fleet.settings.delete_queue_dir)
+    if not folder.is_dir():
         return None
-    entries = (_entry(folder / name, seen.now) for name in sorted(os.listdir(folder))[:_PER_PASS])
-    seen = seen._replace(queue=tuple(filter(None, entries)))
-    return with_progress(readers, seen, deletes.queued(Situation(seen, memory)).values())
+    entries = (_entry(folder / name, fleet.now) for name in sorted(os.listdir(folder))[:_PER_PASS])
+    reading = QueueReading(tuple(filter(None, entries)))
+    return [reading, read_progress(readers, fleet, queued(reading, fleet).values(), progress)]
 
 
 def _entry(path: Path, now: float) -> QueuedDelete | None:

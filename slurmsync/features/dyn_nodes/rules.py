@@ -1,43 +1,46 @@
 """Dyn nodesets, whose VMs are somebody else's and register themselves. None is ever deleted."""
 
+from typing import NamedTuple
+
+from slurmsync.model.action import Action, Risk, Topic
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.machine import Phase
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Risk, Topic
 from slurmsync.model.verdict import Verdict, ask_for, leave
 
-GONE = "it is registered in Slurm, but no VM with this cluster's label backs it"
-NEVER_REGISTERED = "its VM runs, but has never registered in Slurm"
+_GONE = "it is registered in Slurm, but no VM with this cluster's label backs it"
+_NEVER_REGISTERED = "its VM runs, but has never registered in Slurm"
 
 
-def candidates(situation: Situation) -> list[str]:
-    unbacked = situation.where(lambda node, phase: phase is None and node.has(Flag.DYNAMIC))
-    return [*unbacked, *situation.without_node]
+class DynNodesRule(NamedTuple):
+    fleet: Fleet
 
+    def candidates(self) -> list[str]:
+        unbacked = self.fleet.where(lambda node, phase: phase is None and node.has(Flag.DYNAMIC))
+        return [*unbacked, *self.fleet.without_node]
 
-def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    if not situation.is_dyn(name) or name in situation.unclear:
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        if not self.fleet.is_dyn(name) or name in self.fleet.unclear:
+            return verdict
+        node, vm = self.fleet.pair(name)
+        if node and not (node.is_off or node.is_booting) and self.fleet.sees_all_of(None):
+            return self._without_vm(node)
+        if vm and self._is_late(name, vm):
+            return leave(_NEVER_REGISTERED, Finding(FindingKind.DYN, f"dyn: {_NEVER_REGISTERED}"))
         return verdict
-    node, machine = situation.pair(name)
-    if node and not (node.is_off or node.is_booting) and situation.sees_all_of(None):
-        return _without_vm(node, situation)._replace(
-            notice=Finding(FindingKind.DYN, f"dyn: {GONE}")
-        )
-    runs_since = machine.started if machine and machine.phase is Phase.RUNNING else None
-    if runs_since and situation.cloud_now >= runs_since + situation.settings_of(name).stuck_after:
-        return leave(NEVER_REGISTERED, Finding(FindingKind.DYN, f"dyn: {NEVER_REGISTERED}"))
-    return verdict
 
+    def _is_late(self, name: str, vm: Machine) -> bool:
+        patience = self.fleet.settings_of(name).stuck_after
+        return bool(vm.is_running and vm.started and self.fleet.cloud_now >= vm.started + patience)
 
-def _without_vm(node: Node, situation: Situation) -> Verdict:
-    why = "it is a dyn node whose VM is gone"
-    if not situation.settings_of(node.name).remove_dead_dyn_nodes:
-        return leave(GONE)
-    if not (node.is_down or node.has(Flag.NOT_RESPONDING)):
-        return leave(f"{GONE}, though its slurmd answers")  # Its VM may be anywhere.
-    if node.has_jobs and not node.is_down:  # Slurm removes no node that has any.
-        return ask_for(Action.DOWN, Topic.DYN, why, risk=Risk.ABSENCE)
-    if node.has_jobs or situation.drained_by_person(node) or node.is_rebooting:
-        return leave(GONE)
-    return ask_for(Action.REMOVE, Topic.DYN, why, risk=Risk.ABSENCE)
+    def _without_vm(self, node: Node) -> Verdict:
+        notice = Finding(FindingKind.DYN, f"dyn: {_GONE}")
+        if not self.fleet.settings_of(node.name).remove_dead_dyn_nodes:
+            return leave(_GONE, notice)
+        if not (node.is_down or node.has(Flag.NOT_RESPONDING)):
+            return leave(f"{_GONE}, though its slurmd answers", notice)  # Its VM may be anywhere.
+        # Slurm removes no node that has jobs.
+        action = Action.DOWN if node.has_jobs and not node.is_down else Action.REMOVE
+        verdict = ask_for(action, Topic.DYN, "it is a dyn node whose VM is gone", risk=Risk.ABSENCE)
+        return verdict.telling(notice).or_else(leave(_GONE, notice))

@@ -1,20 +1,20 @@
-"""Reads the managed groups that we have deleted members of."""
+"""Reads the sizes of the managed groups that we have deleted members of."""
+
+from typing import NamedTuple
 
 from slurmsync.errors import Failure
+from slurmsync.features.flex_start.state import GroupsReading, GroupsState
 from slurmsync.gcp.groups import read_sizes
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.memory import Memory
-from slurmsync.model.observation import Observation
+from slurmsync.model.fleet import Fleet
 from slurmsync.reading.readers import Readers
 
 
-def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    if not memory.groups:
-        return None
+def read(readers: Readers, fleet: Fleet, state: GroupsState) -> list[NamedTuple]:
     sizes = {}
-    for group, size in read_sizes(readers.google, memory.groups).items():
+    for link, size in read_sizes(readers.google, state.groups).items():
         if isinstance(size, Failure):
-            readers.error(FindingKind.GOOGLE, f"cannot read the group {group}: {size}")
+            readers.error(FindingKind.GOOGLE, f"cannot read the group {link}: {size}")
         else:
-            sizes[group] = size
-    return seen._replace(group_sizes=sizes)
+            sizes[link] = size
+    return [GroupsReading(sizes)]

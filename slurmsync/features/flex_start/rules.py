@@ -3,36 +3,30 @@
 The suspend program finds a group only by a member. Any other group is meant to outlast its members.
 """
 
-from collections.abc import Iterable, Iterator
-
+from slurmsync.features.flex_start.state import DELETED, SHRUNK, GroupsReading, GroupsState
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.decision import Decision
-from slurmsync.model.memory import FirstSeen
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Outcome, Result, Step, Topic
-
-SHRUNK, DELETED = "shrunk", "deleted"
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.orders import ManagedGroup
+from slurmsync.model.step import Outcome, Result, Step
 
 
-def groups_of_jobs_shrunk(outcomes: Iterable[Result], situation: Situation) -> Iterator[str]:
-    """The resume program makes a group for each job on a Flex-start nodeset's dynamic nodes."""
-    for step, outcome, *_ in outcomes:
-        is_deleted = step.action is Action.DELETE and outcome is Outcome.REQUESTED
-        if is_deleted and step.machine and step.machine.group:
-            nodeset, _, is_static = situation.place(step.name)
-            if nodeset and nodeset.in_group and not is_static:
-                yield step.machine.group
+def plan(fleet: Fleet, state: GroupsState, read: GroupsReading) -> Decision:
+    groups, steps, ended = {}, [], []
+    for link, row in state.groups.items():
+        size = read.group_sizes.get(link)
+        is_gone = link in read.group_sizes and size is None
+        is_late = fleet.now >= row.since + fleet.settings.operation_deadline
+        if is_gone:
+            if row.what == DELETED:
+                ended.append(Result(_delete(link), Outcome.DONE))
+        elif not (is_late and size):  # Or else its other members are there to stay.
+            groups[link] = row
+            if size == 0 and (row.what == SHRUNK or is_late):
+                steps.append(_delete(link))
+    return Decision(steps, states=[GroupsState(groups)], results=ended)
 
 
-def plan(situation: Situation) -> Decision:
-    sizes, now = situation.seen.group_sizes, situation.now
-    groups, steps, ended = dict[str, FirstSeen](), [], []
-    for group, row in situation.memory.groups.items():
-        why = "we have deleted its last member"
-        step = Step(Action.DELETE_GROUP, group.rpartition("/")[2], Topic.FLEX, why, order=group)
-        late = now >= row.since + situation.settings.operation_deadline
-        if group in sizes and sizes[group] is None:
-            ended += [Result(step, Outcome.DONE)] if row.what == DELETED else []
-        elif not (late and sizes.get(group)):  # Else its other members are there to stay.
-            groups[group] = row
-            steps += [step] if sizes.get(group) == 0 and (row.what == SHRUNK or late) else []
-    return Decision(situation.memory._replace(groups=groups), steps, results=ended)
+def _delete(link: str) -> Step:
+    name, why = link.rpartition("/")[2], "we have deleted its last member"
+    return Step(Action.DELETE_GROUP, name, Topic.FLEX, why, order=ManagedGroup(link))

@@ -1,13 +1,18 @@
 """How far a boot has got, and so where it died if it goes no further."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from slurmsync.features.health.troubles import Trouble, in_trouble_since
-from slurmsync.model.machine import Phase
-from slurmsync.model.node import Flag
-from slurmsync.model.situation import Situation
+from slurmsync.features.health.troubles import Health, Trouble
+from slurmsync.features.nodes.questions import zones_to_ask
+from slurmsync.gcp.events import list_creations
+from slurmsync.model.finding import FindingKind
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.hold import NEVER
+from slurmsync.model.machine import Machine
+from slurmsync.model.node import Flag, Node
+from slurmsync.reading.readers import Readers
 
 
 class BootStage(Enum):
@@ -25,43 +30,71 @@ class BootStage(Enum):
         return self.name.lower().replace("_", " ")
 
 
-class Progress(NamedTuple):
+class BootProgress(NamedTuple):
     stage: BootStage
     why: str
     final: bool = False  # Slurm has given this boot up.
 
 
-def boot_began_after(name: str, situation: Situation, otherwise: float) -> float:
+def recent_requests(
+    readers: Readers, names: Sequence[str], health: Health, since: float
+) -> dict[str, str] | None:
+    """Which VMs were asked for, each with Google's error or "". None if that is not known."""
+    fleet = health.fleet
+    absent = [name for name in names if name not in fleet.machines]
+    if not all(map(fleet.would_see, absent)):
+        return None
+    if not absent:
+        return {}
+    starts = {name: _boot_began_after(name, health, since) for name in absent}
+    zones = {zone for name in absent for zone in zones_to_ask(name, fleet)}
+    requests, listing = list_creations(readers.google, dict.fromkeys(zones, min(starts.values())))
+    if listing.gaps:
+        readers.error(FindingKind.GOOGLE, f"cannot list the requests for VMs: {listing.problem()}")
+        return None
+    return {name: code for at, name, code in requests if at >= starts.get(name, NEVER)}
+
+
+def _boot_began_after(name: str, health: Health, otherwise: float) -> float:
     """Slurm does not say when a boot began, so this is the earliest that it can have."""
-    node = situation.nodes.get(name)
+    node = health.fleet.nodes.get(name)
+    last_slurmd = (node.slurmd_started or 0) if node else 0
     if node and node.has_timed_out:
-        return max(node.reason_time - 3600, node.slurmd_started or 0)
+        return max(node.reason_time - 3600, last_slurmd)
     if node is None or not node.is_booting:
-        return max(otherwise - 600, (node and node.slurmd_started) or 0)
-    noticed = in_trouble_since(name, Trouble.BOOTING, situation)
-    margin = 300 if noticed < situation.now else 3600
-    return max(noticed - margin, node.slurmd_started or 0)
+        return max(otherwise - 600, last_slurmd)
+    noticed = health.since(name, Trouble.BOOTING)
+    was_seen_before = noticed < health.fleet.now
+    return max(noticed - (300 if was_seen_before else 3600), last_slurmd)
 
 
-def progress_of(name: str, situation: Situation, requests: Mapping[str, str]) -> Progress:
+def progress_of(name: str, fleet: Fleet, requests: Mapping[str, str]) -> BootProgress:
     """`requests` has each VM that was recently asked for, with Google's error or ""."""
-    node, machine = situation.pair(name)
-    if machine and machine.phase is not Phase.RUNNING:
-        return Progress(BootStage.NEVER_RUNNING, f"its {machine.noun} is {machine.status}")
-    if machine and node and node.is_up and not (node.is_drained or node.has(Flag.NOT_RESPONDING)):
-        return Progress(BootStage.UP, "it is in service")
-    if machine and node and node.has_joined(machine) and not (node.is_off or node.is_booting):
-        return Progress(BootStage.OUT_OF_SERVICE, f"its slurmd registered, but it is {node.state}")
-    if machine:
-        return Progress(
-            BootStage.NEVER_REGISTERED, f"its {machine.noun} runs, but no slurmd registered"
-        )
+    node, machine = fleet.pair(name)
+    return _with_machine(node, machine) if machine else _without_machine(node, requests.get(name))
+
+
+def _with_machine(node: Node | None, machine: Machine) -> BootProgress:
+    if not machine.is_running:
+        return BootProgress(BootStage.NEVER_RUNNING, f"its {machine.noun} is {machine.status}")
+    if node and node.is_up and not (node.is_drained or node.has(Flag.NOT_RESPONDING)):
+        return BootProgress(BootStage.UP, "it is in service")
+    if node and node.has_joined(machine) and not (node.is_off or node.is_booting):
+        why = f"its slurmd registered, but it is {node.state}"
+        return BootProgress(BootStage.OUT_OF_SERVICE, why)
+    why = f"its {machine.noun} runs, but no slurmd registered"
+    return BootProgress(BootStage.NEVER_REGISTERED, why)
+
+
+def _without_machine(node: Node | None, error: str | None) -> BootProgress:
     if node and node.refusal:
-        return Progress(BootStage.REFUSED, f"Google refused its VM: {node.reason.text}", final=True)
-    if name not in requests:
-        return Progress(BootStage.NEVER_REQUESTED, "no VM was ever requested for it")
-    if requests[name]:
-        return Progress(BootStage.REFUSED, f"Google refused its VM: {requests[name]}")
+        why = f"Google refused its VM: {node.reason.text}"
+        return BootProgress(BootStage.REFUSED, why, final=True)
+    if error is None:
+        return BootProgress(BootStage.NEVER_REQUESTED, "no VM was ever requested for it")
+    if error:
+        return BootProgress(BootStage.REFUSED, f"Google refused its VM: {error}")
     if node and node.has_timed_out:
-        return Progress(BootStage.NEVER_REGISTERED, "its VM was made, but it reached ResumeTimeout")
-    return Progress(BootStage.NEVER_RUNNING, "its VM was requested, but is not there")
+        why = "its VM was made, but it reached ResumeTimeout"
+        return BootProgress(BootStage.NEVER_REGISTERED, why)
+    return BootProgress(BootStage.NEVER_RUNNING, "its VM was requested, but is not there")

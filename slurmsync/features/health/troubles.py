@@ -1,18 +1,16 @@
-"""Watches every node that takes no jobs, and every machine that costs money for nothing."""
+"""What is wrong with a node or its machine, since when, and when a person is told."""
 
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from slurmsync.features.nodes.restarts import is_preserved
+from slurmsync.model.drain import Outlook, OutlookSource
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
 from slurmsync.model.machine import Machine, Mark, Phase
-from slurmsync.model.memory import FirstSeen, first_seen
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.reason import Why
 from slurmsync.model.settings import Cure
-from slurmsync.model.situation import Situation
-
-LONGEST_REPAIR = 86400
+from slurmsync.model.timers import FirstSeen, first_seen
 
 
 class Trouble(Enum):
@@ -24,189 +22,161 @@ class Trouble(Enum):
     OUT = "it takes no jobs"  # For any other cause, so that none is missed.
 
 
-class Way(NamedTuple):
-    """By when a node that takes no jobs will do so, or be reported."""
+class Health(NamedTuple):
+    fleet: Fleet
+    troubles: Mapping[str, FirstSeen]  # As passes have watched them.
+    turning_over: frozenset[str]
+    outlooks: Sequence[OutlookSource]  # Of the features that take nodes out on purpose.
 
-    until: float
-    says: str = ""
+    def trouble_with(self, name: str) -> Trouble | None:
+        """None for a node that takes jobs, or is not ours."""
+        if not self.fleet.is_managed(name):
+            return None
+        node, machine = self.fleet.pair(name)
+        if trouble := self._known_trouble(name, node, machine):
+            return trouble
+        if node is None:
+            return None
+        if name in self.turning_over:
+            node = node.without(Flag.COMPLETING)
+        phase = machine.phase if machine and not self.fleet.is_parked(machine) else None
+        return None if node.takes_jobs(phase) else Trouble.OUT
+
+    def _known_trouble(
+        self, name: str, node: Node | None, machine: Machine | None
+    ) -> Trouble | None:
+        if node and node.has(Flag.POWERING_UP):
+            return None if self._is_queued(name, machine) else Trouble.BOOTING
+        if machine is None or not machine.ours or (node and self.fleet.asks_for_repair(node)):
+            return None
+        if node is None or node.is_off:
+            return self._behind_no_node(name, node, machine)
+        return self._behind_a_node(node, machine)
+
+    def _is_queued(self, name: str, machine: Machine | None) -> bool:
+        nodeset = self.fleet.nodeset_of(name)
+        return machine.mark is Mark.QUEUED if machine else bool(nodeset and nodeset.flex)
+
+    def _behind_no_node(self, name: str, node: Node | None, machine: Machine) -> Trouble | None:
+        is_given_up = node.has(Flag.POWERED_DOWN) if node else not self.fleet.place(name).defined
+        is_halted = machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
+        is_leak = is_given_up and is_halted and not self.fleet.is_preserved(machine)
+        return Trouble.STOPPED if is_leak else None
+
+    def _behind_a_node(self, node: Node, machine: Machine) -> Trouble | None:
+        if machine.phase is Phase.REPAIRING:
+            return Trouble.REPAIRING
+        if not machine.is_running or node.is_rebooting or node.is_drained_by_us:
+            return None
+        if _slurmd_is_dead(node, machine):
+            return Trouble.DEAD
+        is_out_and_idle = (node.is_down or node.is_drained) and not node.has_jobs
+        return Trouble.UNSCHEDULABLE if is_out_and_idle and not self.fleet.rule_for(node) else None
+
+    # Since when.
+
+    def watch(self) -> dict[str, FirstSeen]:
+        """The troubles to remember."""
+        fleet = self.fleet
+        out = fleet.where(lambda node, phase: not node.takes_jobs(phase))
+        return {
+            name: first_seen(self.troubles.get(name), self._key(name, trouble), fleet.now)
+            for name in (*out, *fleet.without_node)
+            if (trouble := self.trouble_with(name))
+        }
+
+    def since(self, name: str, trouble: Trouble) -> float:
+        return first_seen(self.troubles.get(name), self._key(name, trouble), self.fleet.now).since
+
+    def _key(self, name: str, trouble: Trouble) -> str:
+        """When this changes, the trouble starts anew."""
+        node, machine = self.fleet.pair(name)
+        if trouble is Trouble.OUT and node:  # It outlasts our steps, until a slurmd has joined.
+            return "CLOSED" if self._on_purpose(name, node) else f"OUT {node.slurmd_started}"
+        if machine is None:
+            return trouble.name
+        # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.
+        key = f"{trouble.name} {machine.id} {machine.started}"
+        return f"{key} {machine.status}" if trouble is Trouble.BOOTING else key
+
+    def overdue(self) -> list[str]:
+        """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
+        fleet, patience = self.fleet, self.fleet.settings.soonest_stuck
+
+        def changed_long_ago(vm: Machine) -> bool:
+            changed = vm.started if vm.is_running else vm.stopped
+            return bool(changed and changed <= fleet.cloud_now - patience)
+
+        names = [name for name, row in self.troubles.items() if row.since <= fleet.now - patience]
+        not_up = fleet.where(lambda node, phase: phase and not node.is_up)
+        for name in (*not_up, *fleet.without_node):
+            if name in self.troubles and changed_long_ago(fleet.machines[name]):
+                names.append(name)
+        return [name for name in names if name in fleet.nodes or name in fleet.machines]
+
+    def leak_of(self, name: str) -> Trouble | None:
+        """Trouble that costs money, and has lasted long enough to tell a person."""
+        trouble = self.trouble_with(name)
+        if (
+            trouble is None
+            or trouble in (Trouble.REPAIRING, Trouble.OUT)
+            or self.fleet.hold_on(name)
+        ):
+            return None
+        watched = self.fleet.now - self.since(name, trouble)
+        lasted = max(watched, self._age_by_timestamps(name, trouble))
+        return trouble if lasted >= self.fleet.settings_of(name).stuck_after else None
+
+    def _age_by_timestamps(self, name: str, trouble: Trouble) -> float:
+        """Where those show that it is old news, there is no need to watch it first."""
+        node, machine = self.fleet.pair(name)
+        if machine and machine.stopped and trouble is Trouble.STOPPED:
+            return self.fleet.cloud_now - machine.stopped
+        if machine and machine.started and node and node.is_down and trouble is Trouble.DEAD:
+            return self.fleet.cloud_now - machine.started
+        return 0
+
+    # Until when.
+
+    def outlook_of(self, name: str) -> Outlook | None:
+        """None for a node that takes jobs, or is not ours."""
+        node, trouble = self.fleet.nodes.get(name), self.trouble_with(name)
+        if node is None or trouble is None:
+            return None
+        rule = self.fleet.rule_for(node)
+        if rule and rule.action is Cure.REPORT:
+            return Outlook(0)
+        if outlook := self._on_purpose(name, node):
+            return outlook
+        if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
+            return Outlook(NEVER, "it waits for capacity, until its partition's ResumeTimeout")
+        since = min(self.since(name, trouble), self._out_since_by_timestamps(name, node))
+        deadline = since + self.fleet.settings_of(name).stuck_after
+        return Outlook(deadline, "if it is still out, it is reported")
+
+    def _on_purpose(self, name: str, node: Node) -> Outlook | None:
+        return next(filter(None, (source(name, node) for source in self.outlooks)), None)
+
+    def _out_since_by_timestamps(self, name: str, node: Node) -> float:
+        fleet, machine = self.fleet, self.fleet.machines.get(name)
+        if fleet.drained_by_person(node) and node.reason_time:
+            return node.reason_time
+        if machine and machine.stopped and machine.is_stopped and node.is_down:
+            return max(machine.stopped + fleet.now - fleet.cloud_now, node.reason_time)
+        return NEVER
 
 
-def takes_jobs(node: Node, phase: Phase | None) -> bool:
-    """Whether it is in service, or off and able to boot for a job."""
-    barred = Flag.NOT_RESPONDING, Flag.COMPLETING, Flag.INVALID_REG, Flag.REBOOT_ISSUED
-    if node.has(*barred) or node.is_drained or node.is_down or not node.has_known_state:
-        return False
-    if node.is_up:
-        return phase is Phase.RUNNING
-    moving = node.has(Flag.POWERING_DOWN, Flag.POWER_DOWN) or node.has_jobs
-    return phase is None and node.is_off and not moving
+def _slurmd_is_dead(node: Node, machine: Machine) -> bool:
+    return node.has(Flag.NOT_RESPONDING) or (node.is_down and not node.has_joined(machine))
 
 
-def trouble_with(name: str, situation: Situation) -> Trouble | None:
-    node, machine = situation.pair(name)
-    if not situation.is_managed(name):
+def outlook_behind_jobs(fleet: Fleet, name: str, node: Node) -> Outlook | None:
+    """For a drain that asks for a step, on a node that is well and still runs jobs."""
+    machine = fleet.machines.get(name)
+    is_well = machine and machine.is_running and not node.has(Flag.NOT_RESPONDING, Flag.COMPLETING)
+    if not (node.is_drained and node.runs_jobs and is_well):
         return None
-    if trouble := _known_trouble(name, node, machine, situation):
-        return trouble
-    parked = machine and machine.mark is Mark.PARKED and is_preserved(machine, situation)
-    phase = machine.phase if machine and not parked else None
-    if node and name in situation.seen.turning_over:
-        node = node._replace(flags=node.flags - {Flag.COMPLETING})
-    return Trouble.OUT if node and not takes_jobs(node, phase) else None
-
-
-def way_of(name: str, situation: Situation) -> Way | None:
-    """None for a node that takes jobs, or is not ours."""
-    if (trouble := trouble_with(name, situation)) is None or name not in situation.nodes:
-        return None
-    node, machine = situation.nodes[name], situation.machines.get(name)
-    if (rule := situation.rule_for(node)) and rule.action is Cure.REPORT:
-        return Way(0)
-    if way := _on_purpose(name, situation):
-        return way
-    if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
-        return Way(NEVER, "it waits for capacity, until its partition's ResumeTimeout")
-    since = in_trouble_since(name, trouble, situation)
-    if situation.drained_by_person(node) and node.reason_time:
-        since = min(since, node.reason_time)
-    elif machine and machine.stopped and machine.phase is Phase.STOPPED and node.is_down:
-        since = min(
-            since, max(machine.stopped + situation.now - situation.cloud_now, node.reason_time)
-        )
-    return Way(
-        since + situation.settings_of(name).stuck_after, "if it is still out, it is reported"
-    )
-
-
-def _on_purpose(name: str, situation: Situation) -> Way | None:
-    node = situation.nodes[name]
-    nodeset, repair = situation.nodeset_of(name), situation.memory.repairs.get(name)
-    window = situation.seen.windows.get(nodeset.name) if nodeset else None
-    ours = node.reason.why if node.is_drained_by_us else None
-    if hold := situation.hold_on(name):
-        return Way(max(hold.until, situation.now + 1))
-    rest = situation.memory.rests.get(nodeset.name) if nodeset else None
-    if ours is Why.RESTING and rest and rest.reopened is None:
-        return Way(NEVER)  # The rest is a finding of its own.
-    if ours is Why.LEAVING and name in situation.leaving:
-        return Way(NEVER, "it goes with the new config, once no job needs it")  # Likewise.
-    if ours is Why.RESIZING and name in situation.resizing:
-        return Way(NEVER, "it gets its new size once its nodeset has no job")  # Likewise.
-    if ours is Why.PENDING_STOP and situation.is_shutting_down(name):
-        return Way(NEVER, "it goes DOWN when its VM stops")  # Google limits a graceful shutdown.
-    if ours is Why.UNRESERVED and window and situation.cloud_now < window[0]:
-        return Way(window[0] + situation.now - situation.cloud_now, "its reservation begins")
-    asked = node.is_rebooting or node.has(Flag.POWER_DOWN) or situation.asks_for_repair(node)
-    asked = asked or situation.is_being_replaced(name) or situation.rule_for(node) is not None
-    if (
-        asked
-        and node.is_drained
-        and node.runs_jobs
-        and _is_well(node, situation.machines.get(name))
-    ):
-        return Way(NEVER, "what its drain asks for is done once its jobs have ended")
-    if repair and not repair.finished:
-        return Way(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
-    roll = situation.memory.rolls.get(nodeset.name) if nodeset else None
-    rule = None if situation.is_being_replaced(name) else situation.rule_for(node)
-    if roll and roll.moving and rule and rule.reason not in roll.shared:
-        return Way(NEVER, "its drain rule acts once the nodes before it are back")
-    return None
-
-
-def _is_well(node: Node, machine: Machine | None) -> bool:
-    barred = Flag.NOT_RESPONDING, Flag.COMPLETING
-    return bool(machine and machine.phase is Phase.RUNNING and not node.has(*barred))
-
-
-def long_completing(situation: Situation) -> list[str]:
-    """Either an epilog hangs, or every pass has met another short job's."""
-    known, start = situation.memory.troubles, situation.now - situation.settings.soonest_stuck
-    names = situation.where(lambda node, _: node.is_up and node.has(Flag.COMPLETING))
-    return [name for name in names if name in known and known[name].since <= start]
-
-
-def overdue(situation: Situation) -> list[str]:
-    """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
-    known, start = situation.memory.troubles, situation.now - situation.settings.soonest_stuck
-    late = [name for name, row in known.items() if row.since <= start]
-    for name in (
-        *situation.where(lambda node, phase: phase and not node.is_up),
-        *situation.without_node,
-    ):
-        vm = situation.machines[name]
-        changed = vm.started if vm.phase is Phase.RUNNING else vm.stopped
-        if name in known and changed and changed <= start + situation.cloud_now - situation.now:
-            late.append(name)
-    return [name for name in late if name in situation.nodes or name in situation.machines]
-
-
-def _known_trouble(
-    name: str, node: Node | None, machine: Machine | None, situation: Situation
-) -> Trouble | None:
-    if node and node.has(Flag.POWERING_UP):
-        nodeset = situation.nodeset_of(name)
-        queued = machine.mark is Mark.QUEUED if machine else nodeset and nodeset.flex
-        return None if queued else Trouble.BOOTING
-    if machine is None or not machine.ours or (node and situation.asks_for_repair(node)):
-        return None
-    if node is None or node.is_off:
-        gone = node.has(Flag.POWERED_DOWN) if node else not situation.place(name).defined
-        halted = machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
-        return Trouble.STOPPED if gone and halted and not is_preserved(machine, situation) else None
-    if machine.phase is Phase.REPAIRING:
-        return Trouble.REPAIRING
-    if machine.phase is not Phase.RUNNING or node.is_rebooting or node.is_drained_by_us:
-        return None
-    if node.has(Flag.NOT_RESPONDING) or (node.is_down and not node.has_joined(machine)):
-        return Trouble.DEAD
-    is_idle = (node.is_down or node.is_drained) and not node.has_jobs
-    return Trouble.UNSCHEDULABLE if is_idle and not situation.rule_for(node) else None
-
-
-def candidates(situation: Situation) -> list[str]:
-    out = situation.where(lambda node, phase: not takes_jobs(node, phase))
-    return [*out, *situation.without_node]
-
-
-def watch(situation: Situation) -> dict[str, FirstSeen]:
-    """Since when each name has been in trouble."""
-    known = situation.memory.troubles
-    return {
-        name: first_seen(known.get(name), _key(name, trouble, situation), situation.now)
-        for name in candidates(situation)
-        if (trouble := trouble_with(name, situation))
-    }
-
-
-def in_trouble_since(name: str, trouble: Trouble, situation: Situation) -> float:
-    sighting = situation.memory.troubles.get(name)
-    same = sighting and sighting.what == _key(name, trouble, situation)
-    return sighting.since if sighting and same else situation.now
-
-
-def leak_of(name: str, situation: Situation) -> Trouble | None:
-    """Trouble that has lasted long enough to tell a person."""
-    trouble = trouble_with(name, situation)
-    if trouble is None or trouble in (Trouble.REPAIRING, Trouble.OUT) or situation.hold_on(name):
-        return None
-    lasted = situation.now - in_trouble_since(name, trouble, situation)
-    node, machine = situation.pair(name)
-    # Where the timestamps show that it is old news, there is no need to watch it first.
-    if machine and machine.stopped and trouble is Trouble.STOPPED:
-        lasted = max(lasted, situation.cloud_now - machine.stopped)
-    elif machine and machine.started and node and node.is_down and trouble is Trouble.DEAD:
-        lasted = max(lasted, situation.cloud_now - machine.started)
-    return trouble if lasted >= situation.settings_of(name).stuck_after else None
-
-
-def _key(name: str, trouble: Trouble, situation: Situation) -> str:
-    machine = situation.machines.get(name)
-    if trouble is Trouble.OUT:  # It lasts through any steps of ours, until a slurmd has joined.
-        node = situation.nodes[name]
-        return "CLOSED" if _on_purpose(name, situation) else f"OUT {node.slurmd_started}"
-    if machine is None:
-        return trouble.name
-    # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.
-    key = f"{trouble.name} {machine.id} {machine.started}"
-    return f"{key} {machine.status}" if trouble is Trouble.BOOTING else key
+    asks_slurm = node.is_rebooting or node.has(Flag.POWER_DOWN)
+    asks_us = fleet.asks_for_repair(node) or fleet.is_being_replaced(name) or fleet.rule_for(node)
+    says = "what its drain asks for is done once its jobs have ended"
+    return Outlook(NEVER, says) if asks_slurm or asks_us else None

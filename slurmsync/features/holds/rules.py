@@ -5,16 +5,82 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from slurmsync.features.holds import protection
+from slurmsync.features.holds.state import ExclusionsFile, ExclusionsReading, HoldsState
 from slurmsync.model import hostlists
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision
+from slurmsync.model.drain import is_drained_as
 from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.grouping import group
 from slurmsync.model.hold import ALL, NEVER, Hold, by_name
 from slurmsync.model.observation import Observation
-from slurmsync.model.orders import Exclude
+from slurmsync.model.orders import Exclude, Unspare
 from slurmsync.model.reason import Why
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic, group
+from slurmsync.model.request import Requests
+from slurmsync.model.step import Step
+
+
+def plan(fleet: Fleet, reading: ExclusionsReading, requests: Requests) -> Decision:
+    seen, file = fleet.seen, reading.exclusions_file
+    wanted = held(seen.holds.in_force(seen.now, seen.skew).holds, fleet.cluster)
+    in_files = (
+        _in_the_file(wanted, file, reading, fleet) if file else Decision(states=[HoldsState()])
+    )
+    running = Decision(_in_the_controller(wanted, reading, fleet))
+    protecting = protection.plan(fleet, requests, can_be_spared=not why_unspared(reading))
+    return in_files.then(running).then(protecting)
+
+
+def _in_the_file(
+    wanted: set[str], file: ExclusionsFile, reading: ExclusionsReading, fleet: Fleet
+) -> Decision:
+    to_add = hostlists.compress(wanted - names_in(file.own, fleet.cluster))
+    decision = Decision(states=[HoldsState({file.path: True} if to_add or file.added else {})])
+    if file.obstacle:
+        exposed = tuple(hostlists.expand(to_add))
+        finding = Finding(FindingKind.EXPOSED, why_unspared(reading), exposed)
+        return decision._replace(findings=[finding] if exposed else [])
+    why = "held nodes must stay out of power saving after a reload"
+    write = Step(Action.WRITE, file.path, Topic.HOLD, why, order=Exclude(file.root))
+    return decision._replace(steps=[write] if to_add != file.added else [])
+
+
+def _in_the_controller(wanted: set[str], reading: ExclusionsReading, fleet: Fleet) -> list[Step]:
+    if reading.excluded is None or ":" in reading.excluded:
+        return []
+    file = reading.exclusions_file
+    excluded = names_in(reading.excluded, fleet.cluster)
+    ours = {
+        *hostlists.expand(fleet.seen.holds.spared),
+        *hostlists.expand(file.added if file else ""),
+    }
+    # The cluster's own exclusions are never removed.
+    removable = excluded - names_in(file.own if file else "", fleet.cluster) - fleet.static
+    spare = [
+        Step(Action.SPARE, name, Topic.HOLD, "it is held, so Slurm must not power it down")
+        for name in sorted(wanted - excluded)
+    ]
+    unspare = [
+        Step(
+            Action.UNSPARE, name, Topic.HOLD, "its hold has ended", order=Unspare(name in removable)
+        )
+        for name in sorted(ours - wanted)
+    ]
+    return spare + unspare
+
+
+def why_unspared(reading: ExclusionsReading) -> str:
+    """Why Slurm may still power held nodes down, if it may."""
+    file = reading.exclusions_file
+    if file and file.obstacle:
+        return f"{file.path} {file.obstacle}, or a reload leaves held nodes to power saving"
+    if reading.excluded is None:
+        return "before 23.02, Slurm cannot be told to spare nodes until it reloads"
+    if ":" in reading.excluded:
+        return "Slurm cannot add to a SuspendExcNodes that has a count in it until it reloads"
+    return ""
 
 
 def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
@@ -22,57 +88,6 @@ def held(holds: Iterable[Hold], cluster: Cluster) -> set[str]:
     if ALL in names:
         return {name for each in cluster.nodesets.values() for name in cluster.node_names(each)}
     return {name for name in names if cluster.locate(name).defined}
-
-
-def left_in_slurm(seen: Observation) -> tuple[Hold, ...]:
-    """The holds that our drains tell of. Any end that they had is lost, so they have none."""
-    nodes, holds = seen.snapshot.nodes, []
-    drained = (n for n in nodes if nodes[n].reason.why is Why.HELD and nodes[n].is_drained_by_us)
-    for reason, names in group(drained, lambda name: nodes[name].reason.head).items():
-        owner, _, why = reason.removeprefix(f"{Why.HELD.value} by ").partition(": ")
-        hold = hostlists.compress(names), owner or "somebody", why, seen.now, NEVER
-        holds.append(Hold(*hold, seen.skew or 0))
-    return tuple(holds)
-
-
-def why_unspared(seen: Observation) -> str:
-    """Why Slurm may still power held nodes down, if it may."""
-    if (file := seen.exclusions_file) and file.obstacle:
-        return f"{file.path} {file.obstacle}, or a reload leaves held nodes to power saving"
-    if seen.excluded is None:
-        return "before 23.02, Slurm cannot be told to spare nodes until it reloads"
-    if ":" in seen.excluded:
-        return "Slurm cannot add to a SuspendExcNodes that has a count in it until it reloads"
-    return ""
-
-
-def plan(situation: Situation) -> Decision:
-    seen, memory, file = situation.seen, situation.memory, situation.seen.exclusions_file
-    wanted = held(seen.holds.in_force(seen.now, seen.skew).holds, situation.cluster)
-    own = names_in(file.own if file else "", situation.cluster)
-    steps, lasting = [], hostlists.compress(wanted - own)
-    if file and not file.obstacle and lasting != file.added:
-        why = "held nodes must stay out of power saving after a reload"
-        steps.append(Step(Action.WRITE, file.path, Topic.HOLD, why, order=Exclude(file.root)))
-    edits = {file.path: True} if file and (lasting or file.added) else {}
-    memory = memory._replace(edited_files=edits)
-    ours = {*hostlists.expand(seen.holds.spared), *hostlists.expand(file.added if file else "")}
-    can_change = seen.excluded is not None and ":" not in seen.excluded
-    excluded = names_in(seen.excluded or "", situation.cluster)
-    steps += (
-        Step(Action.SPARE, name, Topic.HOLD, "it is held, so Slurm must not power it down")
-        for name in sorted(wanted - excluded if can_change else ())
-    )
-    removable = excluded - own - situation.static
-    # The order says whether Slurm must be told. The cluster's own exclusions are never removed.
-    steps += (
-        Step(Action.UNSPARE, name, Topic.HOLD, "its hold has ended", order=name in removable)
-        for name in sorted(ours - wanted if can_change else ())
-    )
-    exposed = tuple(hostlists.expand(lasting)) if file and file.obstacle else ()
-    findings = [Finding(FindingKind.EXPOSED, why_unspared(seen), exposed)] if exposed else []
-    protecting = protection.plan(situation.knowing(memory), can_be_spared=not why_unspared(seen))
-    return Decision(memory, steps, findings).then(protecting)
 
 
 def names_in(listed: str, cluster: Cluster) -> set[str]:
@@ -83,3 +98,14 @@ def names_in(listed: str, cluster: Cluster) -> set[str]:
     for nodeset in names & cluster.nodesets.keys():
         names.update(cluster.node_names(cluster.nodesets[nodeset]))
     return names
+
+
+def left_in_slurm(seen: Observation) -> tuple[Hold, ...]:
+    """The holds that our drains tell of. Any end that they had is lost, so they have none."""
+    nodes, holds = seen.snapshot.nodes, []
+    drained = (n for n in nodes if is_drained_as(nodes[n], Why.HELD))
+    for reason, names in group(drained, lambda name: nodes[name].reason.head).items():
+        owner, _, why = reason.removeprefix(f"{Why.HELD.value} by ").partition(": ")
+        listed = hostlists.compress(names)
+        holds.append(Hold(listed, owner or "somebody", why, seen.now, NEVER, seen.skew or 0))
+    return tuple(holds)

@@ -1,15 +1,15 @@
 """Tells a job's owner why it lost a node, in its AdminComment."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import datetime, timezone
 
-from slurmsync.gate.second_look import is_sure
-from slurmsync.model.hostlists import abridge, expand
-from slurmsync.model.job import JobDetails
+from slurmsync.features.jobs.state import Incident, JobsReading, JobsState
+from slurmsync.model.action import Action, Topic
+from slurmsync.model.hostlists import abridge, compress, expand
+from slurmsync.model.job import ENDED, JobDetails
 from slurmsync.model.orders import Comment
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic
+from slurmsync.model.step import Step
 
 OURS = re.compile(r"slurmsync: lost [^;\n]*")
 MOST_BEFORE, MOST_IN_A_PASS = 20, 200  # Each is a command of some 10 ms.
@@ -18,7 +18,11 @@ _KEPT = 5
 
 def entry(nodes: str, cause: str, at: float) -> str:
     when = f"{datetime.fromtimestamp(at, timezone.utc):%Y-%m-%d %H:%M:%S} UTC"
-    return f"slurmsync: lost {abridge(expand(nodes), 60)} at {when}: {cause.replace(';', ',')}"
+    return f"{_opening(nodes)}{when}: {cause.replace(';', ',')}"
+
+
+def _opening(nodes: str) -> str:
+    return f"slurmsync: lost {abridge(expand(nodes), 60)} at "
 
 
 def step_for(job: JobDetails, text: str) -> Step:
@@ -30,16 +34,39 @@ def step_for(job: JobDetails, text: str) -> Step:
     return Step(Action.COMMENT, job.id, Topic.JOBS, "it has lost a node", order=order)
 
 
-def before_downs(steps: Sequence[Step], situation: Situation) -> list[Step]:
+def before_downs(downs: Iterable[Step], reading: JobsReading, now: float) -> list[Step]:
     """Slurm takes no comment on a job that has ended. The others get theirs after recovery."""
-    if not (ending := situation.seen.ending_jobs):
-        return []
-    lost = {s.node.name: s.why for s in steps if s.node and not s.waiting and is_sure(s, situation)}
-    comments = []
-    for job in situation.seen.jobs_at_risk:
+    lost = {step.node.name: step.why for step in downs if step.node}
+    steps = []
+    for job in reading.jobs_at_risk:
         hit = [name for name in expand(job.nodes) if name in lost]
-        if hit and job.id in ending:
-            text = entry(",".join(hit), lost[hit[0]], situation.now)
-            if "".join(text.partition(" at ")[:2]) not in ending[job.id].comment:
-                comments.append(step_for(ending[job.id], text))
-    return comments[:MOST_BEFORE]
+        details = reading.ending_jobs.get(job.id)
+        if hit and details and _opening(",".join(hit)) not in details.comment:
+            steps.append(step_for(details, entry(",".join(hit), lost[hit[0]], now)))
+    return steps[:MOST_BEFORE]
+
+
+def after_recovery(state: JobsState, reading: JobsReading) -> tuple[JobsState, list[Step]]:
+    """A loss counts as told once its entry has been read back."""
+    commented = {job: state.commented[job] for job in state.incidents if job in state.commented}
+    steps = []
+    for name, incident in state.incidents.items():
+        if reading.uncommented is None or commented.get(name) == incident.lost:
+            continue
+        job = reading.uncommented.get(name)
+        text = entry(_lost_lately(incident), incident.cause, incident.lost)
+        if job and _lacks(job, text):
+            steps.append(step_for(job, text))
+        else:
+            commented[name] = incident.lost
+    return state._replace(commented=commented), steps[:MOST_IN_A_PASS]
+
+
+def _lacks(job: JobDetails, text: str) -> bool:
+    can_take_one = job.requeues and job.state not in ENDED
+    return can_take_one and text not in job.comment
+
+
+def _lost_lately(incident: Incident) -> str:
+    lost = set(expand(incident.lost_nodes)).intersection(expand(incident.nodes))
+    return compress(lost) or incident.lost_nodes

@@ -1,75 +1,65 @@
 """Records the jobs that a lost node takes with it, and follows them to their end."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from slurmsync.features.capacity import rests
-from slurmsync.features.health import waste
+from slurmsync.features.capacity.state import CapacityState
+from slurmsync.features.health.state import Waste, WasteState
+from slurmsync.features.health.waste import LOST_WORK, add_waste
 from slurmsync.features.jobs import comments, incidents
+from slurmsync.features.jobs.state import Incident, JobsReading, JobsState
+from slurmsync.model.counters import summary_of
 from slurmsync.model.decision import Decision
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.hostlists import compress, expand
-from slurmsync.model.job import ENDED
-from slurmsync.model.memory import Incident, counted
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Step
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.hostlists import expand
 from slurmsync.model.words import duration
 
 
-def plan(situation: Situation) -> Decision:
-    seen, before, now = situation.seen, situation.memory.incidents, situation.now
+def plan(
+    fleet: Fleet, state: JobsState, reading: JobsReading, capacity: CapacityState, waste: WasteState
+) -> Decision:
+    before = state.incidents
+    after, struck = _follow(before, reading, fleet.now)
+    for job in struck:
+        hours = after[job].node_hours_lost - (before[job].node_hours_lost if job in before else 0)
+        nodeset = fleet.nodeset_name_of(expand(after[job].nodes)[0])
+        waste = add_waste(waste, Waste(nodeset, LOST_WORK, hours=hours))
+    waits = [
+        after[job].seconds_to_run_again - before[job].seconds_to_run_again
+        for job in before
+        if after[job].recoveries > before[job].recoveries
+    ]
+    state, steps = comments.after_recovery(state._replace(incidents=after), reading)
+    findings = list(_findings(after, capacity, fleet))
+    return Decision(
+        steps, findings, [state, waste], counts=summary_of("job_recovery_seconds", waits)
+    )
+
+
+def _follow(
+    before: Mapping[str, Incident], reading: JobsReading, now: float
+) -> tuple[dict[str, Incident], list[str]]:
+    """Also returns the jobs that have lost a node in this pass."""
     known = dict(before)
-    for job in seen.jobs_at_risk:
+    for job in reading.jobs_at_risk:
         if job.id in known:  # It may have run again, and been lost again, between two passes.
             known[job.id] = incidents.follow(known[job.id], job, now)
-    known |= (struck := incidents.strike(seen.jobs_at_risk, seen.lost, known, now))
+    struck = incidents.strike(reading.jobs_at_risk, reading.lost, known, now)
     for name, incident in known.items():
-        if seen.jobs is not None and name not in struck and not incident.ended:
-            known[name] = incidents.follow(incident, seen.jobs.get(name), now)
-    waits = [
-        known[job].seconds_to_run_again - before[job].seconds_to_run_again
-        for job in before
-        if known[job].recoveries > before[job].recoveries
-    ]
-    late = tuple(
-        job
-        for job, incident in known.items()
-        if incidents.never_ran_again(incident, now) and not incident.ended
-        if not any(rests.lacks_capacity(name, situation) for name in expand(incident.lost_nodes))
-    )
-    text = f"jobs that lost a node have not run again in {duration(incidents.OVERDUE)}"
-    totals = counted(situation.memory.totals, "job_recovery_seconds", waits)
-    wasted = situation.memory.waste
-    for name, incident in struck.items():
-        hours = incident.node_hours_lost - (before[name].node_hours_lost if name in before else 0)
-        nodeset = situation.nodeset_of(expand(incident.nodes)[0])
-        wasted = waste.added(wasted, nodeset.name if nodeset else "", waste.LOST_WORK, hours)
-    commented, steps = _comments(known, situation)
-    memory = situation.memory._replace(
-        incidents=known, totals=totals, commented=commented, waste=wasted
-    )
-    return Decision(memory, steps, [Finding(FindingKind.JOBS, text, late)] if late else [])
+        if reading.jobs is not None and name not in struck and not incident.ended:
+            known[name] = incidents.follow(incident, reading.jobs.get(name), now)
+    return known | struck, list(struck)
 
 
-def _comments(
-    known: Mapping[str, Incident], situation: Situation
-) -> tuple[dict[str, float], list[Step]]:
-    """A loss counts as told once its entry has been read back."""
-    done, jobs = situation.memory.commented, situation.seen.uncommented
-    commented, steps = {name: done[name] for name in known if name in done}, []
-    for name, incident in known.items():
-        if jobs is None or commented.get(name) == incident.lost:
-            continue
-        job, text = (
-            jobs.get(name),
-            comments.entry(_lost_lately(incident), incident.cause, incident.lost),
-        )
-        if job is None or not job.requeues or job.state in ENDED or text in job.comment:
-            commented[name] = incident.lost
-        else:
-            steps.append(comments.step_for(job, text))
-    return commented, steps[: comments.MOST_IN_A_PASS]
+def _findings(
+    known: Mapping[str, Incident], capacity: CapacityState, fleet: Fleet
+) -> Iterator[Finding]:
+    def is_late(incident: Incident) -> bool:
+        if incident.ended or not incidents.never_ran_again(incident, fleet.now):
+            return False
+        nodesets = map(fleet.nodeset_name_of, expand(incident.lost_nodes))
+        return not any(map(capacity.lacks_capacity, nodesets))  # That has a finding of its own.
 
-
-def _lost_lately(incident: Incident) -> str:
-    lost = set(expand(incident.lost_nodes)).intersection(expand(incident.nodes))
-    return compress(lost) or incident.lost_nodes
+    if late := tuple(job for job, incident in known.items() if is_late(incident)):
+        text = f"jobs that lost a node have not run again in {duration(incidents.OVERDUE)}"
+        yield Finding(FindingKind.JOBS, text, late)

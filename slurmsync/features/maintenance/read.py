@@ -1,28 +1,26 @@
 """Reads the reservations and jobs that follow the cloud's maintenance notices."""
 
-from slurmsync.errors import Failure
-from slurmsync.features.maintenance import rules as maintenance
-from slurmsync.model.memory import Memory
-from slurmsync.model.observation import Observation
+from typing import NamedTuple
+
+from slurmsync.features.maintenance.state import (
+    JOBS,
+    RESERVATIONS,
+    SCRIPT,
+    MaintenanceReading,
+    MaintenanceState,
+)
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import ReservationsReading
 from slurmsync.reading.readers import Readers
+from slurmsync.reading.reservations import read_reservations_once
 
 
-def read(readers: Readers, seen: Observation, memory: Memory) -> Observation | None:
-    used = maintenance.wanted(seen.cluster) | memory.in_use.keys()
-    if not (used or seen.settings.has_checks):
-        return None
-    if seen.settings.has_checks or maintenance.RESERVATIONS in used:
-        seen = with_reservations(readers, seen)
-    return seen._replace(
-        maintenance_jobs=readers.slurm.own_jobs() if maintenance.JOBS in used else (),
-        has_maintenance_script=(readers.installation.scripts_dir / maintenance.SCRIPT).exists(),
-    )
-
-
-def with_reservations(readers: Readers, seen: Observation) -> Observation:
-    """A pass reads them once. With checks, the nodes duty has done that."""
-    if seen.reservations is not None:
-        return seen
-    if seen.settings.has_checks:
-        raise Failure("the reservations could not be read")
-    return seen._replace(reservations=readers.slurm.reservations())
+def read(
+    readers: Readers, fleet: Fleet, state: MaintenanceState, reserved: ReservationsReading
+) -> list[NamedTuple]:
+    ways = state.ways(fleet.cluster)
+    if fleet.settings.has_checks or RESERVATIONS in ways:
+        reserved = read_reservations_once(readers, reserved)
+    jobs = readers.slurm.own_jobs() if JOBS in ways else ()
+    has_script = (readers.installation.scripts_dir / SCRIPT).exists()
+    return [reserved, MaintenanceReading(jobs, has_script)]

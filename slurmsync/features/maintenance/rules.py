@@ -1,123 +1,144 @@
 """Announced host maintenance: a reservation over its window, and a job that takes it early."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
-from slurmsync.features.checks import rules as checks
-from slurmsync.features.checks.chain import maintenance_jobs, owes_checks
-from slurmsync.model.cluster import Cluster
-from slurmsync.model.decision import Decision
-from slurmsync.model.job import OwnJob, Reservation
-from slurmsync.model.machine import Machine, Phase
-from slurmsync.model.memory import Maintenance
-from slurmsync.model.orders import CHECKS, MAINTENANCE, Cancel, NewJob, Reserve, Submit
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic
+from slurmsync.features.checks.chain import maintenance_jobs
+from slurmsync.features.checks.owing import Reserver, owes_checks
+from slurmsync.features.checks.state import ChecksState
+from slurmsync.features.maintenance.state import (
+    RESERVATIONS,
+    SCRIPT,
+    Maintenance,
+    MaintenanceReading,
+    MaintenanceState,
+    ways_wanted,
+)
+from slurmsync.model.action import Action, Topic
+from slurmsync.model.cluster import Nodeset
+from slurmsync.model.decision import Decision, Planned
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import OwnJob, Reservation, ReservationsReading
+from slurmsync.model.machine import Machine
+from slurmsync.model.orders import CHECKS, MAINTENANCE, Cancel, NewJob, Order, Reserve, Submit
+from slurmsync.model.step import Step
 
 _MINUTES = 180
-SCRIPT = "perform_maintenance.sh"
-RESERVATIONS, JOBS = "reservations", "maintenance jobs"
 
 
-def wanted(cluster: Cluster) -> set[str]:
-    nodesets = cluster.nodesets.values()
-    reserves = {RESERVATIONS for each in nodesets if each.reserves_maintenance}
-    return reserves | {JOBS for each in nodesets if each.takes_maintenance_early}
+def plan(
+    fleet: Fleet,
+    state: MaintenanceState,
+    reading: MaintenanceReading,
+    reserved: ReservationsReading,
+    checks: ChecksState,
+    planned: Planned,
+) -> Decision:
+    known, ways = state.maintenance, state.ways(fleet.cluster)
+    jobs = maintenance_jobs(reading.maintenance_jobs)
+    steps = _reservations(reserved.reservations or {}, fleet) if RESERVATIONS in ways else []
+    submits = _submits(jobs, known, fleet)
+    steps += submits + _cancels(jobs, fleet)
 
-
-def plan(situation: Situation) -> Decision:
-    seen, known = situation.seen, situation.memory.maintenance
-    # With the keys switched off, what they made is still cleared away once.
-    used = wanted(situation.cluster) | situation.memory.in_use.keys()
-    jobs = maintenance_jobs(seen.maintenance_jobs)
-    steps = _reservations(seen.reservations or {}, situation) if RESERVATIONS in used else []
-    steps += _jobs(jobs, situation)
     # A maintenance job may end long before the maintenance, so users are kept off from its start.
-    submitting = [
-        s.name for s in steps if s.action is Action.SUBMIT and not situation.hold_on(s.name)
-    ]
-    submitting = submitting if seen.has_maintenance_script else []
-    owing = checks.owe([*_under_way(situation), *submitting], situation)
+    will_run = [step.name for step in submits if not fleet.hold_on(step.name)]
+    to_check = _under_way(known, fleet) + (will_run if reading.has_maintenance_script else [])
+    owing = Reserver(fleet, checks, reserved, planned).reserve(to_check)
     # The sign of a restart is kept until the reservation is seen to be there.
     unchecked = {step.name: known[step.name] for step in owing.steps if step.name in known}
-    in_use = used if steps or seen.snapshot.unreachable else wanted(situation.cluster)
-    memory = owing.memory._replace(
-        maintenance=_track(jobs, situation) | unchecked, in_use=dict.fromkeys(sorted(in_use), True)
-    )
-    return Decision(memory, [*owing.steps, *steps])
+    may_be_left = steps or fleet.seen.snapshot.unreachable
+    in_use = dict.fromkeys(sorted(ways if may_be_left else ways_wanted(fleet.cluster)), True)
+    state = MaintenanceState(_track(jobs, known, fleet) | unchecked, in_use)
+    return owing.then(Decision(steps, states=[state]))
 
 
-def _announced(situation: Situation) -> dict[str, Machine]:
+def _announced(fleet: Fleet) -> dict[str, Machine]:
     return {
         name: machine
-        for name, machine in situation.machines.items()
-        if machine.maintenance and machine.ours and situation.is_managed_vm(name)
-        if name in situation.nodes
+        for name, machine in fleet.machines.items()
+        if machine.maintenance and machine.ours and fleet.is_managed_vm(name)
+        if name in fleet.nodes
     }
 
 
-def _reservations(reservations: Mapping[str, Reservation], situation: Situation) -> list[Step]:
-    due = {
-        name: max(machine.maintenance or 0, situation.now)
-        for name, machine in _announced(situation).items()
-        if (nodeset := situation.nodeset_of(name)) and nodeset.reserves_maintenance
-    }
-    steps = []
-    for name in sorted({*due, *_reserved(reservations, situation)}):
-        present = reservations.get(name + MAINTENANCE)
-        if present and not present.is_like_ours_on(name):
-            continue
-        if present and name in due and abs(max(present.start, situation.now) - due[name]) <= 1:
-            continue
-        if present and (name in due or situation.has_seen(name)):
-            why = "its maintenance has moved" if name in due else "its maintenance is no longer due"
-            steps.append(_step(Action.UNRESERVE, name, why, Reserve(name + MAINTENANCE), situation))
-        if name in due:
-            start = due[name] if due[name] > situation.now + 1 else None
-            order = Reserve(name + MAINTENANCE, start, str(_MINUTES))
-            why = "its host has maintenance due"
-            steps.append(_step(Action.RESERVE, name, why, order, situation))
-    return steps
+def _announced_in(fleet: Fleet, is_meant: Callable[[Nodeset], bool]) -> dict[str, Machine]:
+    nodesets = {name for name, nodeset in fleet.cluster.nodesets.items() if is_meant(nodeset)}
+    return {n: vm for n, vm in _announced(fleet).items() if fleet.nodeset_name_of(n) in nodesets}
 
 
-def _reserved(reservations: Mapping[str, Reservation], situation: Situation) -> Iterator[str]:
+def _reservations(reservations: Mapping[str, Reservation], fleet: Fleet) -> list[Step]:
+    announced = _announced_in(fleet, lambda nodeset: nodeset.reserves_maintenance)
+    due = {name: max(vm.maintenance or 0, fleet.now) for name, vm in announced.items()}
+    return [
+        step
+        for name in sorted({*due, *_reserved(reservations, fleet)})
+        for step in _reservation(name, reservations.get(name + MAINTENANCE), due.get(name), fleet)
+    ]
+
+
+def _reservation(
+    name: str, present: Reservation | None, due: float | None, fleet: Fleet
+) -> Iterator[Step]:
+    end = Reserve(name + MAINTENANCE)
+    if present and not present.is_like_ours_on(name):
+        return
+    if due is None:
+        if fleet.has_seen(name):
+            yield _step(Action.UNRESERVE, name, "its maintenance is no longer due", end, fleet)
+        return
+    if present:
+        if abs(max(present.start, fleet.now) - due) <= 1:
+            return
+        yield _step(Action.UNRESERVE, name, "its maintenance has moved", end, fleet)
+    order = Reserve(name + MAINTENANCE, due if due > fleet.now + 1 else None, str(_MINUTES))
+    yield _step(Action.RESERVE, name, "its host has maintenance due", order, fleet)
+
+
+def _reserved(reservations: Mapping[str, Reservation], fleet: Fleet) -> Iterator[str]:
     for key, reservation in reservations.items():
         name = key.removesuffix(MAINTENANCE)
-        if name != key and reservation.is_like_ours_on(name) and situation.is_managed_vm(name):
+        if name != key and reservation.is_like_ours_on(name) and fleet.is_managed_vm(name):
             yield name
 
 
-def _jobs(jobs: Mapping[str, OwnJob], situation: Situation) -> list[Step]:
-    due = {
-        name: machine
-        for name, machine in _announced(situation).items()
-        if (nodeset := situation.nodeset_of(name)) and nodeset.takes_maintenance_early
-    }
+def _submits(
+    jobs: Mapping[str, OwnJob], known: Mapping[str, Maintenance], fleet: Fleet
+) -> list[Step]:
     steps = []
-    for name, machine in due.items():
-        known = situation.memory.maintenance.get(name)
-        can_run = situation.nodes[name].is_up and machine.phase is Phase.RUNNING
-        if can_run and name not in jobs and not (known and known.submitted):
+    for name, vm in _announced_in(fleet, lambda nodeset: nodeset.takes_maintenance_early).items():
+        was_submitted = name in jobs or (name in known and known[name].submitted)
+        if fleet.nodes[name].is_up and vm.is_running and not was_submitted:
             why = "its host has maintenance due, which it can take while idle"
-            # With no limit, it would never fit in before the reservation for the same window.
-            options = [f"--time={_MINUTES}", "--time-min=10"]
-            options += [f"--reservation={name}{CHECKS}"] if owes_checks(name, situation) else []
-            script = f"{situation.settings.custom_scripts_dir}/{SCRIPT}"
-            order = Submit((NewJob(name + MAINTENANCE, script),), tuple(options))
-            steps.append(_step(Action.SUBMIT, name, why, order, situation))
-    for name, job in jobs.items():
-        # One that runs is taking the maintenance, and a notice vanishes before that has ended.
-        obsolete = job.state == "PENDING" and name not in due and situation.has_seen(name)
-        if obsolete and situation.is_managed_vm(name):
-            why, cancel = "its maintenance is no longer due", Cancel((job.id,), only_pending=True)
-            steps.append(_step(Action.CANCEL, name, why, cancel, situation))
+            steps.append(_step(Action.SUBMIT, name, why, _job_for(name, fleet), fleet))
     return steps
 
 
-def _track(jobs: Mapping[str, OwnJob], situation: Situation) -> dict[str, Maintenance]:
+def _job_for(name: str, fleet: Fleet) -> Submit:
+    # With no limit, it would never fit in before the reservation for the same window.
+    options = [f"--time={_MINUTES}", "--time-min=10"]
+    if owes_checks(name, fleet):
+        options.append(f"--reservation={name}{CHECKS}")
+    script = f"{fleet.settings.custom_scripts_dir}/{SCRIPT}"
+    return Submit((NewJob(name + MAINTENANCE, script),), tuple(options))
+
+
+def _cancels(jobs: Mapping[str, OwnJob], fleet: Fleet) -> list[Step]:
+    """A job that runs is taking the maintenance, and a notice vanishes before that has ended."""
+    due = _announced_in(fleet, lambda nodeset: nodeset.takes_maintenance_early)
+    why = "its maintenance is no longer due"
+    return [
+        _step(Action.CANCEL, name, why, Cancel((job.id,), only_pending=True), fleet)
+        for name, job in jobs.items()
+        if job.state == "PENDING" and name not in due
+        if fleet.has_seen(name) and fleet.is_managed_vm(name)
+    ]
+
+
+def _track(
+    jobs: Mapping[str, OwnJob], known: Mapping[str, Maintenance], fleet: Fleet
+) -> dict[str, Maintenance]:
     """The notices to remember. One is kept while its VM cannot be seen."""
-    known = situation.memory.maintenance
-    notices = {name: row for name, row in known.items() if not situation.has_seen(name)}
-    for name, machine in _announced(situation).items():
+    notices = {name: row for name, row in known.items() if not fleet.has_seen(name)}
+    for name, machine in _announced(fleet).items():
         row = known.get(name)
         if row is None or row.target_id != machine.id:
             row = Maintenance(machine.id, machine.started)
@@ -125,15 +146,18 @@ def _track(jobs: Mapping[str, OwnJob], situation: Situation) -> dict[str, Mainte
     return notices
 
 
-def _under_way(situation: Situation) -> list[str]:
+def _under_way(known: Mapping[str, Maintenance], fleet: Fleet) -> list[str]:
     """The nodes whose maintenance has begun, or has just been seen to have restarted them."""
-    names = [n for n, vm in _announced(situation).items() if (vm.maintenance or 0) <= situation.now]
-    for name, row in situation.memory.maintenance.items():
-        vm = situation.machines.get(name)
-        if vm and vm.id == row.target_id and vm.started != row.last_start and not vm.maintenance:
-            names.append(name)
-    return [name for name in names if name in situation.nodes]
+
+    def was_restarted(vm: Machine | None, row: Maintenance) -> bool:
+        if vm is None or vm.id != row.target_id:
+            return False
+        return vm.started != row.last_start and not vm.maintenance
+
+    begun = [name for name, vm in _announced(fleet).items() if (vm.maintenance or 0) <= fleet.now]
+    over = [name for name, row in known.items() if was_restarted(fleet.machines.get(name), row)]
+    return [name for name in begun + over if name in fleet.nodes]
 
 
-def _step(action: Action, name: str, why: str, order: object, situation: Situation) -> Step:
-    return Step(action, name, Topic.MAINTENANCE, why, *situation.pair(name), order=order)
+def _step(action: Action, name: str, why: str, order: Order, fleet: Fleet) -> Step:
+    return Step(action, name, Topic.MAINTENANCE, why, *fleet.pair(name), order=order)

@@ -1,130 +1,133 @@
-"""Our own drains, which keep jobs off a node: while it is held, leaves, rests or cannot boot.
+"""Sets the drains that features wish for, and ends them once none does.
 
 A drain is used rather than DOWN because it leaves the jobs that run on the node alone.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from slurmsync.features.nodes import restarts as retries
-from slurmsync.features.reconfigure import old_vms
+from slurmsync.gate.back_off import retry_of
+from slurmsync.model.action import Action, Topic
+from slurmsync.model.drain import DrainSource, DrainWish, Outlook, drain_for, is_drained_as
 from slurmsync.model.error import ErrorKind
-from slurmsync.model.hold import ALL
-from slurmsync.model.machine import Phase
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.hold import NEVER
+from slurmsync.model.machine import Machine, Mark, Phase
 from slurmsync.model.node import HALTED, Flag, Node, NodeStatus
-from slurmsync.model.reason import OURS, Why
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Topic
-from slurmsync.model.verdict import Verdict, ask_for, leave
+from slurmsync.model.reason import Why
+from slurmsync.model.request import Retry
+from slurmsync.model.verdict import Verdict, ask_for
 
 _REOPENS = (NodeStatus.restore, NodeStatus.resume)
+_NAME_CLASH = DrainWish(
+    Topic.BLOCKED,
+    "no VM can be made for it while another has its name",
+    f"{Why.BLOCKED.value} with a VM that stays",
+)
 
 
-def candidates(situation: Situation) -> Iterator[str]:
-    if holds := situation.holds:
-        yield from situation.names() if ALL in holds else holds.keys() & situation.names()
-    yield from situation.leaving & situation.nodes.keys()
-    yield from situation.seen.holds.protected.keys() & situation.nodes.keys()
-    closed = {name for name, rest in situation.memory.rests.items() if rest.reopened is None}
-    closed |= {name for name, each in situation.cluster.nodesets.items() if each.future_reservation}
-    for name in situation.nodes if closed else ():
-        if (nodeset := situation.nodeset_of(name)) and nodeset.name in closed:
-            yield name
-    yield from situation.where(lambda node, phase: node.is_drained or (phase and node.is_off))
-    yield from situation.where(lambda _, phase: phase is Phase.STOPPING)
+class DrainsRule(NamedTuple):
+    fleet: Fleet
+    retries: Mapping[str, Retry]
+    sources: Sequence[DrainSource]  # The first wish counts.
+
+    def candidates(self) -> Iterator[str]:
+        fleet = self.fleet
+        yield from fleet.where(lambda node, phase: node.is_drained or (phase and node.is_off))
+        yield from fleet.seen.holds.protected.keys() & fleet.nodes.keys()
+        for source in self.sources:
+            yield from source.candidates()
+
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        node = self.fleet.nodes.get(name)
+        if node is None or not (self.fleet.is_managed(name) or self.fleet.is_dyn(name)):
+            return verdict
+        if verdict.status is not NodeStatus.unknown and self._name_is_taken(name, node):
+            return _with_drain(verdict, drain_for(_NAME_CLASH, node))
+        if verdict.is_idle or verdict.status in _REOPENS:
+            return self._drain_or_undrain(name, node) or verdict
+        return self._while_halted(name, node, verdict)
+
+    def _while_halted(self, name: str, node: Node, verdict: Verdict) -> Verdict:
+        """Its recovery goes on, but a drain that has ended must not hide why it is DOWN."""
+        if not (node.is_down and verdict.status in HALTED):
+            return verdict
+        wanted = self._drain_or_undrain(name, node)
+        has_ended = wanted is not None and wanted.action is Action.UNDRAIN
+        return verdict._replace(action=Action.UNDRAIN) if has_ended else verdict
+
+    def _drain_or_undrain(self, name: str, node: Node) -> Verdict | None:
+        for source in self.sources:
+            if wish := source.wish(name, node):
+                return drain_for(wish, node)
+        # Slurm refuses to undrain an invalid node, until it has been powered down.
+        if node.is_drained_by_us and not node.has(Flag.INVALID_REG):
+            return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
+        return None
+
+    def _name_is_taken(self, name: str, node: Node) -> bool:
+        """Whether the node is off, and a VM that will not go by itself has its name."""
+        if not node.is_off or node.has_jobs:
+            return False
+        if self._was_kept_for_a_hold(name, node):
+            return True
+        if not node.has(Flag.POWERED_DOWN):
+            return False
+        if machine := self.fleet.machines.get(name):
+            return self._stays(machine)
+        # Our drain stays while the VM cannot be seen.
+        return node.reason.why is Why.BLOCKED and node.is_drained and not self.fleet.would_see(name)
+
+    def _stays(self, machine: Machine) -> bool:
+        if not machine.ours or self.fleet.is_preserved(machine):
+            return False
+        retry = retry_of(machine, self.retries)
+        if retry and retry.action is Action.DELETE and retry.fault is not ErrorKind.PASSING:
+            return True
+        return machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
+
+    def _was_kept_for_a_hold(self, name: str, node: Node) -> bool:
+        """Such a VM outlasts its node's power-down, until we delete it as an orphan."""
+        if name in self.fleet.seen.holds.protected:
+            return True
+        vm = self.fleet.machines.get(name)
+        is_still_there = vm is not None and vm.ours and vm.is_running and not vm.is_tpu
+        return is_still_there and (
+            is_drained_as(node, Why.HELD) or is_drained_as(node, Why.BLOCKED)
+        )
 
 
-def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    node = situation.nodes.get(name)
-    if not (situation.is_managed(name) or situation.is_dyn(name)):
+def _with_drain(verdict: Verdict, drain: Verdict) -> Verdict:
+    if not drain.action:
         return verdict
-    if hold := situation.hold_on(name):
-        why = f"held by {hold.owner}: {hold.why}"
-        return _hold(node, why) if hold.owner else leave(hold.why)
-    if node and verdict.status is not NodeStatus.unknown and _name_is_taken(name, node, situation):
-        why = "no VM can be made for it while another has its name"
-        drain = _drain(node, Topic.BLOCKED, why, f"{Why.BLOCKED.value} with a VM that stays")
-        if drain.action and verdict.status is not NodeStatus.unchanged:  # That must still be told.
-            return verdict._replace(action=drain.action, reason=drain.reason)
-        return drain if drain.action else verdict
-    if node is None:
-        return verdict
-    idle = verdict.status is NodeStatus.unchanged and not verdict.action
-    if idle or verdict.status in _REOPENS:
-        return _drain_or_undrain(name, node, situation) or verdict
-    if node.is_down and verdict.status in HALTED:
-        # Its recovery goes on, but a drain that has ended must not hide why it is DOWN.
-        wanted = _drain_or_undrain(name, node, situation)
-        if wanted and wanted.action is Action.UNDRAIN:
-            return verdict._replace(action=Action.UNDRAIN)
-    return verdict
+    if verdict.status is NodeStatus.unchanged:
+        return drain
+    return verdict._replace(action=drain.action, reason=drain.reason)  # The status is still told.
 
 
-def _hold(node: Node | None, why: str) -> Verdict:
-    if node and node.is_down_by_person and not (node.is_drained or node.is_off):
-        # With ReturnToService=2 a DOWN ends as slurmd registers. The drain is then theirs.
-        return ask_for(Action.DRAIN, Topic.HOLD, why, risk=None, reason=node.reason.text)
-    return _drain(node, Topic.HOLD, why, OURS + why)
+class GracefulShutdowns(NamedTuple):
+    """A VM in PENDING_STOP still runs its jobs, but must get no more."""
 
+    fleet: Fleet
 
-def _drain_or_undrain(name: str, node: Node, situation: Situation) -> Verdict | None:
-    nodeset = situation.nodeset_of(name)
-    if name in situation.resizing:
-        why = "the new config gives it another size"
-        return _drain(node, Topic.RECONFIGURE, why, Why.RESIZING.value)
-    if node.is_drained_by_us and old_vms.is_yet_to_be_judged(name, situation):
-        return leave("Slurm has yet to judge its VM by the new size")
-    if name in situation.leaving:
-        return _drain(node, Topic.RECONFIGURE, "the new config drops it", Why.LEAVING.value)
-    if situation.is_shutting_down(name):
+    def candidates(self) -> list[str]:
+        return self.fleet.where(lambda _, phase: phase is Phase.STOPPING)
+
+    def wish(self, name: str, node: Node) -> DrainWish | None:
         why = "its VM is in a graceful shutdown"
-        return _drain(node, Topic.PENDING_STOP, why, f"{Why.PENDING_STOP.value}: {why}")
-    if nodeset and nodeset.future_reservation:
-        if (window := situation.seen.windows.get(nodeset.name)) is None:
-            return leave("its future reservation could not be read")
-        if not window[0] <= situation.cloud_now < window[1]:
-            when = "has not begun" if situation.cloud_now < window[0] else "has ended"
-            reason = f"{Why.UNRESERVED.value}, which {when}"
-            return _drain(node, Topic.FUTURE, f"its future reservation {when}", reason)
-    rest = situation.memory.rests.get(nodeset.name) if nodeset else None
-    is_open = rest is None or rest.reopened is not None or name in (rest.probe, *rest.opened)
-    if rest and not is_open and node.is_off and not node.has_jobs:
-        why = f"its nodeset rests after {rest.cause}"
-        return _drain(node, Topic.REST, why, f"{Why.RESTING.value} after {rest.cause}")
-    # Slurm refuses to undrain an invalid node, until it has been powered down.
-    if node.is_drained_by_us and not node.has(Flag.FAIL, Flag.INVALID_REG):
-        return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
-    return None
+        if self._is_shutting_down(name, node):
+            return DrainWish(Topic.PENDING_STOP, why, f"{Why.PENDING_STOP.value}: {why}")
+        return None
 
+    def outlook(self, name: str, node: Node) -> Outlook | None:
+        if is_drained_as(node, Why.PENDING_STOP) and self._is_shutting_down(name, node):
+            return Outlook(NEVER, "it goes DOWN when its VM stops")  # Google limits the shutdown.
+        return None
 
-def _name_is_taken(name: str, node: Node, situation: Situation) -> bool:
-    machine = situation.machines.get(name)
-    if node.is_off and not node.has_jobs and _was_kept_for_a_hold(name, node, situation):
-        return True
-    if not (node.is_off and node.has(Flag.POWERED_DOWN)) or node.has_jobs:
-        return False
-    if machine is None:  # Our drain stays while the VM cannot be seen.
-        return node.reason.why is Why.BLOCKED and node.is_drained and not situation.would_see(name)
-    if not machine.ours or retries.is_preserved(machine, situation):
-        return False
-    retry = retries.retry_of(machine, situation)
-    refused = retry and retry.action is Action.DELETE and retry.fault is not ErrorKind.PASSING
-    return bool(refused) or machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
-
-
-def _was_kept_for_a_hold(name: str, node: Node, situation: Situation) -> bool:
-    """Such a VM outlasts its node's power-down, until we delete it as an orphan."""
-    if name in situation.seen.holds.protected:
-        return True
-    vm = situation.machines.get(name)
-    is_still_there = vm is not None and vm.ours and not vm.is_tpu and vm.phase is Phase.RUNNING
-    return is_still_there and node.is_drained_by_us and node.reason.why in (Why.HELD, Why.BLOCKED)
-
-
-def _drain(node: Node | None, topic: Topic, why: str, reason: str) -> Verdict:
-    # Slurm clears drains when it powers a node down, so this is checked on every pass.
-    if node is None or (node.is_drained and not node.is_drained_by_us) or node.is_rebooting:
-        return leave(why)
-    # Somebody's own DOWN keeps jobs away too, and a drain would overwrite their reason.
-    if node.is_down_by_person or (node.is_drained_by_us and node.reason.text.startswith(reason)):
-        return leave(why)
-    return ask_for(Action.DRAIN, topic, why, risk=None, reason=reason)
+    def _is_shutting_down(self, name: str, node: Node) -> bool:
+        if not node.is_up:
+            return False
+        if machine := self.fleet.machines.get(name):
+            return machine.ours and machine.mark is Mark.PENDING_STOP
+        # Our drain stays while the VM cannot be seen.
+        return is_drained_as(node, Why.PENDING_STOP) and not self.fleet.would_see(name)

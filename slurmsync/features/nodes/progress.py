@@ -1,132 +1,134 @@
-"""What has come of our requests about machines, and of host repairs."""
+"""What has come of our requests about machines."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 
-from slurmsync.features.capacity.rests import Ending
-from slurmsync.features.health.troubles import LONGEST_REPAIR
-from slurmsync.features.nodes import restarts as retries
-from slurmsync.features.nodes import stops as causes
-from slurmsync.gate import requests as operations
-from slurmsync.gate.requests import Sign
+from slurmsync.features.nodes.restarts import COMEBACK_LIMIT, COMEBACK_TOPICS
+from slurmsync.features.nodes.state import NodesState
+from slurmsync.features.nodes.stops import Stops
+from slurmsync.gate.requests import Sign, Tracker, about_machines, about_policies, settle
+from slurmsync.model.action import PROTECTIONS, Action
+from slurmsync.model.boot import BootEnd, BootFailure
+from slurmsync.model.counters import summary_of
 from slurmsync.model.decision import Decision
 from slurmsync.model.error import REFUSALS
-from slurmsync.model.machine import Mark, Phase, StopCause
-from slurmsync.model.memory import Operation, counted
-from slurmsync.model.orders import RepairsOver, Report
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import COMEBACKS, PROTECTIONS, Action, Outcome, Step, Topic
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Machine, Mark, Phase, StopCause
+from slurmsync.model.node import Node
+from slurmsync.model.request import Operation, ProgressReading, Requests, Retry
+from slurmsync.model.step import Outcome, Result, Step
+from slurmsync.model.timers import Past
 from slurmsync.model.words import printable
 
 
-def follow_requests(situation: Situation) -> tuple[Decision, list[Ending]]:
+def follow_requests(
+    stops: Stops, state: NodesState, requests: Requests, progress: ProgressReading
+) -> tuple[Decision, list[BootEnd]]:
     """Also returns how the restarts among them ended."""
-    memory, now, limit = situation.memory, situation.now, situation.settings.operation_deadline
-    sign_of = partial(_sign_of, situation)
-    still_open, ended = operations.follow(memory.operations, sign_of, limit, situation)
-    told, tried = operations.settle(ended, memory.retries, now)
-    comebacks = {n: ts for n, ts in memory.comebacks.items() if now < max(ts, default=0) + 3600}
-    endings, recoveries = [], []
-    for step, outcome, _, error, _ in ended:
-        if outcome is Outcome.DONE and step.topic in COMEBACKS:
-            comebacks[step.name] = (*comebacks.get(step.name, ())[-2:], now)
-        if step.action is Action.START and outcome is Outcome.DONE:
-            loss = memory.losses.get(step.name)
-            recoveries.append(now - (loss.noticed if loss else memory.operations[step.name].sent))
-            endings.append(Ending(step.name))
-        elif step.action is Action.START and error and error.fault in REFUSALS:
-            endings.append(Ending(step.name, error.fault.value, printable(error.text[:200])))
-    memory = memory._replace(
-        operations=still_open,
-        retries={n: row for n, row in tried.items() if not retries.is_obsolete(n, row, situation)},
-        comebacks=comebacks,
-        totals=counted(memory.totals, "node_recovery_seconds", recoveries),
+    fleet = stops.fleet
+    patience = fleet.settings.operation_deadline
+    tracker = Tracker(fleet, progress.progress, partial(_sign_of, stops), patience)
+    still_open, ended = tracker.follow(about_machines(requests.operations))
+    told, retries = settle(ended, requests.retries, fleet.now)
+    done = [result.step for result in ended if result.outcome is Outcome.DONE]
+
+    def seconds_to_recover(name: str) -> float:
+        loss = state.losses.get(name)
+        return fleet.now - (loss.noticed if loss else requests.operations[name].sent)
+
+    recoveries = [seconds_to_recover(step.name) for step in done if step.action is Action.START]
+    now_open = requests._replace(
+        operations=still_open | about_policies(requests.operations),
+        retries={n: row for n, row in retries.items() if _still_matters(n, row, requests, fleet)},
     )
-    return Decision(memory, results=told), endings
+    decision = Decision(
+        states=[now_open, _with_comebacks(state, done, fleet.now)],
+        results=told,
+        counts=summary_of("node_recovery_seconds", recoveries),
+    )
+    return decision, list(_ends_of_restarts(ended))
 
 
-def _sign_of(situation: Situation, name: str, operation: Operation) -> Sign:
+def _with_comebacks(state: NodesState, done: Iterable[Step], now: Past) -> NodesState:
+    comebacks = {
+        name: times
+        for name, times in state.comebacks.items()
+        if now < max(times, default=0) + COMEBACK_LIMIT.within
+    }
+    for step in done:
+        if step.topic in COMEBACK_TOPICS:
+            comebacks[step.name] = (*comebacks.get(step.name, ()), now)[-COMEBACK_LIMIT.times :]
+    return state._replace(comebacks=comebacks)
+
+
+def _ends_of_restarts(ended: Iterable[Result]) -> Iterator[BootEnd]:
+    for step, outcome, _, error, _ in ended:
+        if step.action is Action.START and outcome is Outcome.DONE:
+            yield BootEnd(step.name)
+        elif step.action is Action.START and error and error.fault in REFUSALS:
+            yield BootEnd(step.name, BootFailure(error.fault.value), printable(error.text[:200]))
+
+
+def _sign_of(stops: Stops, name: str, operation: Operation) -> Sign:
     """Deleted means that the machine is gone, and started that its node is back in service."""
-    node, machine = situation.pair(name)
-    if retries.is_gone(name, operation.target_id, situation):
+    machine = stops.fleet.machines.get(name)
+    if stops.fleet.is_gone(name, operation.target_id):
         return Sign.GONE
-    moving = machine and machine.phase in (Phase.STARTING, Phase.STOPPING)
-    pending = Sign.UNDER_WAY if moving else Sign.NONE
-    runs_on = operation.id and not operation.finished
-    if machine is None or runs_on or operation.action is Action.DELETE:
-        return pending
+    is_still_running = operation.id and not operation.finished
+    if machine is None or is_still_running or operation.action is Action.DELETE:
+        return _no_sign_yet(machine)
     if operation.action in PROTECTIONS:
         return Sign.WORKED if operation.finished else Sign.NONE
     if operation.action is Action.STOP:
-        return pending if machine.phase is Phase.RUNNING else Sign.WORKED
+        return _no_sign_yet(machine) if machine.is_running else Sign.WORKED
+    return _sign_of_a_start(stops, name, machine, operation)
+
+
+def _no_sign_yet(machine: Machine | None) -> Sign:
+    is_changing = machine and machine.phase in (Phase.STARTING, Phase.STOPPING)
+    return Sign.UNDER_WAY if is_changing else Sign.NONE
+
+
+def _sign_of_a_start(stops: Stops, name: str, machine: Machine, start: Operation) -> Sign:
+    node = stops.fleet.nodes.get(name)
     if node is None or node.is_off or machine.mark is Mark.PREEMPTED:
         return Sign.OVERTAKEN
-    if machine.phase is Phase.RUNNING:
-        # A node that its slurmd has joined and that stays out is somebody else's doing.
-        ours_to_resume = node.is_down_by_us and not situation.hold_on(name)
-        return Sign.WORKED if node.has_joined(machine) and not ours_to_resume else Sign.BOOTING
-    if machine.phase is not Phase.STOPPED or machine.started == operation.last_start:
-        return pending
-    if causes.cause_of(name, situation) in (StopCause.PREEMPTION, StopCause.PERSON):
+    if machine.is_running:
+        return Sign.WORKED if _is_back(name, node, machine, stops.fleet) else Sign.BOOTING
+    has_run_and_stopped = machine.is_stopped and machine.started != start.last_start
+    if not has_run_and_stopped:
+        return _no_sign_yet(machine)
+    if stops.cause_of(name) in (StopCause.PREEMPTION, StopCause.PERSON):
         return Sign.OVERTAKEN
     return Sign.WORKED if node.has_joined(machine) else Sign.STOPPED_AGAIN
 
 
-def repairs_asked_for(situation: Situation) -> dict[str, Operation]:
-    """The repairs whose drain still stands, with those that the original began."""
-    repairs = {n: row for n, row in situation.memory.repairs.items() if n in situation.unclear}
-    for name in situation.asking_for_repair():
-        row, theirs = situation.memory.repairs.get(name), situation.seen.their_repairs.get(name)
-        node, machine = situation.nodes[name], situation.machines.get(name)
-        drained = 0 if node.reason.then else node.reason_time
-        # A drain that is newer than the end of a repair is about another fault.
-        if row and not (row.finished and drained >= int(row.sent) and drained != row.drain):
-            repairs[name] = row
-        elif machine and theirs and (theirs.began is None or theirs.began >= drained):
-            request = Action.REPORT_HOST, theirs.operation, machine.zone, machine.id, situation.now
-            row = Operation(*request, Topic.REPAIR, "the original reported its host")
-            repairs[name] = _begun(row._replace(last_start=machine.started), theirs.began)
-    return repairs
+def _is_back(name: str, node: Node, machine: Machine, fleet: Fleet) -> bool:
+    """A node that its slurmd has joined, and that stays out, is somebody else's doing."""
+    is_ours_to_resume = node.is_down_by_us and not fleet.hold_on(name)
+    return node.has_joined(machine) and not is_ours_to_resume
 
 
-def _begun(report: Operation, began: float | None) -> Operation:
-    """A report can be older than our note of it, and a VM that started since then has moved."""
-    moved = began and (report.last_start or 0) > began
-    return report._replace(last_start=None) if moved else report
+def _still_matters(name: str, retry: Retry, requests: Requests, fleet: Fleet) -> bool:
+    """A failure is forgotten once its machine is gone, or needs that action no more."""
+    if retry.action is Action.DELETE_POLICY:
+        return True
+    if fleet.is_gone(name, retry.target_id):
+        return False
+    node, machine = fleet.pair(name)
+    if node is None or machine is None:
+        return True
+    return _still_needs(retry.action, node, machine, requests, fleet)
 
 
-def follow_repairs(situation: Situation) -> Decision:
-    def sign_of(_: str, operation: Operation) -> Sign:
-        return Sign.WORKED if operation.finished else Sign.NONE
-
-    asked = repairs_asked_for(situation)
-    for name, row in asked.items():  # Google answers a repeated report with the first.
-        if progress := situation.seen.progress.get(row.id):
-            # Only until the report is done is the VM sure to be on the faulty host.
-            if not (row.host or progress.done) and (machine := situation.machines.get(name)):
-                row = row._replace(host=machine.host)
-            asked[name] = _begun(row, progress.began)
-    running = {name: row for name, row in asked.items() if not row.finished}
-    repairs, ended = operations.follow(running, sign_of, LONGEST_REPAIR, situation)
-    repairs |= {name: row for name, row in asked.items() if row.finished}
-    for step, _, _, error, _ in ended:
-        code = error.code if error else ""
-        drain = step.node.reason_time if step.node else 0
-        repairs[step.name] = asked[step.name]._replace(
-            finished=True, error=code, sent=situation.now, drain=drain
-        )
-    # Or the original's entry would be taken over again at the node's next drain.
-    ours = [name for name in situation.seen.their_repairs if name in repairs]
-    over = RepairsOver(tuple((n, not repairs[n].error) for n in ours if repairs[n].finished))
-    file, why = situation.settings.repairs_file, "a repair that the original began has ended"
-    steps = [Step(Action.WRITE, file, Topic.REPAIR, why, order=over)] if over.worked else []
-    memory = situation.memory._replace(repairs=repairs, unanswered=_still_unanswered(situation))
-    return Decision(memory, steps, results=ended)
-
-
-def _still_unanswered(situation: Situation) -> dict[str, Report]:
-    asking = {*situation.asking_for_repair(), *situation.unclear}
-    return {
-        name: report
-        for name, report in situation.memory.unanswered.items()
-        if name in asking and not retries.is_gone(name, report.machine, situation)
-    }
+def _still_needs(
+    action: Action, node: Node, machine: Machine, requests: Requests, fleet: Fleet
+) -> bool:
+    if action is Action.PROTECT:
+        return fleet.hold_on(machine.name) is not None and not machine.protected
+    if action is Action.UNPROTECT:
+        return machine.name in fleet.seen.holds.protected
+    if action is Action.REPORT_HOST:  # Of a stopped VM, only an unanswered report is repeated.
+        may_be_sent = not machine.is_stopped or node.name in requests.unanswered
+        return may_be_sent and fleet.asks_for_repair(node)
+    return not (node.is_up and machine.is_running)

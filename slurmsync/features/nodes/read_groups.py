@@ -2,23 +2,32 @@
 
 from collections.abc import Iterable, Sequence
 
-from slurmsync.features.nodes.stops import MOST_QUESTIONS, loss_of
+from slurmsync.features.nodes.stops import MOST_QUESTIONS, Stops
 from slurmsync.gcp.instances import find_instances
+from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine, Phase
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import group
 from slurmsync.reading.readers import Readers
 
 
-def groups_of_stopped_vms(readers: Readers, situation: Situation) -> dict[str, str]:
+def read_groups(readers: Readers, stops: Stops) -> dict[str, str]:
     """By name, and "" for a VM in no group. A VM that cannot be read is left out."""
-    stopped = situation.where(lambda node, phase: phase is Phase.STOPPED and not node.is_off)
-    vms = [situation.machines[name] for name in stopped if _is_unread(name, situation)]
-    if len(vms) <= MOST_QUESTIONS:
-        return _read(readers, vms)
+    fleet = stops.fleet
+    stopped = fleet.where(lambda node, phase: phase is Phase.STOPPED and not node.is_off)
+    vms = [fleet.machines[name] for name in stopped if _is_unread(name, stops)]
+    return _read(readers, vms) if len(vms) <= MOST_QUESTIONS else _by_samples(readers, vms)
 
-    # A wave needs the quota for its starts. A nodeset moves into or out of a group at one
-    # moment, so if any of its VMs is a member, then its oldest or its newest is.
+
+def _is_unread(name: str, stops: Stops) -> bool:
+    vm, loss = stops.fleet.machines[name], stops.loss_of(name)
+    return vm.ours and not vm.is_tpu and (loss is None or loss.group is None)
+
+
+def _by_samples(readers: Readers, vms: Sequence[Machine]) -> dict[str, str]:
+    """A wave needs the quota for its starts.
+
+    A nodeset moves into or out of a group at one moment, so if any of its VMs is a member, then
+    its oldest or its newest is.
+    """
     nodesets = group(vms, lambda vm: vm.name.rpartition("-")[0]).values()
     groups = _read(readers, (vm for alike in nodesets for vm in _oldest_and_newest(alike)))
     for alike in nodesets:
@@ -28,11 +37,6 @@ def groups_of_stopped_vms(readers: Readers, situation: Situation) -> dict[str, s
         elif None not in samples:
             groups |= dict.fromkeys((vm.name for vm in alike), "")
     return groups
-
-
-def _is_unread(name: str, situation: Situation) -> bool:
-    vm, loss = situation.machines[name], loss_of(name, situation)
-    return vm.ours and not vm.is_tpu and (loss is None or loss.group is None)
 
 
 def _oldest_and_newest(vms: Sequence[Machine]) -> tuple[Machine, Machine]:

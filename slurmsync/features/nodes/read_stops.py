@@ -1,55 +1,88 @@
 """Reads why machines have stopped: from where the last pass left off, then one by one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from slurmsync.errors import Failure
-from slurmsync.features.nodes import stops as causes
+from slurmsync.features.nodes.questions import to_ask_about, zones_to_ask, zones_to_list
+from slurmsync.features.nodes.state import StopsReading, Unread
+from slurmsync.features.nodes.stops import MOST_QUESTIONS, Stops
 from slurmsync.gcp.errors import ApiError
 from slurmsync.gcp.events import list_stops, stops_of
+from slurmsync.gcp.listing import Listing
 from slurmsync.model.error import ErrorKind
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.machine import StopCause
-from slurmsync.model.observation import Event, Observation, Unread
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import group
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.grouping import group
+from slurmsync.model.machine import Event, StopCause
 from slurmsync.reading.readers import Readers
 
 
-def with_stops(readers: Readers, situation: Situation) -> Observation:
-    if not (since := causes.to_ask_about(situation)):
-        return situation.seen
-    sweeps, machines = causes.sweeps(since, situation), situation.machines
-    with readers.deadline.share(0.2):
-        events, listing = list_stops(readers.google, sweeps)
-    by_id, by_name = group(events, lambda e: e.target_id), group(events, lambda e: e.name)
-    stops: dict[str, tuple[Event, ...]] = {}
-    for name in since:
-        found = by_id.get(machines[name].id, ()) if name in machines else by_name.get(name, ())
-        zones = causes.zones_of(name, situation)
-        covered = all(
-            sweeps.get(z, since[name] + 1) <= since[name] and listing.covers(z) for z in zones
-        )
-        if covered or (name in machines and _settles_it(found, machines[name].started)):
-            stops[name] = tuple(found)
-    # Without the permission, no narrower question would fare better.
-    refused = {name for name in since if listing.fault is ErrorKind.NEEDS_PERSON}
-    left = [name for name in since if name not in stops and name in machines]
-    problem = listing.problem()
+class _Answers(NamedTuple):
+    events: dict[str, tuple[Event, ...]]
+    refused: set[str]
+    problem: str
+
+
+def read_stops(readers: Readers, stops: Stops, last_look: float | None) -> StopsReading:
+    fleet = stops.fleet
+    since = to_ask_about(stops, last_look)
+    if not since:
+        return StopsReading()
+    events, listing = _by_zone(readers, since, fleet)
+    left = {name: since[name] for name in since if name not in events and name in fleet.machines}
+    answers = _Answers({}, set(), "")
     if left and listing.fault is not ErrorKind.THROTTLED:
-        newest = sorted(left, key=lambda name: (-since[name], name))[: causes.MOST_QUESTIONS]
-        with readers.deadline.share(0.2):
-            answers = stops_of(readers.google, {machines[name]: since[name] for name in newest})
-        for machine, answer in answers.items():
-            if not isinstance(answer, Failure):
-                stops[machine.name] = tuple(answer)
-                continue
-            problem = problem or str(answer)
-            if isinstance(answer, ApiError) and answer.fault is not ErrorKind.THROTTLED:
-                refused.add(machine.name)
-    unread = {name: Unread(since[name], name in refused) for name in since if name not in stops}
+        answers = _one_by_one(readers, left, fleet)
+    events |= answers.events
+
+    # Without the permission, no narrower question would fare better.
+    refused = since.keys() if listing.fault is ErrorKind.NEEDS_PERSON else answers.refused
+    unread = {name: Unread(since[name], name in refused) for name in since if name not in events}
+    problem = listing.problem() or answers.problem
     if problem and unread:
         readers.error(FindingKind.GOOGLE, f"cannot learn why VMs stopped: {problem}")
-    return situation.seen._replace(stops=stops, unread_stops=unread)
+    return StopsReading(events, unread)
+
+
+def _by_zone(
+    readers: Readers, since: Mapping[str, float], fleet: Fleet
+) -> tuple[dict[str, tuple[Event, ...]], Listing]:
+    """The events of those machines for which the zones' listings are enough."""
+
+    def is_covered(name: str) -> bool:
+        return all(
+            zone in starts and starts[zone] <= since[name] and listing.covers(zone)
+            for zone in zones_to_ask(name, fleet)
+        )
+
+    starts = zones_to_list(since, fleet)
+    with readers.deadline.share(0.2):
+        listed, listing = list_stops(readers.google, starts)
+    by_id = group(listed, lambda event: event.target_id)
+    by_node = group(listed, lambda event: event.name)
+    events = {}
+    for name in since:
+        vm = fleet.machines.get(name)
+        found = by_id.get(vm.id, ()) if vm else by_node.get(name, ())
+        if is_covered(name) or (vm and _settles_it(found, vm.started)):
+            events[name] = tuple(found)
+    return events, listing
+
+
+def _one_by_one(readers: Readers, since: Mapping[str, float], fleet: Fleet) -> _Answers:
+    newest = sorted(since, key=lambda name: (-since[name], name))[:MOST_QUESTIONS]
+    with readers.deadline.share(0.2):
+        answers = stops_of(readers.google, {fleet.machines[name]: since[name] for name in newest})
+    events, refused, problem = {}, set(), ""
+    for machine, answer in answers.items():
+        if not isinstance(answer, Failure):
+            events[machine.name] = tuple(answer)
+            continue
+        problem = problem or str(answer)
+        if isinstance(answer, ApiError) and answer.fault is not ErrorKind.THROTTLED:
+            refused.add(machine.name)
+    return _Answers(events, refused, problem)
 
 
 def _settles_it(events: Iterable[Event], started: float | None) -> bool:

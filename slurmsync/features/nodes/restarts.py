@@ -1,123 +1,151 @@
 """What to do about a machine that has stopped or is unwanted, given what has been tried."""
 
-from slurmsync.features.nodes.stops import cause_of, loss_of
-from slurmsync.model.error import REFUSALS, SHORTAGES, Error, ErrorKind
-from slurmsync.model.machine import Machine, Mark, Phase, StopCause
-from slurmsync.model.memory import Past, Retry
-from slurmsync.model.node import Flag, Node
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
+from slurmsync.features.nodes.state import NodesState
+from slurmsync.features.nodes.stops import Stops
+from slurmsync.gate.back_off import retry_of
+from slurmsync.gate.guards import would_refuse
+from slurmsync.gate.requests import in_turn
+from slurmsync.model.action import Action, Topic, Wait
+from slurmsync.model.error import SHORTAGES
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Machine, StopCause
+from slurmsync.model.node import Flag
+from slurmsync.model.request import Requests
+from slurmsync.model.step import Step
+from slurmsync.model.timers import Past, RepeatLimit
+from slurmsync.model.words import duration
+
+# A node that these topics bring back again and again is left alone for a while.
+COMEBACK_TOPICS = (Topic.TERMINATED, Topic.LEAK)
+COMEBACK_LIMIT = RepeatLimit(times=3, within=3600)
 _RESTARTS_IN_PLACE = 2
-_FIRST_PAUSE = 60
-_HOUR = 3600
+_PATIENCE_WITHOUT_CAUSE = 600
 
 
-def pause_after(failures: int) -> float:
-    return float(min(_FIRST_PAUSE << min(failures - 1, 10), _HOUR))
+class Restarts(NamedTuple):
+    fleet: Fleet
+    stops: Stops
+    requests: Requests
+    comebacks: Mapping[str, tuple[Past, ...]]
+
+    def how_to_remove(self, machine: Machine) -> Action:
+        is_kept = self.fleet.is_preserved(machine) and not self._has_given_up(machine, 1)
+        return Action.STOP if is_kept else Action.DELETE
+
+    def how_to_recover(self, name: str) -> Action | None:
+        machine = self.fleet.machines[name]
+        if not self._is_ours_to_recover(name):
+            return None
+        if machine.is_tpu and not self.fleet.is_parked(machine):
+            return Action.DELETE
+        if not self._needs_a_new_machine(name):
+            return Action.START
+        is_kept = would_refuse(Action.DELETE, name, Topic.TERMINATED, self.fleet)
+        return Action.START if is_kept else Action.DELETE
+
+    def _is_ours_to_recover(self, name: str) -> bool:
+        node, machine = self.fleet.nodes[name], self.fleet.machines[name]
+        if not machine.is_stopped or self.fleet.settings_of(name).recovery == "leave":
+            return False
+        if self.stops.cause_of(name) in (StopCause.PERSON, StopCause.UNKNOWN):
+            return False
+        # DOWN sets off a pending power-down or reboot, and then the machine is Slurm's to handle.
+        return not (node.has(Flag.POWER_DOWN) or node.is_rebooting)
+
+    def _needs_a_new_machine(self, name: str) -> bool:
+        machine = self.fleet.machines[name]
+        return (
+            self.fleet.settings_of(name).recovery == "recreate"
+            or self._has_given_up(machine, 1 if machine.is_tpu else _RESTARTS_IN_PLACE)
+            or self._is_group_member(name)
+        )
+
+    def _is_group_member(self, name: str) -> bool:
+        """The config is believed only while the VM's own metadata cannot be read."""
+        loss = self.stops.loss_of(name)
+        if loss and loss.group is not None:
+            return bool(loss.group)
+        nodeset = self.fleet.nodeset_of(name)
+        return nodeset is not None and nodeset.in_group
+
+    def _has_given_up(self, machine: Machine, refusals: int) -> bool:
+        retry = retry_of(machine, self.requests.retries)
+        if retry is None:
+            return False
+        if retry.action is Action.DELETE:
+            return True
+        if machine.spot or machine.is_tpu:
+            return retry.refusals >= refusals
+        # Giving up any other VM ends no shortage, and loses its disk.
+        return retry.fault not in SHORTAGES and retry.refusals - retry.shortages >= refusals
+
+    def when_due(self, step: Step, machine: Machine) -> Step:
+        """The step on this machine, put off if it is too early. The first cause is told."""
+        if why := self._why_not_ready(step, machine):
+            return step.wait(Wait.NOT_READY, why)
+        if any(map(self.fleet.hold_on, machine.workers)):
+            return step.wait(Wait.HELD, "another node of its TPU is held")
+        step = in_turn(step, self.requests, self.fleet.now)
+        if step.topic is Topic.ORPHAN:
+            return self._after_the_orphans_grace(step, machine)
+        if step.topic is Topic.PREEMPTED:
+            return self._once_its_cause_is_known(step)
+        if step.topic in COMEBACK_TOPICS:
+            return self._after_googles_own_restart(self._unless_left_alone(step), machine)
+        return step
+
+    def _why_not_ready(self, step: Step, machine: Machine) -> str:
+        if not machine.id:
+            return f"the {machine.noun} was listed without an id"
+        if step.action is Action.DELETE and machine.name in self.fleet.seen.holds.protected:
+            return "our deletion protection is lifted first"
+        return ""
+
+    def _after_the_orphans_grace(self, step: Step, machine: Machine) -> Step:
+        if machine.started is None:
+            return step.wait(Wait.NOT_READY, f"the {machine.noun}'s age is unknown")
+        grace = self.fleet.settings_of(step.name).orphan_grace
+        until = machine.started + grace
+        if self.fleet.cloud_now >= until:
+            return step
+        return step.wait(Wait.GRACE, f"the {machine.noun} is under {duration(grace)} old", until)
+
+    def _once_its_cause_is_known(self, step: Step) -> Step:
+        """A person may have stopped it. But operations that stay unreadable must not strand it."""
+        if self.stops.is_explained(step.name):
+            return step
+        loss = self.stops.loss_of(step.name)
+        until = loss.refused + _PATIENCE_WITHOUT_CAUSE if loss and loss.refused else None
+        if until is not None and self.fleet.now >= until:
+            return step
+        return step.wait(Wait.GRACE, "why it stopped could not be read", until)
+
+    def _unless_left_alone(self, step: Step) -> Step:
+        times = self.comebacks.get(step.name, ())
+        if not COMEBACK_LIMIT.is_reached(times):
+            return step
+        until = times[-1] + COMEBACK_LIMIT.within
+        why = "it was brought back three times within an hour"
+        return step.wait(Wait.LEFT_ALONE, why, until) if self.fleet.now < until else step
+
+    def _after_googles_own_restart(self, step: Step, machine: Machine) -> Step:
+        """A start of ours does no harm, but a delete gives up capacity that may not come back."""
+        gives_it_up = step.action is Action.DELETE and step.topic is Topic.TERMINATED
+        if not (gives_it_up and machine.restarts_itself):
+            return step
+        until = (machine.stopped or 0) + self.fleet.settings_of(step.name).stuck_after
+        if self.stops.cause_of(step.name) is StopCause.HOST and self.fleet.cloud_now < until:
+            return step.wait(Wait.GRACE, "Google may yet restart it", until)
+        return step
 
 
-def retry_at(retry: Retry) -> float:
-    return retry.at + (
-        _HOUR if retry.fault is ErrorKind.NEEDS_PERSON else pause_after(retry.failures)
-    )
-
-
-def after_failure(
-    earlier: Retry | None, action: Action, target_id: str, error: Error, now: Past
-) -> Retry:
-    if earlier is None or (earlier.action, earlier.target_id) != (action, target_id):
-        earlier = Retry(action, target_id, now)
-    return earlier._replace(
-        at=now,
-        failures=earlier.failures + 1,
-        refusals=earlier.refusals + (error.fault in REFUSALS),
-        fault=error.fault,
-        error=error.text,
-        shortages=earlier.shortages + (error.fault in SHORTAGES),
-    )
-
-
-def retry_of(machine: Machine, situation: Situation) -> Retry | None:
-    retry = situation.memory.retries.get(machine.name)
-    return retry if retry and retry.target_id == machine.id else None
-
-
-def how_to_remove(machine: Machine, situation: Situation) -> Action:
-    keep = is_preserved(machine, situation) and not _has_given_up(machine, situation, 1)
-    return Action.STOP if keep else Action.DELETE
-
-
-def how_to_recover(name: str, situation: Situation) -> Action | None:
-    node, machine = situation.nodes[name], situation.machines[name]
-    policy = situation.settings_of(name).recovery
-    if machine.phase is not Phase.STOPPED or policy == "leave":
-        return None
-    if cause_of(name, situation) in (StopCause.PERSON, StopCause.UNKNOWN):
-        return None
-    # DOWN sets off a pending power-down or reboot, and then the machine is Slurm's to handle.
-    if node.has(Flag.POWER_DOWN) or node.is_rebooting:
-        return None
-    if machine.is_tpu and not (machine.mark is Mark.PARKED and is_preserved(machine, situation)):
-        return Action.DELETE
-    if situation.drained_by_person(node) or node.is_down_by_person:
-        return Action.START  # They may want what is on its disk.
-    tries = 1 if machine.is_tpu else _RESTARTS_IN_PLACE
-    replace = policy == "recreate" or _has_given_up(machine, situation, tries)
-    return Action.DELETE if replace or _is_group_member(name, situation) else Action.START
-
-
-def _is_group_member(name: str, situation: Situation) -> bool:
-    """The config is believed only while the VM's own metadata cannot be read."""
-    loss, nodeset = loss_of(name, situation), situation.nodeset_of(name)
-    if loss and loss.group is not None:
-        return bool(loss.group)
-    return nodeset is not None and nodeset.in_group
-
-
-def is_preserved(machine: Machine, situation: Situation) -> bool:
-    """A TPU that is stopped instead of deleted. The API can stop only those with one VM."""
-    nodeset = situation.nodeset_of(machine.name)
-    return len(machine.workers) == 1 and nodeset is not None and nodeset.preserve_tpu
-
-
-def left_alone_until(name: str, situation: Situation) -> float:
-    times = situation.memory.comebacks.get(name, ())
-    return times[-1] + _HOUR if len(times) >= 3 and times[-1] - times[-3] <= _HOUR else 0
-
-
-def is_gone(name: str, target_id: str, situation: Situation) -> bool:
-    if machine := situation.machines.get(name):
-        return machine.id != target_id
-    return situation.would_see(name)
-
-
-def is_obsolete(name: str, retry: Retry, situation: Situation) -> bool:
-    """Whether a failure no longer matters: its machine is gone, or needs that action no more."""
-    if is_gone(name, retry.target_id, situation):
-        return True
-    node, machine = situation.pair(name)
-    return bool(node and machine and not _still_needs(retry.action, node, machine, situation))
-
-
-def _still_needs(action: Action, node: Node, machine: Machine, situation: Situation) -> bool:
-    if action is Action.PROTECT:
-        return situation.hold_on(machine.name) is not None and not machine.protected
-    if action is Action.UNPROTECT:
-        return machine.name in situation.seen.holds.protected
-    if action is Action.REPORT_HOST:  # Of a stopped VM, only an unanswered report is repeated.
-        may_be_sent = machine.phase is not Phase.STOPPED or node.name in situation.memory.unanswered
-        return may_be_sent and situation.asks_for_repair(node)
-    return not (node.is_up and machine.phase is Phase.RUNNING)
-
-
-def _has_given_up(machine: Machine, situation: Situation, refusals: int) -> bool:
-    retry = retry_of(machine, situation)
-    if retry is None:
-        return False
-    if retry.action is Action.DELETE:
-        return True
-    if machine.spot or machine.is_tpu:
-        return retry.refusals >= refusals
-    # Giving up any other VM ends no shortage, and loses its disk.
-    return retry.fault not in SHORTAGES and retry.refusals - retry.shortages >= refusals
+def end_being_left_alone(
+    state: NodesState, is_chosen: Callable[[str], bool]
+) -> tuple[NodesState, list[str]]:
+    chosen = {name: times for name, times in state.comebacks.items() if is_chosen(name)}
+    others = {name: times for name, times in state.comebacks.items() if name not in chosen}
+    left_alone = [name for name, times in chosen.items() if len(times) >= COMEBACK_LIMIT.times]
+    return state._replace(comebacks=others), left_alone

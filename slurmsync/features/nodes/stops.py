@@ -1,162 +1,174 @@
 """Why a machine stopped. The instance does not say, but Compute's operations do."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from slurmsync.model.machine import Phase, StopCause
-from slurmsync.model.memory import Loss
+from slurmsync.features.nodes.state import Loss, StopsReading, Unread
+from slurmsync.gate.second_look import rests_on_its_machine
+from slurmsync.model.action import Action
+from slurmsync.model.counters import sample
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Event, Machine, Phase, StopCause
 from slurmsync.model.node import Node
-from slurmsync.model.observation import Event
-from slurmsync.model.situation import Situation
+from slurmsync.model.step import Step
 
-_RUN_IS_OVER = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
-_ASK_AGAIN_FOR = 300  # An event may be listed a little after it happened.
-_LOOK_BACK = 1800
-_LEAD = 300  # By how much an event may come before the status that it brings.
+RUN_IS_OVER = (Phase.STOPPING, Phase.STOPPED, Phase.SUSPENDED)
 MOST_QUESTIONS = 50  # About single machines, in one pass.
+
 DELETES = {
     StopCause.PREEMPTION: "preemption deleted its Spot VM",
     StopCause.RUN_LIMIT: "its VM was deleted at its run limit",
 }
+
+
 _STORIES = {
-    StopCause.PREEMPTION: "Spot {0} was preempted",
-    StopCause.HOST: "{0} was stopped by a host error or maintenance",
-    StopCause.GUEST: "{0} was shut down from inside",
-    StopCause.RUN_LIMIT: "{0} was stopped at its run limit",
-    StopCause.PERSON: "{0} was {2} by {3}",
-    StopCause.UNKNOWN: "{0} is {1}, for an unknown cause,",
+    StopCause.PREEMPTION: "Spot {noun} was preempted",
+    StopCause.HOST: "{noun} was stopped by a host error or maintenance",
+    StopCause.GUEST: "{noun} was shut down from inside",
+    StopCause.RUN_LIMIT: "{noun} was stopped at its run limit",
+    StopCause.PERSON: "{noun} was {verb} by {user}",
+    StopCause.UNKNOWN: "{noun} is {phase}, for an unknown cause,",
 }
 
 
-def ended_run(name: str, situation: Situation) -> str:
+def ended_run(name: str, fleet: Fleet) -> str:
     """A key for this machine's last run if that has ended, or else ""."""
-    node, machine = situation.pair(name)
+    node, machine = fleet.pair(name)
     if machine:
-        ended = machine.ours and not machine.is_tpu and machine.phase in _RUN_IS_OVER
-        being_deleted = machine.phase is Phase.STOPPING and (node is None or node.is_off)
-        return f"{machine.id} {machine.started}" if ended and not being_deleted else ""
-    if node is None or not situation.is_managed_vm(name):
+        return f"{machine.id} {machine.started}" if _has_stopped(machine, node) else ""
+    if node is None or not fleet.is_managed_vm(name):
         return ""
     if node.is_up:
         return f"gone {node.slurmd_started}"
     return f"gone at boot {node.reason_time}" if node.has_timed_out else ""
 
 
-def loss_of(name: str, situation: Situation) -> Loss | None:
-    loss = situation.memory.losses.get(name)
-    return loss if loss and loss.run == ended_run(name, situation) else None
+def _has_stopped(vm: Machine, node: Node | None) -> bool:
+    if vm.phase not in RUN_IS_OVER or vm.is_tpu or not vm.ours:
+        return False
+    is_being_deleted = vm.phase is Phase.STOPPING and (node is None or node.is_off)
+    return not is_being_deleted
 
 
-def cause_of(name: str, situation: Situation) -> StopCause:
-    machine = situation.machines.get(name)
-    loss = loss_of(name, situation)
-    cause = loss.cause if loss else StopCause.UNKNOWN
-    preemptible = machine and machine.spot and machine.phase in (Phase.STOPPING, Phase.STOPPED)
-    return StopCause.PREEMPTION if cause is StopCause.UNKNOWN and preemptible else cause
+class Stops(NamedTuple):
+    """What is known of why machines have stopped."""
 
+    fleet: Fleet
+    losses: Mapping[str, Loss]
 
-def is_explained(name: str, situation: Situation) -> bool:
-    """Whether the operations have been read, so that a person's stop would be known."""
-    machine = situation.machines.get(name)
-    loss = loss_of(name, situation)
-    return bool(machine and machine.is_tpu) or (loss is not None and not loss.unread)
+    def loss_of(self, name: str) -> Loss | None:
+        loss = self.losses.get(name)
+        return loss if loss and loss.run == ended_run(name, self.fleet) else None
 
+    def cause_of(self, name: str) -> StopCause:
+        loss = self.loss_of(name)
+        if loss and loss.cause is not StopCause.UNKNOWN:
+            return loss.cause
+        vm = self.fleet.machines.get(name)
+        is_stopped_spot_vm = vm and vm.spot and vm.phase in (Phase.STOPPING, Phase.STOPPED)
+        return StopCause.PREEMPTION if is_stopped_spot_vm else StopCause.UNKNOWN
 
-def story(name: str, cause: StopCause, situation: Situation) -> str:
-    """Such as "its Spot VM was preempted in us-central1-a"."""
-    machine, loss = situation.machines[name], situation.memory.losses.get(name)
-    verb = "suspended" if machine.phase is Phase.SUSPENDED else "stopped"
-    told = _STORIES[cause].format(machine.noun, machine.phase.value, verb, loss and loss.user)
-    return f"its {told} in {machine.zone}"
+    def is_explained(self, name: str) -> bool:
+        """Whether the operations have been read, so that a person's stop would be known."""
+        machine = self.fleet.machines.get(name)
+        if machine and machine.is_tpu:
+            return True
+        loss = self.loss_of(name)
+        return loss is not None and not loss.unread
 
-
-def to_ask_about(situation: Situation) -> dict[str, float]:
-    """Each name with the time after which its event must be."""
-
-    def may_have_ended(node: Node, phase: Phase | None) -> bool:
-        return phase in _RUN_IS_OVER or (phase is None and (node.is_up or node.is_down))
-
-    since = {}
-    for name in (*situation.where(may_have_ended), *situation.without_node):
-        if ended_run(name, situation):
-            loss = loss_of(name, situation)
-            undecided = loss and loss.cause in (StopCause.UNKNOWN, StopCause.GUEST)
-            if (
-                not loss
-                or loss.unread
-                or (undecided and situation.now < loss.noticed + _ASK_AGAIN_FOR)
-            ):
-                since[name] = _earliest_event(name, loss, situation)
-    return since
-
-
-def _earliest_event(name: str, loss: Loss | None, situation: Situation) -> float:
-    (node, machine), last = situation.pair(name), situation.memory.clocks.get("last")
-    furthest = situation.cloud_now - _LOOK_BACK
-    if loss and loss.after:
-        return loss.after if machine else max(loss.after, furthest)
-    ago = situation.now - last.looked if last and last.looked and not loss else _LOOK_BACK
-    looked = situation.cloud_now - ago if 0 <= ago < _LOOK_BACK else None
-    stopped = machine.stopped if machine and machine.phase is Phase.STOPPED else None
-    if stopped and (looked is None or stopped < looked):
-        return stopped - _LOOK_BACK
-    return looked - _LEAD if looked and not (node and node.has_timed_out) else furthest
-
-
-def zones_of(name: str, situation: Situation) -> list[str]:
-    machine = situation.machines.get(name)
-    return [machine.zone] if machine else situation.zones_of(situation.nodeset_of(name))
-
-
-def sweeps(since: Mapping[str, float], situation: Situation) -> dict[str, float]:
-    """From when to list each zone's events. Old stops, if they are few, are asked about singly."""
-    recent = situation.cloud_now - _LOOK_BACK - _LEAD
-    old = sorted(
-        (n for n in since if since[n] < recent and n in situation.machines), key=since.__getitem__
-    )
-    zones: dict[str, float] = {}
-    for name in since.keys() - old[:MOST_QUESTIONS]:
-        for zone in zones_of(name, situation):
-            zones[zone] = min(since[name], zones.get(zone, since[name]))
-    return zones
-
-
-def learn(situation: Situation) -> dict[str, Loss]:
-    """The losses to remember: what the events say, less those that are over."""
-    memory = situation.memory
-    kept = {
-        name: loss
-        for name, loss in memory.losses.items()
-        # While a start is tried the VM is STAGING, and it may fall back with the same cause.
-        if loss_of(name, situation) or name in memory.operations or not situation.would_see(name)
-    }
-    for name, (after, refused) in situation.seen.unread_stops.items():
-        loss = loss_of(name, situation) or Loss(
-            ended_run(name, situation), situation.now, unread=True
+    def story(self, name: str, cause: StopCause) -> str:
+        """Such as "its Spot VM was preempted in us-central1-a"."""
+        machine, loss = self.fleet.machines[name], self.losses.get(name)
+        told = _STORIES[cause].format(
+            noun=machine.noun,
+            phase=machine.phase.value,
+            verb="suspended" if machine.phase is Phase.SUSPENDED else "stopped",
+            user=loss and loss.user,
         )
-        failing = (loss.refused or situation.now) if refused and loss.unread else loss.refused
-        kept[name] = loss._replace(after=after, refused=failing)
-    for name, events in situation.seen.stops.items():
-        kept[name] = _explain(name, events, situation)
-    for name in situation.seen.groups.keys() & kept.keys():
-        kept[name] = kept[name]._replace(group=situation.seen.groups[name])
-    return kept
+        return f"its {told} in {machine.zone}"
+
+    def is_sure(self, step: Step) -> bool:
+        """Whether this is a DOWN for a VM that stopped after its slurmd last started.
+
+        No lag in the listing can make that untrue, so a mass preemption costs no extra reads.
+        """
+        node = step.node
+        if step.action is not Action.DOWN or node is None or node.is_booting:
+            return False
+        ended = self._ended_at(step.name, step.machine)
+        return bool(node.slurmd_started and ended and node.slurmd_started < ended)
+
+    def _ended_at(self, name: str, machine: Machine | None) -> float | None:
+        loss = self.loss_of(name)
+        if loss and loss.cause in DELETES:
+            return loss.happened
+        return machine.stopped if machine and machine.is_stopped else None
+
+    def must_be_read_again(self, step: Step, just_read: StopsReading) -> bool:
+        """Whether the second look at this step includes its machine."""
+        if rests_on_its_machine(step):
+            return not self.is_sure(step)
+        if step.action is not Action.START or step.machine is None or step.machine.is_tpu:
+            return False
+        # Since an earlier pass read its cause, it may have started and been stopped by a person.
+        is_a_wave = len(self.losses) > MOST_QUESTIONS  # Its starts need all of the quota.
+        return step.name not in just_read.stops and not is_a_wave
 
 
-def _explain(name: str, events: Sequence[Event], situation: Situation) -> Loss:
-    node, machine = situation.pair(name)
-    if machine:
-        events = [e for e in events if e.target_id == machine.id and e.at >= (machine.started or 0)]
-    else:  # Its id went with it, so its name must do.
-        began = (node.slurmd_started or 0) if node else 0
-        events = [e for e in events if e.cause in DELETES and e.at >= began]
-    earlier = loss_of(name, situation)
-    loss = Loss(ended_run(name, situation), situation.now)
-    if earlier:
+def learn_losses(stops: Stops, read: StopsReading, in_flight: Collection[str]) -> dict[str, Loss]:
+    """The losses to remember: what the events say, less those that are over."""
+    losses = {
+        name: loss
+        for name, loss in stops.losses.items()
+        # While a start is tried the VM is STAGING, and it may fall back with the same cause.
+        if stops.loss_of(name) or name in in_flight or not stops.fleet.would_see(name)
+    }
+    for name, unread in read.unread_stops.items():
+        losses[name] = _unexplained(name, unread, stops)
+    for name, events in read.stops.items():
+        losses[name] = _explained(name, events, stops)
+    for name in read.groups.keys() & losses.keys():
+        losses[name] = losses[name]._replace(group=read.groups[name])
+    return losses
+
+
+def _unexplained(name: str, unread: Unread, stops: Stops) -> Loss:
+    fleet = stops.fleet
+    loss = stops.loss_of(name) or Loss(ended_run(name, fleet), fleet.now, unread=True)
+    if unread.refused and loss.unread and not loss.refused:
+        loss = loss._replace(refused=fleet.now)
+    return loss._replace(after=unread.after)
+
+
+def _explained(name: str, events: Sequence[Event], stops: Stops) -> Loss:
+    loss = Loss(ended_run(name, stops.fleet), stops.fleet.now)
+    if earlier := stops.loss_of(name):
         loss = loss._replace(noticed=earlier.noticed, group=earlier.group)
-    if not events:
+    event = max(_of_the_last_run(events, *stops.fleet.pair(name)), key=_weight, default=None)
+    if event is None:
         return loss
-    # Any stop also shuts the guest down, so that event is the weakest. A person's is the strongest.
-    event = max(
-        events, key=lambda e: (e.cause is StopCause.PERSON, e.cause is not StopCause.GUEST, e.at)
-    )
     return loss._replace(cause=event.cause, happened=event.at, user=event.user, zone=event.zone)
+
+
+def _of_the_last_run(events: Sequence[Event], node: Node | None, vm: Machine | None) -> list[Event]:
+    if vm:
+        return [e for e in events if e.target_id == vm.id and e.at >= (vm.started or 0)]
+    # The VM's id went with it, so its name must do.
+    began = (node.slurmd_started or 0) if node else 0
+    return [e for e in events if e.cause in DELETES and e.at >= began]
+
+
+def _weight(event: Event) -> tuple[bool, bool, float]:
+    """Any stop also shuts the guest down, so that is the weakest. A person's is the strongest."""
+    return event.cause is StopCause.PERSON, event.cause is not StopCause.GUEST, event.at
+
+
+def count_preemptions(before: Stops, losses: Mapping[str, Loss]) -> list[tuple[str, float]]:
+    new = Counter[str]()
+    for name, loss in losses.items():
+        is_new = name not in before.losses or before.losses[name].happened != loss.happened
+        if loss.cause is StopCause.PREEMPTION and is_new and before.fleet.nodeset_of(name):
+            nodeset = before.fleet.nodeset_name_of(name)
+            new[sample("preemptions_total", nodeset=nodeset, zone=loss.zone)] += 1
+    return list(new.items())

@@ -1,47 +1,53 @@
 """Reads the placement policies, and which of their jobs are alive."""
 
-from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
+from typing import NamedTuple
 
 from slurmsync.errors import Failure
+from slurmsync.features.nodes.state import NodesState
 from slurmsync.features.placement.rules import made_for_jobs, regions_of
+from slurmsync.features.placement.state import PoliciesReading
+from slurmsync.gate.requests import about_policies
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.policies import list_policies
 from slurmsync.model.finding import FindingKind
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import ENDED
-from slurmsync.model.memory import Memory
-from slurmsync.model.observation import Observation, Policy
-from slurmsync.reading.progress import with_progress
+from slurmsync.model.orders import Policy
+from slurmsync.model.request import ProgressReading, Requests
+from slurmsync.reading.progress import read_progress
 from slurmsync.reading.readers import Readers
 
+_Listed = Future[tuple[list[Policy], Listing]]
 
-def start_listing(
-    readers: Readers, memory: Memory
-) -> Callable[[Readers, Observation, Memory], Observation | None]:
-    """List the policies now, beside the VMs, and return the reader that uses them."""
+
+def start(readers: Readers, nodes: NodesState) -> _Listed | None:
+    """Lists the policies beside the VMs."""
     try:
-        google, regions = readers.google, regions_of(readers.cluster, memory)
+        google, regions = readers.google, regions_of(readers.cluster, nodes.zone_sizes)
     except Failure:
-        return lambda *_: None  # The nodes duty meets the same failure, and reports it.
-    return partial(_read, readers.host.start(lambda: list_policies(google, regions)))
+        return None  # The duty for nodes meets the same failure, and reports it.
+    return readers.host.start(lambda: list_policies(google, regions))
 
 
-def _read(
-    reading: "Future[tuple[list[Policy], Listing]]",
+def read(
     readers: Readers,
-    seen: Observation,
-    memory: Memory,
-) -> Observation:
+    fleet: Fleet,
+    requests: Requests,
+    progress: ProgressReading,
+    started: _Listed | None,
+) -> list[NamedTuple] | None:
+    if started is None:
+        return None
     # Policies before jobs: the other way round, a new job's policy would seem to have no job.
-    policies, listing = reading.result()
+    policies, listing = started.result()
     if listing.gaps:
         readers.error(
             FindingKind.GOOGLE, f"cannot list every placement policy: {listing.problem()}"
         )
-    seen = with_progress(readers, seen, memory.policy_operations.values())
-    jobs = made_for_jobs(policies, seen.cluster)
+    progress = read_progress(readers, fleet, about_policies(requests.operations).values(), progress)
+    jobs = made_for_jobs(policies, fleet.cluster)
     # Slurm forgets a job a few minutes after its end.
     states = readers.slurm.job_states() if jobs else {}
     alive = frozenset(job for job in jobs.values() if job in states and states[job] not in ENDED)
-    return seen._replace(policies=tuple(jobs), live_jobs=alive)
+    return [PoliciesReading(tuple(jobs), alive), progress]

@@ -12,10 +12,11 @@ from slurmsync.config.yamlfile import MAX_BYTES, parse_yaml
 from slurmsync.errors import Failure, UsageError
 from slurmsync.gcp.bucket import Bucket
 from slurmsync.gcp.metadata import read_metadata, read_path
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.orders import File
-from slurmsync.model.step import Action, Step, Topic
+from slurmsync.model.step import Step
 from slurmsync.reading.readers import Readers
 
 

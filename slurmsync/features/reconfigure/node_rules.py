@@ -1,35 +1,73 @@
-"""A VM that Slurm rejects at its node's new size is replaced, or else reported at once."""
+"""What a new config means for single nodes: their drains, and VMs that Slurm then rejects."""
 
-from slurmsync.features.reconfigure import old_vms
-from slurmsync.features.replace.wanted import why_old_vm_stays
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+from slurmsync.features.reconfigure.old_vms import has_had_time
+from slurmsync.features.reconfigure.state import OldVm
+from slurmsync.model.action import Action, Topic
+from slurmsync.model.drain import DrainWish, Outlook, is_drained_as
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.node import Flag, NodeStatus
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Topic
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.hold import NEVER
+from slurmsync.model.node import Flag, Node
+from slurmsync.model.reason import Why
 from slurmsync.model.verdict import Verdict, ask_for
 
 _REJECTED = "Slurm rejects its VM, which is smaller than the config now says"
 
 
-def candidates(situation: Situation) -> list[str]:
-    return [name for name in situation.memory.old_vms if name in situation.nodes]
+class ConfigDrains(NamedTuple):
+    fleet: Fleet
+    old_vms: Mapping[str, OldVm]
+
+    def candidates(self) -> Iterable[str]:
+        return self.fleet.nodes.keys() & (self.fleet.claims.dropped | self.fleet.claims.resizing)
+
+    def wish(self, name: str, node: Node) -> DrainWish | None:
+        if name in self.fleet.claims.resizing:
+            why = "the new config gives it another size"
+            return DrainWish(Topic.RECONFIGURE, why, Why.RESIZING.value)
+        old_vm = self.old_vms.get(name)
+        if node.is_drained_by_us and old_vm and not has_had_time(old_vm, self.fleet.now):
+            return DrainWish(Topic.RECONFIGURE, "Slurm has yet to judge its VM by the new size")
+        if name in self.fleet.claims.dropped:
+            return DrainWish(Topic.RECONFIGURE, "the new config drops it", Why.LEAVING.value)
+        return None
+
+    def outlook(self, name: str, node: Node) -> Outlook | None:
+        """The wait of the config is a finding of its own."""
+        if is_drained_as(node, Why.LEAVING) and self.fleet.is_leaving(name):
+            return Outlook(NEVER, "it goes with the new config, once no job needs it")
+        if is_drained_as(node, Why.RESIZING) and name in self.fleet.claims.resizing:
+            return Outlook(NEVER, "it gets its new size once its nodeset has no job")
+        return None
 
 
-def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    node = situation.nodes[name]
-    if name in situation.leaving or node.is_off or not old_vms.was_rejected(node):
+class OldSizeRule(NamedTuple):
+    """A VM that Slurm rejects at its node's new size is replaced, or else reported at once."""
+
+    fleet: Fleet
+    why_it_is_not_replaced: Callable[[str], str]
+
+    def candidates(self) -> Iterable[str]:
+        return self.fleet.claims.old_vms.keys() & self.fleet.nodes.keys()
+
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        node = self.fleet.nodes[name]
+        if self.fleet.is_leaving(name) or node.is_off or not node.was_rejected:
+            return verdict
+        if node.has(Flag.INVALID_REG):
+            return verdict.telling(self._notice(name))
+        if reason := self.fleet.claims.old_vms[name]:
+            text = f"drained by a person or a script: {reason:.200}; resume it once that is mended"
+            return verdict.telling(Finding(FindingKind.DRAINED, text))
+        if verdict.is_idle and not self.fleet.hold_on(name):
+            action = Action.RESUME if node.is_down else Action.UNDRAIN
+            return ask_for(action, Topic.REOPEN, "Slurm accepts its VM again", risk=None)
         return verdict
-    if node.has(Flag.INVALID_REG):
-        if obstacle := why_old_vm_stays(name, situation):
-            return verdict._replace(notice=Finding(FindingKind.OUT, f"{_REJECTED}; {obstacle}"))
-        return verdict._replace(
-            notice=Finding(FindingKind.OLD_SIZE, f"{_REJECTED}, so it is replaced")
-        )
-    if reason := situation.memory.old_vms[name].persons_reason:
-        text = f"drained by a person or a script: {reason:.200}; resume it once that is mended"
-        return verdict._replace(notice=Finding(FindingKind.DRAINED, text))
-    is_free = verdict.status is NodeStatus.unchanged and not verdict.action
-    if is_free and not (situation.hold_on(name) or situation.drained_by_person(node)):
-        action = Action.RESUME if node.is_down else Action.UNDRAIN
-        return ask_for(action, Topic.REOPEN, "Slurm accepts its VM again", risk=None)
-    return verdict
+
+    def _notice(self, name: str) -> Finding:
+        if obstacle := self.why_it_is_not_replaced(name):
+            return Finding(FindingKind.OUT, f"{_REJECTED}; {obstacle}")
+        return Finding(FindingKind.OLD_SIZE, f"{_REJECTED}, so it is replaced")

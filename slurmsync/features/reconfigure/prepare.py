@@ -11,7 +11,7 @@ from slurmsync.features.reconfigure.diffs import diff_of
 from slurmsync.features.reconfigure.fetch_config import Fetched
 from slurmsync.features.reconfigure.render_files import render_files
 from slurmsync.features.reconfigure.swaps import swap_for
-from slurmsync.features.topology.read import told_hosts
+from slurmsync.features.reconfigure.topology_summary import told_hosts
 from slurmsync.model.orders import CONTROLLER, Change, Swap
 from slurmsync.reading.readers import Readers
 from slurmsync.slurm import exclusions

@@ -2,32 +2,37 @@
 
 from collections.abc import Iterable, Iterator
 
-from slurmsync.features.nodes import restarts as retries
+from slurmsync.features.reconfigure.state import Leaving, ReconfigureState
+from slurmsync.gate import back_off
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.decision import Decision
 from slurmsync.model.error import Error
 from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import compress, expand
 from slurmsync.model.job import LiveJob
 from slurmsync.model.layout import Stakes
-from slurmsync.model.memory import Leaving, Memory, Past
 from slurmsync.model.orders import CONTROLLER, IN_PART, Change
-from slurmsync.model.step import Action, Step, Topic
+from slurmsync.model.step import Step
+from slurmsync.model.timers import Past
 
 _MOST_TRIES = 2
 STILL_STARTING = "slurmctld runs but does not answer yet, so it is not restarted again"
 
 
-def waiting_for(digest: str, stakes: Stakes, obstacle: str, memory: Memory, now: Past) -> Memory:
+def waiting_for(
+    digest: str, stakes: Stakes, obstacle: str, state: ReconfigureState, now: Past
+) -> ReconfigureState:
     """The rules drain these nodes, so that the wait ends and no job slips in."""
     if not any(stakes):
-        return memory._replace(leaving={})
+        return state._replace(leaving={})
     digest = digest.removesuffix(IN_PART)
-    since = earlier.since if (earlier := memory.leaving.get(digest)) else now
+    since = state.leaving[digest].since if digest in state.leaving else now
     partitions, resized = tuple(sorted(stakes.partitions)), compress(stakes.resized)
     # While a change waits, the rest of its config is applied, and with that the new templates.
-    is_in_part = bool(obstacle) or any(row.has_new_templates for row in memory.leaving.values())
+    is_in_part = bool(obstacle) or any(row.has_new_templates for row in state.leaving.values())
     leaving = Leaving(since, compress(stakes.dropped), partitions, resized, obstacle, is_in_part)
-    return memory._replace(leaving={digest: leaving})
+    return state._replace(leaving={digest: leaving})
 
 
 def waiting(leaving: Leaving) -> Finding:
@@ -86,33 +91,34 @@ def back_again(change: Change) -> Change | None:
     return change._replace(tries=change.tries + 1, slow_after="") if is_worth_it else None
 
 
-def backs_off(digest: str, memory: Memory, now: float) -> Decision | None:
+def backs_off(digest: str, state: ReconfigureState, now: float) -> Decision | None:
     """The first failure is retried at once, and later ones after a growing pause."""
-    retry = memory.config_failures.get(digest.removesuffix(IN_PART))
-    if retry and retry.failures > 1 and retry.at <= now < retries.retry_at(retry):
+    retry = state.config_failures.get(digest.removesuffix(IN_PART))
+    if retry and retry.failures > 1 and retry.at <= now < back_off.retry_at(retry):
         text = f"the new config is not applied: {retry.error}"
-        return Decision(memory, findings=[Finding(FindingKind.NEW_CONFIG, text)])
+        return Decision(findings=[Finding(FindingKind.NEW_CONFIG, text)])
     return None
 
 
-def after_failure(digest: str, error: str, memory: Memory, now: Past) -> Memory:
-    earlier = memory.config_failures.get(digest := digest.removesuffix(IN_PART))
-    retry = retries.after_failure(earlier, Action.WRITE, digest, Error(error), now)
-    leaving = _misfits(memory) | {key: row for key, row in memory.leaving.items() if key == digest}
-    return memory._replace(config_failures={digest: retry}, leaving=leaving)
+def after_failure(digest: str, error: str, state: ReconfigureState, now: Past) -> ReconfigureState:
+    digest = digest.removesuffix(IN_PART)
+    earlier = state.config_failures.get(digest)
+    retry = back_off.after_failure(earlier, Action.WRITE, digest, Error(error), now)
+    leaving = _misfits(state) | {key: row for key, row in state.leaving.items() if key == digest}
+    return state._replace(config_failures={digest: retry}, leaving=leaving)
 
 
-def after_roll_back(memory: Memory) -> Memory:
+def after_roll_back(state: ReconfigureState) -> ReconfigureState:
     """No node stays drained for a config that keeps failing, unless no new VM would fit it."""
-    keeps_failing = any(retry.failures > 1 for retry in memory.config_failures.values())
-    return memory._replace(leaving=_misfits(memory)) if keeps_failing else memory
+    keeps_failing = any(retry.failures > 1 for retry in state.config_failures.values())
+    return state._replace(leaving=_misfits(state)) if keeps_failing else state
 
 
-def _misfits(memory: Memory) -> dict[str, Leaving]:
+def _misfits(state: ReconfigureState) -> dict[str, Leaving]:
     why = "it cannot be applied; nodes with a new template and their old size stay drained"
     return {
         key: Leaving(row.since, "", (), row.resized, why, has_new_templates=True)
-        for key, row in memory.leaving.items()
+        for key, row in state.leaving.items()
         if row.resized and row.has_new_templates
     }
 
@@ -125,14 +131,33 @@ def only_reloads(change: Change) -> bool:
 
 def steps_of(change: Change) -> list[Step]:
     topic = Topic.RECONFIGURE if change.hash else Topic.TOPOLOGY
-    why = "the config in the bucket changed" if change.hash else "the topology changed"
-    why += ", and this much of it ends no job" if change.hash.endswith(IN_PART) else ""
-    why = f"it is rolled back, since {change.failure}" if change.failure else why
-    files = [swap.path.rpartition("/")[2] for swap in change.swaps]
-    if change.hash:  # Its hash goes with every change, and is worth naming only by itself.
-        files = [name for name in files if name != ".config.hash"] or [".config.hash"]
-    steps = [Step(Action.WRITE, name, topic, why, order=change) for name in files]
-    if change.daemon == CONTROLLER if change.failure else change.daemon:
+    why = _why(change)
+    steps = [Step(Action.WRITE, name, topic, why, order=change) for name in _files_of(change)]
+    # A roll-back restarts only the controller.
+    tells_a_daemon = change.daemon == CONTROLLER if change.failure else bool(change.daemon)
+    if tells_a_daemon:
         action = Action.RELOAD if only_reloads(change) else Action.RESTART
         steps.append(Step(action, change.daemon, topic, why, order=change))
     return steps
+
+
+def _why(change: Change) -> str:
+    if change.failure:
+        return f"it is rolled back, since {change.failure}"
+    if change.hash.endswith(IN_PART):
+        return "the config in the bucket changed, and this much of it ends no job"
+    return "the config in the bucket changed" if change.hash else "the topology changed"
+
+
+def _files_of(change: Change) -> list[str]:
+    files = [swap.path.rpartition("/")[2] for swap in change.swaps]
+    if change.hash:  # Its hash goes with every change, and is worth naming only by itself.
+        return [name for name in files if name != ".config.hash"] or [".config.hash"]
+    return files
+
+
+def findings_of_waits(state: ReconfigureState, fleet: Fleet) -> Iterator[Finding]:
+    names = tuple(sorted((state.dropped | state.resizing).intersection(fleet.nodes)))
+    for leaving in state.leaving.values():
+        if names or leaving.obstacle:
+            yield waiting(leaving)._replace(names=names)

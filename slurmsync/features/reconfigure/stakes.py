@@ -8,11 +8,11 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import abridge, expand
 from slurmsync.model.job import LiveJob
 from slurmsync.model.layout import Layout, Resources, Stakes
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.situation import Situation
 
 _MOST_JOBS_NAMED = 20
 
@@ -70,14 +70,14 @@ def in_the_way(stakes: Stakes, jobs: Iterable[LiveJob]) -> InTheWay | None:
     return InTheWay(tuple(ids), frozenset(nodes), frozenset(partitions)) if ids else None
 
 
-def open_to_jobs(stakes: Stakes, situation: Situation) -> set[str]:
+def open_to_jobs(stakes: Stakes, fleet: Fleet) -> set[str]:
     """The nodes at stake on which a job could start. Those that others make are never drained."""
 
     def is_open(name: str) -> bool:
-        if name in situation.unclear:
+        if name in fleet.unclear:
             return True
-        node = situation.nodes.get(name)
-        if node is None or not situation.is_managed(name):
+        node = fleet.nodes.get(name)
+        if node is None or not fleet.is_managed(name):
             return False
         return not (node.is_drained or node.is_down_by_person)
 

@@ -5,19 +5,20 @@ from pathlib import Path
 from slurmsync.errors import Failure
 from slurmsync.features.reconfigure import rules as reconfigure
 from slurmsync.features.reconfigure import stakes
-from slurmsync.features.reconfigure.read_stakes import Plan, layouts_of, of_the_controller
+from slurmsync.features.reconfigure.read_stakes import layouts_of, of_the_controller
+from slurmsync.features.reconfigure.state import ReconfigureState
+from slurmsync.features.reconfigure.waiting import Plan
 from slurmsync.model.decision import Decision
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.memory import Memory
 from slurmsync.model.orders import CONTROLLER, Change
 from slurmsync.reading.readers import Readers
 
 _PINGS = 3
 
 
-def plan_unfinished(readers: Readers, change: Change, memory: Memory) -> Plan:
+def plan_unfinished(readers: Readers, change: Change, state: ReconfigureState) -> Plan:
     def taking(change: Change) -> Plan:
-        return Plan(Decision(memory, reconfigure.steps_of(change)))
+        return Plan(Decision(reconfigure.steps_of(change)))
 
     if change.daemon != CONTROLLER:
         return taking(reconfigure.carried_on(change, "", ""))
@@ -25,11 +26,11 @@ def plan_unfinished(readers: Readers, change: Change, memory: Memory) -> Plan:
         if change.slow_after:
             return taking(reconfigure.once_it_is_back(change))
         if change.hash:
-            return _beside_jobs(readers, change, memory)
+            return _beside_jobs(readers, change, state)
         return taking(reconfigure.carried_on(change, "", ""))
     if readers.slurm.has_a_process():
         return Plan(
-            Decision(memory, findings=[Finding(FindingKind.NEW_CONFIG, reconfigure.STILL_STARTING)])
+            Decision(findings=[Finding(FindingKind.NEW_CONFIG, reconfigure.STILL_STARTING)])
         )
     if not change.hash:  # A topology. No reload reaches a dead controller.
         change = change._replace(reload_only=False, slow_after="")
@@ -39,7 +40,7 @@ def plan_unfinished(readers: Readers, change: Change, memory: Memory) -> Plan:
     return taking(reconfigure.without_an_answer(change, forward, back))
 
 
-def _beside_jobs(readers: Readers, change: Change, memory: Memory) -> Plan:
+def _beside_jobs(readers: Readers, change: Change, state: ReconfigureState) -> Plan:
     old, new = layouts_of(change, Path(readers.cluster.output_dir))
     try:
         forward, back = of_the_controller(readers, new, old), of_the_controller(readers, old, new)
@@ -49,10 +50,10 @@ def _beside_jobs(readers: Readers, change: Change, memory: Memory) -> Plan:
     harm_forward = stakes.in_the_way(forward, jobs)
     # A standby runs no job, and is better alive on the old files than dead on the new.
     harm_back = None if change.standby else stakes.in_the_way(back, jobs)
-    if harm_back and (waiting := reconfigure.backs_off(change.hash, memory, readers.now())):
+    if harm_back and (waiting := reconfigure.backs_off(change.hash, state, readers.now())):
         return Plan(waiting)
     change = reconfigure.carried_on(change, str(harm_forward or ""), str(harm_back or ""))
-    decision = Decision(memory, reconfigure.steps_of(change))
+    decision = Decision(reconfigure.steps_of(change))
     if change.standby or not change.daemon:
         return Plan(decision)
     return Plan(decision, back if change.failure else forward)

@@ -1,71 +1,126 @@
 """Host repair: an operator asks for it by draining a node with one of a few reasons."""
 
-from slurmsync.features.nodes import stops as causes
-from slurmsync.model.machine import Machine, Phase, StopCause
-from slurmsync.model.memory import Operation
-from slurmsync.model.node import Flag, NodeStatus
+from typing import NamedTuple
+
+from slurmsync.features.nodes.stops import Stops, ended_run
+from slurmsync.features.repair.progress import LONGEST_REPAIR
+from slurmsync.model.action import Action, Risk, Topic
+from slurmsync.model.drain import Outlook
+from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Machine, StopCause
+from slurmsync.model.node import Flag, Node, NodeStatus
+from slurmsync.model.orders import Report
 from slurmsync.model.reason import Why
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Risk, Topic
+from slurmsync.model.request import Operation, Requests
 from slurmsync.model.verdict import Verdict, ask_for, leave
 
 
-def candidates(situation: Situation) -> list[str]:
-    return situation.asking_for_repair()
+class RepairRule(NamedTuple):
+    fleet: Fleet
+    stops: Stops
+    requests: Requests
 
+    def candidates(self) -> list[str]:
+        return self.fleet.asking_for_repair()
 
-def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    node, machine = situation.nodes[name], situation.machines.get(name)
-    if node.is_off or not situation.is_managed(name):
-        return verdict
-    if verdict.status is NodeStatus.unknown or node.has(Flag.POWER_DOWN) or node.is_rebooting:
-        return verdict
-    running = machine is not None and machine.phase is Phase.RUNNING
-    if (repair := situation.memory.repairs.get(name)) is None:
-        if not (running or _may_be_in_repair(name, situation)) or not situation.is_managed_vm(name):
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        node = self.fleet.nodes[name]
+        if node.is_off or not self.fleet.is_managed(name) or verdict.status is NodeStatus.unknown:
             return verdict
-        if node.has_jobs:
-            return leave("its host is reported as faulty once its jobs have ended")
+        if node.has(Flag.POWER_DOWN) or node.is_rebooting:
+            return verdict
+        repair = self.requests.repairs.get(name)
+        if repair is None:
+            return self._report(name, node) or verdict
+        return self._after_the_report(name, node, repair) or verdict
+
+    def outlook(self, name: str, node: Node) -> Outlook | None:
+        repair = self.requests.repairs.get(name)
+        if repair and not repair.finished:
+            return Outlook(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
+        return None
+
+    def _report(self, name: str, node: Node) -> Verdict | None:
+        vm = self.fleet.machines.get(name)
+        if not (vm and self.fleet.is_managed_vm(name)):
+            return None
+        if not (vm.is_running or self._may_be_in_repair(name, vm)):
+            return None
+        # A DOWN or a silent slurmd gives a drain another time, so a repeat is taken from memory.
+        order = self.requests.unanswered.get(name)
+        if order is None or order.machine != vm.id:
+            order = Report(self.fleet.repair_kind(node), vm.id, str(node.reason_time))
         why = "its drain asks for host repair"
-        return ask_for(Action.REPORT_HOST, Topic.REPAIR, why, risk=Risk.REPAIR)
-    if not repair.finished:
-        return leave("its host is being repaired")
-    if repair.error:
-        why = f"its host's repair failed with {repair.error}"
-        reason = f"{Why.RETIRED.value}: {repair.error}"
-        return ask_for(Action.DRAIN, Topic.REPAIR, why, risk=None, reason=reason)
-    overdue = repair.sent + situation.settings_of(name).stuck_after
-    if machine and running and not _has_moved(machine, repair):
+        report = ask_for(Action.REPORT_HOST, Topic.REPAIR, why, risk=Risk.REPAIR)
+        later = leave("its host is reported as faulty once its jobs have ended")
+        return report._replace(order=order).or_else(later)
+
+    def _may_be_in_repair(self, name: str, vm: Machine) -> bool:
+        """A report that got no answer may be what stopped the VM, and only a repeat can tell."""
+        return vm.is_stopped and name in self.requests.unanswered and not self._may_be_kept(name)
+
+    def _may_be_kept(self, name: str) -> bool:
+        """A person who has stopped a VM may want what is on its disk."""
+        return self.stops.cause_of(name) is StopCause.PERSON or not self.stops.is_explained(name)
+
+    def _after_the_report(self, name: str, node: Node, repair: Operation) -> Verdict | None:
+        if not repair.finished:
+            return leave("its host is being repaired")
+        if repair.error:
+            why = f"its host's repair failed with {repair.error}"
+            reason = f"{Why.RETIRED.value}: {repair.error}"
+            return ask_for(Action.DRAIN, Topic.REPAIR, why, risk=None, reason=reason)
+        overdue = repair.sent + self.fleet.settings_of(name).stuck_after
+        vm = self.fleet.machines.get(name)
+        if vm is None:
+            return _give_up(at=repair.sent)
+        if vm.is_running:
+            return _while_running(node, vm, repair, overdue)
+        if ended_run(name, self.fleet) and self._may_be_kept(name):
+            return None
+        return _give_up(at=repair.sent if vm.is_stopped else overdue)
+
+
+def _while_running(node: Node, vm: Machine, repair: Operation, overdue: float) -> Verdict:
+    if not _has_moved(vm, repair):
         if repair.host:
             return leave("its host is reported, and Google has yet to move it")
         why = "nothing shows whether its VM has left the reported host"
         return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=overdue)
-    if machine and running and node.has_joined(machine) and not node.has(Flag.NOT_RESPONDING):
+    if node.has_joined(vm) and not node.has(Flag.NOT_RESPONDING):
         return ask_for(Action.RESUME, Topic.REPAIR, "its host has been repaired", risk=None)
-    if machine is None and not situation.would_see(name):
-        return verdict
-    if machine and causes.ended_run(name, situation) and _may_be_kept(name, situation):
-        return verdict
-    coming = machine is not None and machine.phase is not Phase.STOPPED
+    return _give_up(at=overdue)
+
+
+def _give_up(at: float) -> Verdict:
     why = "its VM did not return from host repair"
-    at = overdue if coming else repair.sent
     return ask_for(Action.POWER_DOWN, Topic.REPAIR, why, risk=None, at=at)
-
-
-def _may_be_in_repair(name: str, situation: Situation) -> bool:
-    """A report that got no answer may be what stopped its VM, and only a repeat can tell."""
-    machine = situation.machines.get(name)
-    stopped = machine is not None and machine.phase is Phase.STOPPED
-    return stopped and name in situation.memory.unanswered and not _may_be_kept(name, situation)
-
-
-def _may_be_kept(name: str, situation: Situation) -> bool:
-    """A person who has stopped a VM may want what is on its disk."""
-    by_a_person = causes.cause_of(name, situation) is StopCause.PERSON
-    return by_a_person or not causes.is_explained(name, situation)
 
 
 def _has_moved(machine: Machine, report: Operation) -> bool:
     """A report is DONE before the repair begins, so the sign is a new start or a new host."""
     new_host = bool(machine.host and report.host) and machine.host != report.host
     return new_host or (machine.id, machine.started) != (report.target_id, report.last_start)
+
+
+class LostRepairsRule(NamedTuple):
+    """Slurm powers down a node that is marked for it as its job ends, whatever a drain says.
+
+    In a partition with PowerDownOnIdle every job marks its nodes, so a drain for repair is lost.
+    """
+
+    fleet: Fleet
+
+    def candidates(self) -> list[str]:
+        return self.fleet.where(lambda node, _: node.has(Flag.POWER_DOWN) and not node.is_off)
+
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        node = self.fleet.nodes[name]
+        if not (self.fleet.is_managed(name) and self.fleet.asks_for_repair(node) and node.has_jobs):
+            return verdict
+        text = (
+            "its host will not be reported: Slurm deletes its VM once it has no job, and erases "
+            "the drain; report the host yourself before then, which ends the job"
+        )
+        return verdict.telling(Finding(FindingKind.EXPOSED, text))

@@ -1,109 +1,175 @@
 """How a replacement that has begun is getting on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from slurmsync.features.capacity.rests import Ending
+from slurmsync.features.replace.state import Replacement, ReplaceState, Stage
 from slurmsync.features.replace.wanted import may_begin
-from slurmsync.model.machine import Mark, Phase
-from slurmsync.model.memory import Replacement, Stage
+from slurmsync.model.boot import BootEnd
+from slurmsync.model.cluster import Nodeset
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import Reservation
+from slurmsync.model.machine import Machine, Mark
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import CHECKS
 from slurmsync.model.reason import Why
 from slurmsync.model.settings import Cure
-from slurmsync.model.situation import Situation
 from slurmsync.model.words import duration
 
 
 class End(NamedTuple):
+    """With no field set, the replacement was only called off."""
+
     done: bool = False
     came_up: bool = False  # On a new VM.
     failure: str = ""
 
 
-def advance(
-    name: str, row: Replacement, failures: Mapping[str, Ending], situation: Situation
-) -> Replacement | End:
-    node, machine = situation.pair(name)
-    is_blind, last = not situation.has_seen(name), situation.memory.clocks.get("last")
-    if is_blind or (last and last.gap > situation.settings_of(name).stuck_after):
-        row = row._replace(since=situation.now)
-    if is_blind:
-        return row
-    if node is None or (nodeset := situation.nodeset_of(name)) is None:
-        return End()
-    if row.cure is Cure.REPAIR:  # The rule for host repair does the rest.
-        goes_on = name in situation.memory.repairs or may_begin(name, row, situation)
-        return row if goes_on and situation.rule_in_force(node) else End(done=not node.is_drained)
-    if row.leg is Stage.RETURNING:
-        return _returning(name, row, failures.get(name), situation)
-    if row.leg is Stage.WAITING:
-        return End()
+class Surroundings(NamedTuple):
+    """What a roll needs to know of the rest of the pass."""
+
+    boot_ends: Sequence[BootEnd] = ()
+    in_repair: Collection[str] = ()
+    reservations: Mapping[str, Reservation] | None = None  # None if they were not read.
+    brake_holds_steps: bool = False
+    brake_room: Callable[[], int] = lambda: 0  # For deletes.
+    gap: float = 0  # The seconds since the last pass.
+
+    def owes_checks(self, name: str) -> bool:
+        return name + CHECKS in (self.reservations or ())
+
+
+class Follower:
+    """Gives each row as it is after this pass, or says how it has ended."""
+
+    def __init__(self, fleet: Fleet, state: ReplaceState, around: Surroundings) -> None:
+        self._fleet = fleet
+        self._state = state
+        self._around = around
+        self._failed_boots = {end.name: end for end in around.boot_ends if end.failure}
+
+    def advance(self, name: str, row: Replacement) -> Replacement | End:
+        fleet = self._fleet
+        if not fleet.has_seen(name):
+            return self._with_timer_reset(row)
+        if self._around.gap > fleet.settings_of(name).stuck_after:
+            row = self._with_timer_reset(row)
+        node, nodeset = fleet.nodes.get(name), fleet.nodeset_of(name)
+        if node is None or nodeset is None:
+            return End()
+        if row.cure is Cure.REPAIR:
+            return self._in_repair(name, node, row)
+        if row.leg is Stage.RETURNING:
+            return self._returning(name, node, row)
+        return self._draining(name, node, nodeset, row) if row.has_begun else End()
+
+    def _with_timer_reset(self, row: Replacement) -> Replacement:
+        """Time in which nothing could happen does not count towards a failure."""
+        return row._replace(since=self._fleet.now)
+
+    def _in_repair(self, name: str, node: Node, row: Replacement) -> Replacement | End:
+        """The rule for host repair does the work."""
+        goes_on = name in self._around.in_repair or may_begin(name, row, self._fleet, self._state)
+        return row if goes_on and self._fleet.rule_in_force(node) else End(done=not node.is_drained)
+
+    def _draining(
+        self, name: str, node: Node, nodeset: Nodeset, row: Replacement
+    ) -> Replacement | End:
+        fleet = self._fleet
+        if _has_left(node, fleet.machines.get(name), row):
+            return row._replace(leg=Stage.RETURNING, since=fleet.now, template=nodeset.template)
+        if not may_begin(name, row, fleet, self._state):
+            return End()
+        if node.has_jobs or fleet.pause or self._around.brake_holds_steps:
+            return self._with_timer_reset(row)
+        missing = "reboot" if row.cure is Cure.REBOOT else "power-down"
+        return self._within(fleet.settings_of(name).stuck_after, row, missing)
+
+    def _within(self, limit: float, row: Replacement, missing: str) -> Replacement | End:
+        is_late = self._fleet.now >= row.since + limit
+        return End(failure=f"no {missing} in {duration(limit)}") if is_late else row
+
+    def _returning(self, name: str, node: Node, row: Replacement) -> Replacement | End:
+        fleet = self._fleet
+        if failed := self._failed_boots.get(name):
+            return End(failure=failed.story)
+        if is_back(name, row, fleet):
+            if failure := drain_of_new_vm(name, node, fleet):
+                return End() if self._is_a_relapse(node, row) else End(failure=failure)
+            if not node.has(Flag.NOT_RESPONDING):
+                return self._once_checked(name, row)
+        return self._not_back(name, node, row)
+
+    def _is_a_relapse(self, node: Node, row: Replacement) -> bool:
+        """A drain rule will act on it again, so the roll need not stop."""
+        matches_again = bool(row.drain and self._fleet.rule_for(node))
+        return matches_again and node.reason.why is not Why.FAILED_CHECK
+
+    def _once_checked(self, name: str, row: Replacement) -> Replacement | End:
+        may_owe_checks = self._around.reservations is None or self._around.owes_checks(name)
+        if self._fleet.settings_of(name).checks and may_owe_checks:
+            return self._with_timer_reset(row)
+        return End(done=True, came_up=row.cure is Cure.REPLACE)
+
+    def _not_back(self, name: str, node: Node, row: Replacement) -> Replacement | End:
+        fleet = self._fleet
+        if fleet.drained_by_person(node) and not node.is_rebooting:
+            return End()
+        if self._may_stay_off(name, node, row):
+            return End(done=True)
+        if fleet.hold_on(name) or fleet.pause or self._is_queued(name, node):
+            return self._with_timer_reset(row)
+        to_go_and_come_back = 2 * fleet.settings_of(name).stuck_after
+        return self._within(to_go_and_come_back, row, "return")
+
+    def _may_stay_off(self, name: str, node: Node, row: Replacement) -> bool:
+        must_come_up = row.first or name in self._fleet.static
+        is_ready_for_a_job = node.is_off and not (node.is_down or node.is_drained)
+        return is_ready_for_a_job and name not in self._fleet.machines and not must_come_up
+
+    def _is_queued(self, name: str, node: Node) -> bool:
+        machine, nodeset = self._fleet.machines.get(name), self._fleet.nodeset_of(name)
+        if machine:
+            return machine.mark is Mark.QUEUED
+        return nodeset is not None and nodeset.flex and node.is_booting
+
+
+def _has_left(node: Node, machine: Machine | None, row: Replacement) -> bool:
     if row.cure is Cure.REBOOT:
-        has_left = node.is_rebooting or node.slurmd_started != row.slurmd
+        return node.is_rebooting or node.slurmd_started != row.slurmd
+    is_going = node.is_off or (node.has(Flag.POWER_DOWN) and not node.has_jobs)
+    return is_going or machine is None or machine.id != row.machine
+
+
+def is_back(name: str, row: Replacement, fleet: Fleet) -> bool:
+    node, machine = fleet.pair(name)
+    if not (node and machine and node.is_up and machine.is_running):
+        return False
+    if row.cure is Cure.REBOOT:
+        is_new = node.slurmd_started != row.slurmd
     else:
-        is_going = node.is_off or (node.has(Flag.POWER_DOWN) and not node.has_jobs)
-        has_left = is_going or machine is None or machine.id != row.machine
-    if has_left:
-        return row._replace(leg=Stage.RETURNING, since=situation.now, template=nodeset.template)
-    if not may_begin(name, row, situation):
-        return End()
-    if node.has_jobs or situation.pause or situation.memory.braked:
-        return row._replace(since=situation.now)
-    limit = situation.settings_of(name).stuck_after
-    failure = f"no {'reboot' if row.cure is Cure.REBOOT else 'power-down'} in {duration(limit)}"
-    return row if situation.now < row.since + limit else End(failure=failure)
+        is_new = machine.id != row.machine
+    return is_new and not node.is_rebooting and node.has_joined(machine)
 
 
-def mark_left(name: str, row: Replacement, situation: Situation) -> Replacement | None:
+def nodes_away(state: ReplaceState, fleet: Fleet) -> list[str]:
+    """Those that have left for their new VM, and are not back."""
+    return [
+        name
+        for name, row in state.replacements.items()
+        if row.leg is Stage.RETURNING and name in fleet.nodes and not is_back(name, row, fleet)
+    ]
+
+
+def mark_left(name: str, row: Replacement, fleet: Fleet) -> Replacement | None:
     """However a row ends, a person's mark stands for as long as the VM that they meant."""
-    node, machine = situation.pair(name)
+    node, machine = fleet.pair(name)
     if not (node and machine and machine.id == row.marked):
         return None
     why = "it is marked for a new VM" if row.drain else row.why
     return Replacement(row.marked, row.since, why, row.marked)
 
 
-def is_back(name: str, row: Replacement, situation: Situation) -> bool:
-    node, machine = situation.pair(name)
-    if not (node and machine and node.is_up and machine.phase is Phase.RUNNING):
-        return False
-    is_new = (
-        node.slurmd_started != row.slurmd if row.cure is Cure.REBOOT else machine.id != row.machine
-    )
-    return is_new and not node.is_rebooting and node.has_joined(machine)
-
-
-def drain_of_new_vm(name: str, node: Node, situation: Situation) -> str:
-    is_theirs = node.is_drained and not (situation.hold_on(name) or node.is_drained_by_us)
+def drain_of_new_vm(name: str, node: Node, fleet: Fleet) -> str:
+    is_theirs = node.is_drained and not (fleet.hold_on(name) or node.is_drained_by_us)
     return f"a drain: {node.reason.head:.200}" if is_theirs else ""
-
-
-def _returning(
-    name: str, row: Replacement, failed: Ending | None, situation: Situation
-) -> Replacement | End:
-    node, machine, now = situation.nodes[name], situation.machines.get(name), situation.now
-    back, held = is_back(name, row, situation), situation.hold_on(name)
-    if failed:
-        return End(failure=failed.failure + (f" ({failed.words})" if failed.words else ""))
-    if back and (drain := drain_of_new_vm(name, node, situation)):
-        again = row.drain and situation.rule_for(node) and node.reason.why is not Why.FAILED_CHECK
-        return End() if again else End(failure=drain)
-    if back and not node.has(Flag.NOT_RESPONDING):
-        reservations, has_checks = situation.seen.reservations, situation.settings_of(name).checks
-        if has_checks and (reservations is None or name + CHECKS in reservations):
-            return row._replace(since=now)
-        return End(done=True, came_up=row.cure is Cure.REPLACE)
-    if situation.drained_by_person(node) and not node.is_rebooting:
-        return End()
-    stays_off = not (row.first or name in situation.static) and machine is None and node.is_off
-    if stays_off and not (node.is_down or node.is_drained):
-        return End(done=True)
-    nodeset = situation.nodeset_of(name)
-    queued = (
-        machine.mark is Mark.QUEUED if machine else nodeset and nodeset.flex and node.is_booting
-    )
-    if held or queued or situation.pause:
-        return row._replace(since=now)
-    limit = 2 * situation.settings_of(name).stuck_after  # To go, and to come back.
-    return row if now < row.since + limit else End(failure=f"no return in {duration(limit)}")

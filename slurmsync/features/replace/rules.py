@@ -1,50 +1,73 @@
 """A node whose turn has come is drained, and powered down or rebooted once it has no job.
 
-The table then brings a static node back, as it would after any power-down.
+The decision table then brings a static node back, as it would after any power-down.
 """
 
-from slurmsync.features.health.troubles import takes_jobs
+from typing import NamedTuple
+
+from slurmsync.features.replace.state import Replacement, ReplaceState, Stage
 from slurmsync.features.replace.wanted import hindrance, may_begin
-from slurmsync.model.memory import Stage
-from slurmsync.model.node import Flag, NodeStatus
+from slurmsync.model.action import Action, Risk, Topic
+from slurmsync.model.drain import DrainWish, Outlook, drain_for
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.hold import NEVER
+from slurmsync.model.node import Flag, Node, NodeStatus
 from slurmsync.model.reason import Why
 from slurmsync.model.settings import Cure
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Risk, Topic
 from slurmsync.model.verdict import Verdict, ask_for, leave
 
 
-def candidates(situation: Situation) -> list[str]:
-    if not situation.memory.rolls:
-        return []
-    begun = filter(situation.is_being_replaced, situation.memory.replacements)
-    drained = situation.where(lambda node, _: node.is_drained)
-    return [*drained, *(name for name in begun if name in situation.nodes)]
+class ReplaceRule(NamedTuple):
+    fleet: Fleet
+    state: ReplaceState
 
+    def candidates(self) -> list[str]:
+        return [*self.fleet.drained(), *(self.fleet.claims.turns.keys() & self.fleet.nodes.keys())]
 
-def judge(name: str, verdict: Verdict, situation: Situation) -> Verdict:
-    node, machine = situation.nodes[name], situation.machines.get(name)
-    if not situation.is_being_replaced(name):
-        return verdict._replace(notice=hindrance(name, situation) or verdict.notice)
-    row = situation.memory.replacements[name]
-    is_free = verdict.status is NodeStatus.unchanged and verdict.action in (None, Action.UNDRAIN)
-    if not is_free or row.cure is Cure.REPAIR or situation.hold_on(name):
-        return verdict
-    has_old_vm = machine is not None and machine.id == row.machine
-    if has_old_vm and node.has(Flag.POWER_DOWN) and node.is_drained:
-        return leave(f"{row.why}, and Slurm powers it down once it has no job")
-    if row.leg is Stage.RETURNING:
-        if row.first and machine is None and takes_jobs(node, None) and situation.has_seen(name):
+    def judge(self, name: str, verdict: Verdict) -> Verdict:
+        if not self.fleet.is_being_replaced(name):
+            return verdict.telling(hindrance(name, self.fleet, self.state) or verdict.notice)
+        row = self.state.replacements[name]
+        is_free = verdict.status is NodeStatus.unchanged and verdict.action in (
+            None,
+            Action.UNDRAIN,
+        )
+        if not is_free or row.cure is Cure.REPAIR or self.fleet.hold_on(name):
+            return verdict
+        return self._next_step(name, row) or verdict
+
+    def _next_step(self, name: str, row: Replacement) -> Verdict | None:
+        node, machine = self.fleet.nodes[name], self.fleet.machines.get(name)
+        has_old_vm = machine is not None and machine.id == row.machine
+        if has_old_vm and node.has(Flag.POWER_DOWN) and node.is_drained:
+            return leave(f"{row.why}, and Slurm powers it down once it has no job")
+        if row.leg is Stage.RETURNING:
+            return self._power_up_the_first(name, node, row)
+        if has_old_vm and may_begin(name, row, self.fleet, self.state):
+            return _take_out(node, row)
+        return None
+
+    def _power_up_the_first(self, name: str, node: Node, row: Replacement) -> Verdict | None:
+        has_no_vm = name not in self.fleet.machines and self.fleet.has_seen(name)
+        if row.first and has_no_vm and node.takes_jobs(None):
             why = "the others wait to see its new VM come up"
             return ask_for(Action.POWER_UP, Topic.REPLACE, why, risk=None)
-        return verdict
-    if not (has_old_vm and may_begin(name, row, situation)):
-        return verdict
+        return None
+
+    def outlook(self, name: str, node: Node) -> Outlook | None:
+        roll = self.state.rolls.get(self.fleet.nodeset_name_of(name))
+        rule = None if self.fleet.is_being_replaced(name) else self.fleet.rule_for(node)
+        if roll and roll.moving and rule and rule.reason not in roll.shared:
+            return Outlook(NEVER, "its drain rule acts once the nodes before it are back")
+        return None
+
+
+def _take_out(node: Node, row: Replacement) -> Verdict:
     if not (node.is_drained or node.is_down):
-        reason = f"{Why.REPLACING.value}: {row.why}"
-        return ask_for(Action.DRAIN, Topic.REPLACE, row.why, risk=None, reason=reason)
-    if node.has_jobs:
-        return leave(f"{row.why}, and it is replaced once its jobs have ended")
+        return drain_for(
+            DrainWish(Topic.REPLACE, row.why, f"{Why.REPLACING.value}: {row.why}"), node
+        )
+    later = leave(f"{row.why}, and it is replaced once its jobs have ended")
     if row.cure is Cure.REBOOT:
-        return ask_for(Action.REBOOT, Topic.REPLACE, row.why, risk=None)
-    return ask_for(Action.POWER_DOWN, Topic.REPLACE, row.why, risk=Risk.DELETE)
+        return ask_for(Action.REBOOT, Topic.REPLACE, row.why, risk=None).or_else(later)
+    return ask_for(Action.POWER_DOWN, Topic.REPLACE, row.why, risk=Risk.DELETE).or_else(later)

@@ -1,79 +1,68 @@
-"""What is outdated, how the replacing goes, and what is wasted."""
+"""What is outdated, and how the replacing goes."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from slurmsync.features.replace import rolls, wanted
+from slurmsync.features.replace.progress import Surroundings
+from slurmsync.features.replace.state import ReplaceState, Roll
+from slurmsync.features.replace.turns import nodes_out
+from slurmsync.features.replace.wanted import OUTDATED, is_outdated, outdated, wanted, why_not
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.memory import Memory, Roll, Stage
-from slurmsync.model.settings import Cure, Settings
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import group
+from slurmsync.model.node import Node
+from slurmsync.model.settings import Cure
 
 _NOUNS = {Cure.REPLACE: "its replacement", Cure.REBOOT: "its reboot", Cure.REPAIR: "its repair"}
 
 
-def replacing(situation: Situation) -> dict[str, dict[str, Any]]:
+def progress_of_rolls(
+    fleet: Fleet, state: ReplaceState, around: Surroundings
+) -> dict[str, dict[str, Any]]:
     """By nodeset. `outdated` is None where the template has not been read."""
-
-    def nodeset_of(name: str) -> str:
-        return found.name if (found := situation.nodeset_of(name)) else ""
-
-    rows, memory = wanted.wanted(situation), situation.memory
-    old, marked = Counter(map(nodeset_of, wanted.outdated(situation))), group(rows, nodeset_of)
+    rows = wanted(fleet, state)
+    old = Counter(map(fleet.nodeset_name_of, outdated(fleet, state.templates)))
+    queues = group(rows, fleet.nodeset_name_of)
     progress = {}
-    for name, nodeset in situation.cluster.nodesets.items():
-        roll, template = memory.rolls.get(name) or Roll(""), memory.templates.get(nodeset.template)
-        begun = [each for each in marked.get(name, ()) if rows[each].leg is not Stage.WAITING]
+    for name, nodeset in fleet.cluster.nodesets.items():
+        roll = state.rolls.get(name) or Roll(nodeset.template)
+        template = state.templates.get(nodeset.template)
+        queue = queues.get(name, [])
+        begun = [each for each in queue if rows[each].has_begun]
+        out = nodes_out(nodeset, fleet, around) if queue else set()
         progress[name] = {
             "outdated": old[name] if template and template.created else None,
             "done": roll.done,
             "under_way": begun,
-            "waiting": len(marked.get(name, ())) - len(begun),
+            "waiting": len(queue) - len(begun),
             "stopped": roll.stopped,
-            "others_out": sorted(rolls.nodes_out(nodeset, situation) - {*begun})
-            if name in marked
-            else [],
+            "others_out": sorted(out.difference(begun)),
         }
     return progress
 
 
-def waste(memory: Memory, settings: Settings) -> list[dict[str, Any]]:
-    return [
-        {
-            **row._asdict(),
-            "cost_per_hour": row.vms * price if price else None,
-            "cost": row.hours * price if price else None,
-        }
-        for row in sorted(memory.waste.values())
-        for price in [settings.of(row.nodeset).price_per_hour]
-    ]
-
-
-def about(name: str, situation: Situation) -> Iterator[str]:
-    """For `explain`."""
-    node, row = situation.nodes.get(name), wanted.wanted(situation).get(name)
-    if name in wanted.outdated(situation.narrowed([name])):
-        yield f"it is outdated: {wanted.OUTDATED}"
-    if (
-        node
-        and node.is_drained
-        and not node.reason.is_ours
-        and situation.settings_of(name).drain_rules
-    ):
-        rule = situation.rule_for(node)
-        yield (
-            f"the drain rule {rule.reason!r} matches: {rule.action.value}"
-            if rule
-            else "no drain rule matches"
-        )
-        if rule and rule.action is Cure.REPLACE and (why := wanted.why_not(name, situation)):
-            yield why
-    if row and row.leg is Stage.WAITING:
-        yield f"{_NOUNS[row.cure]} waits for its turn, since {row.why}"
-    elif row:
+def explain_replacing(name: str, fleet: Fleet, state: ReplaceState) -> Iterator[str]:
+    if is_outdated(name, fleet, state.templates):
+        yield f"it is outdated: {OUTDATED}"
+    node = fleet.nodes.get(name)
+    if node and node.is_drained and not node.reason.is_ours and fleet.settings_of(name).drain_rules:
+        yield from _explain_drain_rule(name, node, fleet)
+    row = wanted(fleet, state).get(name)
+    if row and row.has_begun:
         yield f"{_NOUNS[row.cure]} is under way ({row.leg.value}), since {row.why}"
+    elif row:
+        yield f"{_NOUNS[row.cure]} waits for its turn, since {row.why}"
+
+
+def _explain_drain_rule(name: str, node: Node, fleet: Fleet) -> Iterator[str]:
+    rule = fleet.rule_for(node)
+    if rule is None:
+        yield "no drain rule matches"
+        return
+    yield f"the drain rule {rule.reason!r} matches: {rule.action.value}"
+    if rule.action is Cure.REPLACE and (why := why_not(name, fleet)):
+        yield why
 
 
 def state_of(progress: dict[str, Any]) -> str:

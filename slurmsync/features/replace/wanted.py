@@ -1,118 +1,165 @@
 """Which nodes are to be replaced, and what stands in the way of one."""
 
+from collections.abc import Iterator, Mapping
+
+from slurmsync.features.replace.state import Replacement, ReplaceState, Template, TemplatesReading
 from slurmsync.model.finding import Finding, FindingKind
-from slurmsync.model.machine import Phase
-from slurmsync.model.memory import Replacement, Stage
-from slurmsync.model.node import Flag
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.machine import Machine
+from slurmsync.model.node import Flag, Node
 from slurmsync.model.settings import Cure
-from slurmsync.model.situation import Situation
+from slurmsync.model.timers import RepeatLimit
 
 OUTDATED = "its VM is older than its template"
 _TOO_SMALL = "Slurm rejects its VM at the node's new size"
-RELAPSES, RELAPSE_WINDOW = 2, 86400
+RELAPSE_LIMIT = RepeatLimit(times=2, within=86400)
 
 
-def outdated(situation: Situation) -> list[str]:
+def with_templates(state: ReplaceState, read: TemplatesReading, fleet: Fleet) -> ReplaceState:
+    in_use = {nodeset.template for nodeset in fleet.cluster.nodesets.values()}
+    fresh = {link: Template(created, fleet.now) for link, created in read.templates.items()}
+    known = {**state.templates, **fresh}
+    return state._replace(templates={link: row for link, row in known.items() if link in in_use})
+
+
+def outdated(fleet: Fleet, templates: Mapping[str, Template]) -> list[str]:
     """The nodes whose VM was created before their nodeset's template."""
-    known, nodesets = situation.memory.templates, situation.cluster.nodesets.values()
     made = {
-        each.name: known[each.template].created or 0 for each in nodesets if each.template in known
+        name: templates[nodeset.template].created or 0
+        for name, nodeset in fleet.cluster.nodesets.items()
+        if nodeset.template in templates
     }
-    newest = max(made.values(), default=0)
-    return [
-        name
-        for name, vm in (situation.machines.items() if newest else ())
-        if vm.created and vm.created < newest and vm.ours and name in situation.nodes
-        if (nodeset := situation.nodeset_of(name)) and vm.created < made.get(nodeset.name, 0)
-    ]
+    newest = max(made.values(), default=0)  # Most VMs are newer, and need no closer look.
+
+    def is_older(name: str, vm: Machine) -> bool:
+        if not (vm.created and vm.created < newest and vm.ours and name in fleet.nodes):
+            return False
+        return vm.created < made.get(fleet.nodeset_name_of(name), 0)
+
+    return [name for name, vm in fleet.machines.items() if is_older(name, vm)] if newest else []
 
 
-def why_not(name: str, situation: Situation, named: bool = False) -> str:
+def is_outdated(name: str, fleet: Fleet, templates: Mapping[str, Template]) -> bool:
+    return name in outdated(fleet.narrowed([name]), templates)
+
+
+def why_not(name: str, fleet: Fleet, named: bool = False) -> str:
     """Why this node can get no new VM from us."""
-    nodeset = situation.nodeset_of(name)
-    if nodeset is None or name not in situation.nodes or not situation.is_managed_vm(name):
+    nodeset = fleet.nodeset_of(name)
+    if nodeset is None or name not in fleet.nodes or not fleet.is_managed_vm(name):
         return "only the VMs of ordinary nodesets are replaced"
     if nodeset.flex and not named:
         return "a Flex-start VM may not come back, so it is replaced only when it is named"
     return ""
 
 
-def why_old_vm_stays(name: str, situation: Situation) -> str:
+def why_old_vm_stays(fleet: Fleet, templates: Mapping[str, Template], name: str) -> str:
     """Why we do not replace a VM that Slurm rejects at its node's new size, and what to do."""
-    row, replace = situation.memory.old_vms[name], "`slurmsync replace` gives it a new VM"
-    if situation.hold_on(name):
+    by_hand = "`slurmsync replace` gives it a new VM"
+    if fleet.hold_on(name):
         return "it is held, so it keeps that VM until its release"
-    if row.persons_reason:
-        return f"a person took it out ({row.persons_reason:.200}); power it down once they are done"
-    nodeset = situation.nodeset_of(name)
-    template = situation.memory.templates.get(nodeset.template) if nodeset else None
-    if not (template and template.created and name in situation.machines):
-        return f"it is not known whether a new VM would be larger, but {replace}"
-    if name not in outdated(situation.narrowed([name])):
+    if reason := fleet.claims.old_vms[name]:
+        return f"a person took it out ({reason:.200}); power it down once they are done"
+    nodeset = fleet.nodeset_of(name)
+    template = templates.get(nodeset.template) if nodeset else None
+    if not (template and template.created and name in fleet.machines):
+        return f"it is not known whether a new VM would be larger, but {by_hand}"
+    if not is_outdated(name, fleet, templates):
         return "a new VM would be no larger, so correct the nodeset's node_conf"
-    if situation.settings_of(name).recovery == "leave":
-        return f"`recovery` is `leave`, but {replace}"
-    return why_not(name, situation)
+    if fleet.settings_of(name).recovery == "leave":
+        return f"`recovery` is `leave`, but {by_hand}"
+    return why_not(name, fleet)
 
 
-def wanted(situation: Situation) -> dict[str, Replacement]:
-    """Those under way, then those of drain rules, of people, and of `replace_outdated`."""
-    rows, every, now = dict[str, Replacement](), situation.settings.every, situation.now
-    for name in outdated(situation) if any(each.replace_outdated for each in every) else ():
-        if situation.settings_of(name).replace_outdated and not why_not(name, situation):
-            rows[name] = Replacement(situation.machines[name].id, now, OUTDATED)
-    for name in situation.memory.old_vms.keys() & situation.nodes.keys() - situation.leaving:
-        if situation.nodes[name].has(Flag.INVALID_REG) and not why_old_vm_stays(name, situation):
-            rows[name] = Replacement(situation.machines[name].id, now, _TOO_SMALL)
-    rows |= situation.memory.replacements
-    has_rules = any(each.drain_rules for each in every)
-    for name in situation.where(lambda node, _: node.is_drained) if has_rules else ():
-        (node, machine), row = situation.pair(name), rows.get(name)
-        rule = situation.rule_for(node) if node else None
-        if (
-            not (node and rule)
-            or rule.action is Cure.REPORT
-            or (row and row.leg is not Stage.WAITING)
-        ):
-            continue
-        keeps_its_vm = rule.action is not Cure.REPLACE
-        if (machine or not keeps_its_vm) and not why_not(name, situation, named=keeps_its_vm):
-            why = f"its drain matches the rule {rule.reason!r}"
-            vm, marked = machine.id if machine else "", row.marked if row else ""
-            rows[name] = Replacement(vm, now, why, marked, rule.action, node.reason.head)
+def wanted(fleet: Fleet, state: ReplaceState) -> dict[str, Replacement]:
+    """A later source wins, except that a drain rule changes no replacement that has begun."""
+    rows = dict(_for_their_age(fleet, state.templates))
+    rows.update(_for_their_size(fleet, state.templates))
+    rows.update(state.replacements)
+    if any(each.drain_rules for each in fleet.settings.every):
+        for name in fleet.drained():
+            if row := _for_its_drain(name, rows.get(name), fleet):
+                rows[name] = row
     return rows
 
 
-def may_begin(name: str, row: Replacement, situation: Situation) -> bool:
-    """Holds and people's drains win, and so does anything that is already happening to it."""
-    node, machine = situation.pair(name)
-    if not (node and situation.is_managed(name) and situation.has_seen(name)):
-        return False
-    if situation.hold_on(name) or name in situation.leaving or node.is_rebooting or node.is_booting:
-        return False
-    if machine is None:
-        can_be_done = bool(row.drain) and row.cure is Cure.REPLACE
-    else:
-        can_be_done = machine.ours and machine.phase is Phase.RUNNING and not node.is_off
-    if row.drain:
-        matches = situation.rule_for(node) is not None and node.reason.head == row.drain
-        return can_be_done and matches and not (node.has_jobs or hindrance(name, situation))
-    theirs = situation.drained_by_person(node) or node.is_down_by_person or node.has(Flag.FAIL)
-    return can_be_done and not (theirs or situation.asks_for_repair(node))
+def _for_their_age(
+    fleet: Fleet, templates: Mapping[str, Template]
+) -> Iterator[tuple[str, Replacement]]:
+    if not any(each.replace_outdated for each in fleet.settings.every):
+        return
+    for name in outdated(fleet, templates):
+        if fleet.settings_of(name).replace_outdated and not why_not(name, fleet):
+            yield name, Replacement(fleet.machines[name].id, fleet.now, OUTDATED)
 
 
-def hindrance(name: str, situation: Situation) -> Finding | None:
-    """Why the drain rule that matches this node has stopped."""
-    nodeset, rule = situation.nodeset_of(name), situation.rule_for(situation.nodes[name])
-    if not (nodeset and rule) or rule.action is Cure.REPORT:
+def _for_their_size(
+    fleet: Fleet, templates: Mapping[str, Template]
+) -> Iterator[tuple[str, Replacement]]:
+    for name in fleet.claims.old_vms.keys() & fleet.nodes.keys():
+        is_rejected = fleet.nodes[name].has(Flag.INVALID_REG) and not fleet.is_leaving(name)
+        if is_rejected and not why_old_vm_stays(fleet, templates, name):
+            yield name, Replacement(fleet.machines[name].id, fleet.now, _TOO_SMALL)
+
+
+def _for_its_drain(name: str, row: Replacement | None, fleet: Fleet) -> Replacement | None:
+    node, machine = fleet.nodes[name], fleet.machines.get(name)
+    rule = fleet.rule_for(node)
+    if rule is None or rule.action is Cure.REPORT or (row and row.has_begun):
         return None
-    roll = situation.memory.rolls.get(nodeset.name)
-    if roll and rule.reason in roll.shared and not situation.is_being_replaced(name):
+    keeps_its_vm = rule.action is not Cure.REPLACE
+    if (keeps_its_vm and machine is None) or why_not(name, fleet, named=keeps_its_vm):
+        return None
+    return Replacement(
+        machine=machine.id if machine else "",
+        since=fleet.now,
+        why=f"its drain matches the rule {rule.reason!r}",
+        marked=row.marked if row else "",
+        cure=rule.action,
+        drain=node.reason.head,
+    )
+
+
+def may_begin(name: str, row: Replacement, fleet: Fleet, state: ReplaceState) -> bool:
+    """Holds and people's drains win, and so does anything that is already happening to it."""
+    node = fleet.nodes.get(name)
+    if node is None or _is_busy_otherwise(name, node, fleet) or not _can_be_done(name, row, fleet):
+        return False
+    if row.drain:
+        still_matches = fleet.rule_for(node) is not None and node.reason.head == row.drain
+        return still_matches and not (node.has_jobs or hindrance(name, fleet, state))
+    return not _is_taken_by_people(node, fleet)
+
+
+def _is_busy_otherwise(name: str, node: Node, fleet: Fleet) -> bool:
+    if not (fleet.is_managed(name) and fleet.has_seen(name)):
+        return True
+    return (
+        bool(fleet.hold_on(name)) or fleet.is_leaving(name) or node.is_rebooting or node.is_booting
+    )
+
+
+def _can_be_done(name: str, row: Replacement, fleet: Fleet) -> bool:
+    if machine := fleet.machines.get(name):
+        return machine.ours and machine.is_running and not fleet.nodes[name].is_off
+    return bool(row.drain) and row.cure is Cure.REPLACE
+
+
+def _is_taken_by_people(node: Node, fleet: Fleet) -> bool:
+    return fleet.drained_by_person(node) or node.is_down_by_person or fleet.asks_for_repair(node)
+
+
+def hindrance(name: str, fleet: Fleet, state: ReplaceState) -> Finding | None:
+    """Why the drain rule that matches this node has stopped."""
+    nodeset, rule = fleet.nodeset_of(name), fleet.rule_for(fleet.nodes[name])
+    if not (nodeset and rule) or rule.action is Cure.REPORT or fleet.is_being_replaced(name):
+        return None
+    roll = state.rolls.get(nodeset.name)
+    if roll and rule.reason in roll.shared:
         fault = f"{nodeset.name}: {rule.reason}"
         text = f"shared fault in nodeset {fault}, so its drain rule waits for `slurmsync retry`"
         return Finding(FindingKind.SHARED, text, subject=fault)
-    times = situation.memory.relapses.get(name, ())
-    if len(times) >= RELAPSES and not situation.is_being_replaced(name):
+    if RELAPSE_LIMIT.is_reached(state.relapses.get(name, ())):
         text = f"drained again for {rule.reason!r}, though a rule has acted twice in a day"
         return Finding(FindingKind.LEFT_ALONE, text)
     return None

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from slurmsync.features.trial.cases import LONGEST_GAP
 from slurmsync.features.trial.errors import Spell
 from slurmsync.features.trial.original import UNNAMED
+from slurmsync.features.trial.state import Case, Seen
+from slurmsync.model.action import Action
+from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import expand
-from slurmsync.model.memory import Case, Seen
-from slurmsync.model.step import Action, group
 from slurmsync.model.words import count, duration
 
 _LEAST_TIME = 86400

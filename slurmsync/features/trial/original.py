@@ -1,22 +1,24 @@
 """What is known of the original: its table, its traces, and how slurmsync is meant to differ."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from enum import Enum
+from typing import NamedTuple
 
-from slurmsync.features.nodes.stops import cause_of
+from slurmsync.features.nodes.stops import Stops
+from slurmsync.model.action import Action, Topic, Wait
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import expand
-from slurmsync.model.machine import Phase, StopCause
-from slurmsync.model.node import Flag
-from slurmsync.model.situation import Situation
-from slurmsync.model.step import Action, Step, Topic, Wait
+from slurmsync.model.machine import Machine, StopCause
+from slurmsync.model.node import Flag, Node
+from slurmsync.model.step import Step
 
 DOWN_REASONS = frozenset(
     {"Instance stopped/deleted", "Unbacked instance", "Instance terminated", "Preempted instance"}
 )
 # Releases word these lines differently, but each has a count, a verb and a hostlist.
-_DEED = re.compile(r"(?:deleted )?[0-9]+ (?:of [0-9]+ )?([a-z ]+) \(([^() ]+)\)")
+_ACTION = re.compile(r"(?:deleted )?[0-9]+ (?:of [0-9]+ )?([a-z ]+) \(([^() ]+)\)")
 _STATUS = re.compile(r" due to node status '\w+'")  # In a DOWN, up to v1.43.
 _MOVED = "Topology configuration updated"
 UNNAMED = "*"  # In place of the nodes, where a line does not name them.
@@ -38,7 +40,7 @@ class Difference(str, Enum):
     """The subjects of docs/differences.md."""
 
     UNREACHABLE = "A zone is unreachable"
-    STRANGER = "A VM of another deployment with the same cluster name"
+    FOREIGN_VM = "A VM of another deployment with the same cluster name"
     BRAKE = "Harmful steps"
     DRAINED = "A drained node with no VM"
     NAME_TAKEN = "A node that is off, with a stopped VM of its name"
@@ -73,7 +75,7 @@ def action_in(message: str) -> tuple[Action, list[str]] | None:
     """What one message of its log says that it did."""
     if message.startswith(_MOVED):
         return Action.PLACE, [UNNAMED]
-    if match := _DEED.match(_STATUS.sub("", message)):
+    if match := _ACTION.match(_STATUS.sub("", message)):
         with suppress(ValueError, StopIteration):
             return next(_VERBS[verb] for verb in _VERBS if verb in match[1]), expand(match[2])
     return None
@@ -92,58 +94,90 @@ def error_in(message: str, more: Sequence[str]) -> str:
     return f"{message[:200]} ({exception[1]})" if exception else message[:200]
 
 
-def would(name: str, situation: Situation) -> tuple[Action, ...]:
+def would(name: str, fleet: Fleet) -> tuple[Action, ...]:
     """By its table. This only says which nodes to note: what it did is read from its traces."""
-    node, machine = situation.pair(name)
-    if not situation.is_managed(name):
-        return ()
-    if machine and machine.phase is Phase.RUNNING:
-        return (Action.DELETE,) if node is None or node.has(Flag.POWERED_DOWN) else ()
-    if node is None or (machine is None and node.has(Flag.POWERING_UP)):
+    node, machine = fleet.pair(name)
+    if not fleet.is_managed(name):
         return ()
     if machine:
-        if machine.phase is not Phase.STOPPED or node.is_off:
-            return ()
-        return (Action.DOWN,) * (not node.is_down) + (Action.START,) * machine.spot
+        return _would_with(machine, node)
+    return _would_without_a_machine(node, fleet.place(name).static) if node else ()
+
+
+def _would_with(machine: Machine, node: Node | None) -> tuple[Action, ...]:
+    if machine.is_running:
+        return (Action.DELETE,) if node is None or node.has(Flag.POWERED_DOWN) else ()
+    if node is None or node.is_off or not machine.is_stopped:
+        return ()
+    down = () if node.is_down else (Action.DOWN,)
+    return (*down, Action.START) if machine.spot else down
+
+
+def _would_without_a_machine(node: Node, is_static: bool) -> tuple[Action, ...]:
+    if node.has(Flag.POWERING_UP):
+        return ()
     if node.has(Flag.POWERING_DOWN) or (node.is_down and node.is_off):
         return (Action.RESUME,)
     if node.is_off:
-        return (Action.POWER_UP,) if situation.place(name).static else ()
+        return (Action.POWER_UP,) if is_static else ()
     if node.has(Flag.POWER_DOWN):
         return ()
     return (Action.POWER_DOWN,) if node.is_down else (Action.DOWN,)
 
 
-def difference_of(step: Step, situation: Situation) -> str:
+def difference_of(step: Step, fleet: Fleet) -> str:
     """Why the two may part over this step, if that is documented."""
     node, machine = step.node, step.machine
     if step.waiting is Wait.BRAKED:
         return Difference.BRAKE
     if step.topic in _BY_TOPIC or node is None:
         return _BY_TOPIC.get(step.topic, "")
-    if step.action in would(step.name, situation):
+    if step.action in would(step.name, fleet):
         return ""
     if machine and step.topic in (Topic.PREEMPTED, Topic.TERMINATED):
-        if machine.is_tpu or machine.phase is not Phase.STOPPED:
-            return Difference.TPU if machine.is_tpu else Difference.STOPPING
-        return Difference.SPOT if machine.spot else Difference.STOPPED
+        return _difference_in_recovery(machine)
+    return _difference_in_booting(step.action, node, machine)
+
+
+def _difference_in_recovery(machine: Machine) -> Difference:
+    if machine.is_tpu:
+        return Difference.TPU
+    if not machine.is_stopped:
+        return Difference.STOPPING
+    return Difference.SPOT if machine.spot else Difference.STOPPED
+
+
+def _difference_in_booting(action: Action, node: Node, machine: Machine | None) -> str:
     if node.is_booting:
-        return Difference.LOST_BOOT if step.action is Action.DOWN else Difference.FAILED_BOOT
+        return Difference.LOST_BOOT if action is Action.DOWN else Difference.FAILED_BOOT
     return Difference.LEFT_OUT if node.is_off and machine is None else ""
 
 
-def difference_in_leaving(name: str, action: Action, situation: Situation) -> str:
-    """Why slurmsync would not take this action of the original's, if that is documented."""
-    (node, machine), nodeset = situation.pair(name), situation.nodeset_of(name)
-    rest = situation.memory.rests.get(nodeset.name) if nodeset else None
-    states = {node.base, *node.flags} if node else set()
-    reasons = {
-        Difference.UNREACHABLE: not situation.has_seen(name),
-        Difference.STRANGER: machine and not machine.ours,
-        Difference.REBOOTING: node and node.is_rebooting,
-        Difference.SPOT: action is Action.START and cause_of(name, situation) is StopCause.PERSON,
-        Difference.DRAINED: node and machine is None and node.is_drained,
-        Difference.FAILED_BOOT: rest and rest.reopened is None and node and node.is_off,
-        Difference.EXCLUDED: states.intersection(situation.seen.unsuspendable or ()),
-    }
-    return next((difference for difference in reasons if reasons[difference]), "")
+class Restraints(NamedTuple):
+    """What keeps slurmsync from some steps that the original takes."""
+
+    stops: Stops
+    resting: Collection[str]  # Nodesets.
+    exc_states: frozenset[str]
+
+    def difference_in_leaving(self, name: str, action: Action) -> str:
+        """Why slurmsync would not take this action of the original's, if that is documented."""
+        fleet = self.stops.fleet
+        node, machine = fleet.pair(name)
+        if not fleet.has_seen(name):
+            return Difference.UNREACHABLE
+        if machine and not machine.ours:
+            return Difference.FOREIGN_VM
+        return self._of_the_node(name, node, action) if node else ""
+
+    def _of_the_node(self, name: str, node: Node, action: Action) -> str:
+        fleet = self.stops.fleet
+        if node.is_rebooting:
+            return Difference.REBOOTING
+        if action is Action.START and self.stops.cause_of(name) is StopCause.PERSON:
+            return Difference.SPOT
+        if node.is_drained and name not in fleet.machines:
+            return Difference.DRAINED
+        if node.is_off and fleet.nodeset_name_of(name) in self.resting:
+            return Difference.FAILED_BOOT
+        return Difference.EXCLUDED if self.exc_states & {node.base, *node.flags} else ""

@@ -12,7 +12,7 @@ from slurmsync.errors import Failure
 from slurmsync.features.trial.compare import Deed
 from slurmsync.features.trial.errors import LoggedError
 from slurmsync.features.trial.original import action_in, error_in
-from slurmsync.model.step import Action
+from slurmsync.model.action import Action
 
 _LINE = re.compile(r"([0-9]{4}-[0-9-]{5} [0-9:]{8})\S* ([A-Z]+)(?:\(\w+\))?: (.*)")
 _SAME_RUN = 20  # Its runs are at least 30 s apart.

@@ -1,0 +1,86 @@
+"""Which nodes owe checks. Each is reserved before it can come back, so that users stay off it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from slurmsync.features.checks.state import ChecksState
+from slurmsync.model.action import Action, Topic, Wait
+from slurmsync.model.decision import Decision, Planned
+from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import Reservation, ReservationsReading
+from slurmsync.model.orders import CHECKS, Reserve
+from slurmsync.model.reason import Why
+from slurmsync.model.step import Step
+from slurmsync.model.timers import FirstSeen
+
+
+def scripts_of(name: str, fleet: Fleet) -> tuple[str, ...]:
+    nodeset = fleet.nodeset_of(name)
+    return fleet.settings_of(name).checks if nodeset and not nodeset.exclusive else ()
+
+
+def owes_checks(name: str, fleet: Fleet) -> bool:
+    """Whether this node can owe checks. One that has failed them, or will stay off, owes none."""
+    node, turn = fleet.nodes[name], fleet.claims.turns.get(name)
+    has_failed = node.is_drained and node.reason.why is Why.FAILED_CHECK
+    comes_back = turn is not None and (turn.goes_first or name in fleet.static)
+    stays_off = node.is_off and not comes_back
+    return bool(scripts_of(name, fleet)) and not (has_failed or stays_off)
+
+
+def owed(fleet: Fleet, reserved: ReservationsReading) -> dict[str, Reservation]:
+    """Our reservations for checks, by node."""
+    return {
+        each.nodes: each
+        for key, each in sorted((reserved.reservations or {}).items())
+        if key == each.nodes + CHECKS and each.is_like_ours_on(each.nodes)
+        if each.nodes in fleet.nodes and fleet.is_managed(each.nodes)
+    }
+
+
+def being_reserved(planned: Planned) -> set[str]:
+    return {s.name for s in planned.steps if (s.action, s.topic) == (Action.RESERVE, Topic.CHECKS)}
+
+
+class Reserver(NamedTuple):
+    fleet: Fleet
+    state: ChecksState
+    reserved: ReservationsReading
+    planned: Planned
+
+    def reserve(self, names: Iterable[str]) -> Decision:
+        """Those of these nodes that have checks, and are not reserved."""
+        owing = {name for name in names if owes_checks(name, self.fleet)}
+        wanted = owing - owed(self.fleet, self.reserved).keys()
+        why = "users must stay off it until it has passed its checks"
+        steps = [
+            Step(Action.RESERVE, name, Topic.CHECKS, why, order=Reserve(name + CHECKS))
+            for name in sorted(wanted - being_reserved(self.planned))
+        ]
+        rows = {**self.state.checks, **dict.fromkeys(wanted, FirstSeen("owed", self.fleet.now))}
+        return Decision(steps, states=[ChecksState(rows)])
+
+    def before_nodes_return(self, steps: Sequence[Step], away: Iterable[str]) -> Decision:
+        """These steps, with reservations for the nodes that may come back after them.
+
+        Google or a person may start a machine too, and Slurm takes a node back as it registers.
+        So the nodes that are already `away` are reserved as well.
+        """
+        if self.reserved.reservations is None:
+            why = "it is not reserved for its checks yet"
+            return Decision(
+                [s.wait(Wait.NOT_READY, why) if self._brings_back(s) else s for s in steps]
+            )
+        ready = (step for step in steps if not step.waiting)
+        names = {step.name for step in ready if self._brings_back(step) or _takes_out(step)}
+        return Decision(steps).then(self.reserve(names.union(away)))
+
+    def _brings_back(self, step: Step) -> bool:
+        is_repaired = (step.action, step.topic) == (Action.RESUME, Topic.REPAIR)
+        return (is_repaired or step.action is Action.START) and owes_checks(step.name, self.fleet)
+
+
+def _takes_out(step: Step) -> bool:
+    if step.topic is Topic.REPLACE:
+        return step.action is not Action.DRAIN
+    return step.action is Action.DOWN and step.machine is not None

@@ -1,0 +1,53 @@
+"""What is remembered and read about the jobs that have lost a node."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from slurmsync.model.hostlists import expand
+from slurmsync.model.job import Job, JobDetails
+
+
+class IncidentState(str, Enum):
+    RECOVERING = "recovering"
+    RECOVERED = "recovered"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+
+
+class Incident(NamedTuple):
+    job: str
+    user: str
+    began: float
+    lost: float  # The last time.
+    state: IncidentState = IncidentState.RECOVERING
+    cause: str = ""
+    nodes: str = ""
+    lost_nodes: str = ""
+    run_started: float = 0
+    recoveries: int = 0
+    seconds_to_run_again: float = 0  # Over all its recoveries.
+    node_hours_lost: float = 0
+    slurm_state: str = ""
+    ended: float | None = None
+    ended_without_running: bool = False
+
+
+class JobsState(NamedTuple):
+    incidents: Mapping[str, Incident] = {}  # By job, until it ends.
+    commented: Mapping[str, float] = {}  # By job: the last loss that its comment tells of.
+
+    def nodes_that_jobs_wait_for(self) -> set[str]:
+        waiting = (
+            each for each in self.incidents.values() if each.state is IncidentState.RECOVERING
+        )
+        return {name for incident in waiting for name in expand(incident.nodes)}
+
+
+class JobsReading(NamedTuple):
+    jobs_at_risk: tuple[Job, ...] = ()  # As they were before this pass's DOWNs.
+    ending_jobs: Mapping[str, JobDetails] = {}  # Those of them that will not be requeued.
+    lost: Mapping[str, str] = {}  # The nodes that this pass has set DOWN, and why.
+    jobs: Mapping[str, Job] | None = None  # Those with an incident that Slurm still knows.
+    uncommented: Mapping[str, JobDetails] | None = None  # Those whose comment may lack a loss.

@@ -1,0 +1,51 @@
+"""What is remembered of findings, and the metrics' counters."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from slurmsync.model.finding import FindingKind, Severity
+from slurmsync.model.timers import Past
+
+
+class Notice(NamedTuple):
+    """What 1.0 had told a person. It is read once, so that nothing is told again."""
+
+    duty: str
+    names: tuple[str, ...]
+    since: float
+
+
+class OpenFinding(NamedTuple):
+    """A finding, from when it opens until a while after it has closed."""
+
+    about: FindingKind
+    severity: Severity
+    texts: tuple[str, ...]
+    since: Past
+    names: tuple[str, ...] = ()
+    duty: str | None = None
+    is_error: bool = False
+    told: tuple[str, ...] = ()  # The gist of each cause that it has had.
+    gone: Past | None = None  # Since when no pass has met it.
+    closed: bool = False
+    flaps: bool = False
+    left: Mapping[str, Past] = {}  # The names that it has had lately.
+
+    @property
+    def text(self) -> str:
+        return "; ".join(self.texts)
+
+
+class FindingsState(NamedTuple):
+    findings: Mapping[str, OpenFinding] = {}  # By their id.
+    notices: Mapping[str, Notice] = {}  # By their text.
+
+
+class Totals(NamedTuple):
+    totals: Mapping[str, float] = {}
+
+    def plus(self, counts: Iterable[tuple[str, float]]) -> "Totals":
+        totals = dict(self.totals)
+        for name, amount in counts:
+            totals[name] = totals.get(name, 0) + amount
+        return Totals(totals)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.stories.test_replace import RULES, fleet, kept, needs, out
+from tests.features.replace.test_replace import RULES, fleet, kept, needs, out
 from tests.support.site import nodeset
 
 pytestmark = pytest.mark.slow

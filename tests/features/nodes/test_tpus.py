@@ -3,8 +3,8 @@
 import pytest
 
 from slurmsync.gcp.tpus import PHASES
+from tests.gcp.test_discovery import document
 from tests.support.site import cluster_config
-from tests.unit.test_discovery import document
 
 SLICE = [f"c-pod-{index}" for index in range(4)]
 

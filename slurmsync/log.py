@@ -11,7 +11,7 @@ from slurmsync.files import Files
 from slurmsync.model.words import printable
 
 log = logging.getLogger("slurmsync")
-untold = logging.getLogger("slurmsync.untold")  # For the file alone. A finding tells of it.
+file_only = logging.getLogger("slurmsync.file_only")  # For the file alone. A finding tells of it.
 trace = logging.getLogger("slurmsync.api")
 log.setLevel(logging.DEBUG)
 log.propagate = False
@@ -62,7 +62,7 @@ def to_console(*, actions: bool, debug: bool, traces: bool, keep_stdout: bool) -
     else:
         level = logging.WARNING
     handler = _Lines(write, "%(levelname)s: %(message)s", level, traces)
-    handler.addFilter(lambda record: record.name != untold.name)
+    handler.addFilter(lambda record: record.name != file_only.name)
     with _attached(handler):
         yield
 

@@ -11,7 +11,8 @@ from slurmsync.engine.nodes.explanation import explain
 from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.errors import Failure, UsageError
-from slurmsync.features.health.boot_stage import progress_of, recent_requests
+from slurmsync.features.health.boot_stage import progress_of
+from slurmsync.features.health.read_boots import recent_requests
 from slurmsync.features.health.troubles import Health, Trouble
 from slurmsync.host import Host
 from slurmsync.model.machine import Machine

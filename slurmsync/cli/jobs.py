@@ -25,42 +25,65 @@ def run(arguments: Namespace, host: Host) -> int:
     if for_users.is_ordinary(arguments, host):
         return for_users.jobs(arguments, host)
     with open_session(arguments, host) as session:
-        now, asked, stories = session.readers.now(), arguments.job, []
-        try:
-            if asked or arguments.user:
-                stories = job_stories.gather(session.readers.slurm, asked, arguments.user)
-        except Failure as failure:
-            session.report.error(FindingKind.SLURM, f"Slurm's side is missing, because {failure}")
-        ids = {asked, *(story["id"] for story in stories)}
-        found = [
-            each
-            for each in _incidents(session)
-            if arguments.user in (None, each.user)
-            if (each.job in ids if asked else each.lost >= now - arguments.since or not each.ended)
-        ]
+        now = session.readers.now()
+        stories = _stories(session, arguments)
+        found = _chosen(_incidents(session), stories, arguments, now)
     jobs = [rows.encode(i) | {"never_ran_again": incidents.never_ran_again(i, now)} for i in found]
+    totals, errors = _totals(found, now), list(session.report.errors)
+    if arguments.json:
+        print_json({"jobs": jobs, "totals": totals, "stories": stories, "errors": errors})
+    else:
+        _show_all(jobs, totals, stories, arguments)
+        for error in errors:
+            say(error, "red")
+    is_unknown = arguments.job and not (jobs or stories)
+    return 1 if is_unknown or not session.report.ok else 0
+
+
+def _stories(session: Session, arguments: Namespace) -> list[dict[str, Any]]:
+    """What Slurm itself says of the job or the user that was asked about."""
+    try:
+        if arguments.job or arguments.user:
+            return job_stories.gather(session.readers.slurm, arguments.job, arguments.user)
+    except Failure as failure:
+        session.report.error(FindingKind.SLURM, f"Slurm's side is missing, because {failure}")
+    return []
+
+
+def _chosen(
+    known: list[Incident], stories: list[dict[str, Any]], arguments: Namespace, now: float
+) -> list[Incident]:
+    of_the_user = [each for each in known if arguments.user in (None, each.user)]
+    if arguments.job:
+        ids = {arguments.job, *(story["id"] for story in stories)}
+        return [each for each in of_the_user if each.job in ids]
+    return [each for each in of_the_user if each.lost >= now - arguments.since or not each.ended]
+
+
+def _totals(found: list[Incident], now: float) -> dict[str, Any]:
     recoveries = sum(each.recoveries for each in found)
     waited = sum(each.seconds_to_run_again for each in found)
-    totals = {
+    return {
         "jobs": len(found),
         "states": Counter(each.state.value for each in found),
         "recoveries": recoveries,
         "mean_seconds_to_run_again": waited / recoveries if recoveries else None,
         "node_hours_lost": sum(each.node_hours_lost for each in found),
-        "never_ran_again": sum(job["never_ran_again"] for job in jobs),
+        "never_ran_again": sum(incidents.never_ran_again(each, now) for each in found),
     }
-    if arguments.json:
-        errors = [*session.report.errors]
-        print_json({"jobs": jobs, "totals": totals, "stories": stories, "errors": errors})
-    else:
-        job_stories.show(stories)
-        if jobs or not (asked or stories):
-            _show(jobs, totals, arguments.since)
-        elif not stories:
-            say(job_stories.nothing(asked, arguments.user))
-        for error in session.report.errors:
-            say(error, "red")
-    return 0 if session.report.ok and (not asked or jobs or stories) else 1
+
+
+def _show_all(
+    jobs: list[dict[str, Any]],
+    totals: dict[str, Any],
+    stories: list[dict[str, Any]],
+    arguments: Namespace,
+) -> None:
+    job_stories.show(stories)
+    if jobs or not (arguments.job or stories):
+        _show(jobs, totals, arguments.since)
+    elif not stories:
+        say(job_stories.nothing(arguments.job, arguments.user))
 
 
 def _incidents(session: Session) -> list[Incident]:

@@ -16,7 +16,7 @@ from slurmsync.engine.records import read_record
 from slurmsync.engine.report import Report
 from slurmsync.gate.hands_off import kept_waiting
 from slurmsync.gate.state import ExcStatesReading
-from slurmsync.gate.stray_settings import cautious
+from slurmsync.gate.stray_settings import with_stray_entries
 from slurmsync.host import Host
 from slurmsync.model.action import Wait
 from slurmsync.model.decision import Decision
@@ -55,7 +55,7 @@ def run(arguments: Namespace, host: Host) -> int:
 
 def _with_settings(known: Knowledge, path: Path) -> tuple[Knowledge, str]:
     """Also returns a caveat, if these settings need something that the pass did not read."""
-    settings = cautious(read_settings(path, required=True), known.seen.cluster)
+    settings = with_stray_entries(read_settings(path, required=True), known.seen.cluster)
     known = known._replace(seen=known.seen._replace(settings=settings))
     decision, _ = decide(known)
     if not any(step.waiting is Wait.EXCLUSIONS_UNREAD for step in decision.steps):

@@ -52,17 +52,17 @@ def _gather(session: Session, since: float) -> dict[str, Any]:
     watch = watch_of(cases, since, now, session.settings.pass_interval)
     cases = [case for case in cases if case.last >= since]
     log = session.installation.log_path(session.readers.cluster)
-    deeds, errors = read_original(log, now - watch.of_seconds)
-    spells = spells_without_sync(errors)
-    compared = list(compare(cases, deeds, spells))
-    against = objections(compared, watch, spells, now, session.settings.stale_after)
+    actions, errors = read_original(log, now - watch.of_seconds)
+    periods = spells_without_sync(errors)
+    compared = list(compare(cases, actions, periods))
+    against = objections(compared, watch, periods, now, session.settings.stale_after)
     alike = group(compared, lambda row: row._replace(name="", counts=False))
     findings = group((case for case in cases if case.seen is Seen.FINDING), lambda c: c.why)
     return {
         "ready": not against,
         "objections": against,
         "watched": watch._asdict(),
-        "deeds_in_log": len(deeds),
+        "deeds_in_log": len(actions),
         "counted": sum(row.counts for row in compared),
         **{
             side.value: [

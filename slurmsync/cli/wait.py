@@ -8,12 +8,8 @@ from slurmsync.cli.common import look, names_in, open_session, require_known
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.features.health.boot_stage import (
-    BootProgress,
-    BootStage,
-    progress_of,
-    recent_requests,
-)
+from slurmsync.features.health.boot_stage import BootProgress, BootStage, progress_of
+from slurmsync.features.health.read_boots import recent_requests
 from slurmsync.features.replace.state import ReplaceState
 from slurmsync.features.replace.wanted import wanted
 from slurmsync.host import Host

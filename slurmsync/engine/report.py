@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple
 
 from slurmsync.errors import Failure
-from slurmsync.log import log, untold
+from slurmsync.log import file_only, log
 from slurmsync.model import hostlists
 from slurmsync.model.action import Action
 from slurmsync.model.error import REFUSALS, ErrorKind
@@ -91,7 +91,7 @@ class Report:
             entry = Entry([each.step for each in alike], outcome, detail, code, fault)
             self.entries.append(entry)
             if entry.fails:
-                untold.error("%s", entry)
+                file_only.error("%s", entry)
             else:
                 log.log(logging.DEBUG if outcome is Outcome.WAITING else logging.INFO, "%s", entry)
 
@@ -114,7 +114,7 @@ class Report:
             self.notices.setdefault(finding.text, []).extend(finding.names)
         elif finding.text not in self.errors:
             self.errors[finding.text] = None
-            untold.error("%s", finding.text)
+            file_only.error("%s", finding.text)
 
     def error(self, about: FindingKind, text: str) -> None:
         self.find(Finding(about, text, is_error=True))

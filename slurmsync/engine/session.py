@@ -76,7 +76,7 @@ class Session:
 
     def knowledge(self) -> Knowledge:
         """What every duty's reading starts from."""
-        from slurmsync.gate.stray_settings import cautious
+        from slurmsync.gate.stray_settings import with_stray_entries
 
         readers, memory = self.readers, self.memory
         holds, problem = self.state.holds.read()
@@ -84,7 +84,7 @@ class Session:
             self.report.error(FindingKind.FILES, problem)
         seen = Observation(
             readers.cluster,
-            cautious(self.settings, readers.cluster),
+            with_stray_entries(self.settings, readers.cluster),
             readers.now(),
             readers.skew,
             holds,

@@ -35,12 +35,16 @@ class Brake:
         is_involved = not self._prefix or self._held or any(step.risk for step in steps)
         if not is_involved:
             return Decision(steps)
-        is_asked_to_release = self._fleet.seen.release_brake
-        if is_asked_to_release and not self._fleet.pause:
+        if not self._fleet.seen.release_brake:
+            return self._judge(steps)
+        if not self._fleet.pause:
             return self._release(steps)
         text = "the brake is not released, since slurmsync is paused"
         refusal = Finding(FindingKind.BRAKE, text, is_error=True)
-        decision = Decision(findings=[refusal] if is_asked_to_release else [])
+        return Decision(findings=[refusal]).then(self._judge(steps))
+
+    def _judge(self, steps: Sequence[Step]) -> Decision:
+        decision = Decision()
         rows = self._still_waiting_for_a_person(steps)
         for risk in Risk:
             if alike := [step for step in steps if step.risk is risk and not step.waiting]:

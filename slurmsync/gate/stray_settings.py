@@ -10,7 +10,7 @@ from slurmsync.model.cluster import Cluster
 from slurmsync.model.settings import Budget, DrainRule, NodeSettings, Settings
 
 
-def cautious(settings: Settings, cluster: Cluster) -> Settings:
+def with_stray_entries(settings: Settings, cluster: Cluster) -> Settings:
     """The same settings if every entry names a nodeset. Stray entries stay, to be reported."""
     strays = [entry for name, entry in settings.nodesets.items() if name not in cluster.nodesets]
     if not strays:

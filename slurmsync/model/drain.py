@@ -28,7 +28,7 @@ class DrainSource(Protocol):
 class Outlook(NamedTuple):
     """By when a node that takes no jobs will do so again, or be reported."""
 
-    until: float
+    until: float  # 0 has it reported now, and NEVER not at all.
     says: str = ""
 
 

@@ -49,6 +49,10 @@ class Fleet:
     def with_claims(self, claims: Claims) -> "Fleet":
         other = copy(self)
         other.claims = claims
+        other.static, other.without_node = (
+            self.static,
+            self.without_node,
+        )  # Found only once.
         return other
 
     def narrowed(self, names: Iterable[str]) -> "Fleet":

@@ -6,7 +6,7 @@ import pytest
 
 from slurmsync.config.installation import find_installation
 from slurmsync.errors import UsageError
-from slurmsync.gate.stray_settings import CAUTIOUS, cautious
+from slurmsync.gate.stray_settings import CAUTIOUS, with_stray_entries
 from slurmsync.model.cluster import Cluster, Nodeset
 from slurmsync.model.settings import Budget, Cure, DrainRule, NodeSettings, Settings
 
@@ -121,21 +121,21 @@ REBOOT, REPLACE = DrainRule("XID*", Cure.REBOOT), DrainRule("*", Cure.REPLACE)
 def test_a_stray_entry_makes_a_nodeset_more_careful_and_never_bolder(key, careful, bold):
     for top, stray in ((careful, bold), (bold, careful)):
         top_settings, entry = NodeSettings(**{key: top}), NodeSettings(**{key: stray})
-        result = cautious(Settings(nodes=top_settings, nodesets={"gpus": entry}), CLUSTER)
+        result = with_stray_entries(Settings(nodes=top_settings, nodesets={"gpus": entry}), CLUSTER)
         assert getattr(result.of("gpu"), key) == careful
         assert result.nodesets["gpus"] == entry
 
 
 def test_a_stray_entry_changes_only_what_it_sets():
     nodesets = {"cpu": NodeSettings(clean_up=True), "gpus": NodeSettings(recovery="leave")}
-    result = cautious(Settings(nodesets=nodesets), CLUSTER)
+    result = with_stray_entries(Settings(nodesets=nodesets), CLUSTER)
     assert result.of("cpu") == NodeSettings(clean_up=True, recovery="leave")
     assert result.nodes == NodeSettings(recovery="leave")
 
 
 def test_without_a_stray_entry_nothing_changes():
     settings = Settings(nodesets={"gpu": NodeSettings(clean_up=True)})
-    assert cautious(settings, CLUSTER) is settings
+    assert with_stray_entries(settings, CLUSTER) is settings
 
 
 def test_every_setting_has_a_cautious_value():

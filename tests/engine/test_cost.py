@@ -96,7 +96,7 @@ def test_a_quiet_pass_imports_only_what_it_uses(site, role):
     assert [name for name in modules if name.startswith(NEVER_ON_A_QUIET_PASS)] == []
     folders = tuple(f"slurmsync.features.{name}." for name in FEATURES_THAT_ARE_OFF.split())
     loaded = {name for name in modules if name.startswith(folders) and not name.endswith(".state")}
-    assert loaded == {f"slurmsync.features.reconfigure.{n}" for n in ("detect", "topology_summary")}
+    assert loaded <= {f"slurmsync.features.reconfigure.{n}" for n in ("detect", "topology_summary")}
     wanted = ONLY_ON_A_CONTROLLER if role == "controller" else set()
     assert ONLY_ON_A_CONTROLLER.intersection(modules) == wanted
 

@@ -43,7 +43,7 @@ def insert(path, after, text):
 @pytest.mark.slow
 def test_it_remembers_and_tells_once_and_replays(tmp_path):
     package = shutil.copytree(ROOT / "slurmsync", tmp_path / "slurmsync")
-    *files, setting, entry = re.findall(r"(?s)```python\n(.*?)```", MANUAL)
+    *files, setting, entry = re.findall(r"(?s)```(?:python|text)\n(.*?)```", MANUAL)
     (package / "features/idle").mkdir()
     for name, text in zip(re.findall(r"The file `(\S+)`", MANUAL), files, strict=True):
         (package / name).write_text(text)

@@ -71,78 +71,92 @@ def _is_current(change: Change, unfinished: Change | None) -> bool:
 
 def _apply(writers: Writers, change: Change) -> tuple[bool, str]:
     """Whether the files were written, and what failed, if anything."""
-    state, hash_path, written = writers.state, writers.installation.hash_path, False
-    # The old hash goes first, or a bucket that returned to that config would look applied.
-    is_new = change.hash and change.swaps and not change.tries
-    if is_new and (blank := swap_for(hash_path, "", 0o644)):
-        change = change._replace(swaps=(blank, *change.swaps))
-    if writers.readers.config_damage and change.hash:  # Somebody may have been editing it.
-        damaged = writers.installation.config_path.read_bytes()
-        writers.files.write(state.path / "config.damaged", damaged)
-    state.save_change(change := change._replace(tries=change.tries + 1))
-    patience = writers.readers.settings.reconfigure_deadline
+    change = _begin(writers, change)
+    written = False
     try:
-        contents = held_nodes.added_to(writers, {swap.path: swap.new for swap in change.swaps})
-        for swap in change.swaps:
-            _write(writers.files, swap.path, contents[swap.path] or "", swap.mode)
-            if swap.link and not os.path.lexists(swap.link):
-                os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
-                writers.files.hand_over(Path(swap.link))
+        _write_new_files(writers, change)
         written = True
         if change.daemon and not reconfigure.only_reloads(change):
             change = change._replace(answered=False)
-            with _patiently(writers, change, "restart"):
-                writers.slurm.restart(change.daemon, patience)
+            _restart(writers, change)
             writers.slurm.announce(f"slurmsync: new cluster config; {change.daemon} restarted")
         if change.daemon == CONTROLLER:
+            change = change._replace(answered=True)
             with suppress(OSError):
-                state.save_change(change := change._replace(answered=True))
-            if not change.standby:
-                with _patiently(writers, change, "reload"):
-                    writers.slurm.reload(patience)
+                writers.state.save_change(change)
+            _reload(writers, change)
     except (Failure, OSError) as failure:
-        # If no daemon has read the new files, none needs a restart on the old ones.
-        daemon = change.daemon if written or change.tries > 1 else ""
-        state.failed_change = change._replace(failure=str(failure), daemon=daemon, slow_after="")
-        with suppress(OSError):  # Without the record, a later pass only tries once more first.
-            state.save_change(state.failed_change)
-        if change.tries > 1:  # The first is counted when it is rolled back.
-            _count_failure(writers, state.failed_change)
+        _leave_for_a_roll_back(writers, change, str(failure), written)
         return written, str(failure)
-    # In this order, so that a change which has worked is never undone. Without the hash, the
-    # next pass only finds that every file is as wanted.
-    state.change_path.unlink()
+    _finish(writers, change)
+    return True, ""
+
+
+def _begin(writers: Writers, change: Change) -> Change:
+    """Saves the record of this try, and returns the change as it has it."""
+    # The old hash goes first, or a bucket that returned to that config would look applied.
+    is_new = change.hash and change.swaps and not change.tries
+    if is_new and (blank := swap_for(writers.installation.hash_path, "", 0o644)):
+        change = change._replace(swaps=(blank, *change.swaps))
+    if writers.readers.config_damage and change.hash:  # Somebody may have been editing it.
+        damaged = writers.installation.config_path.read_bytes()
+        writers.files.write(writers.state.path / "config.damaged", damaged)
+    change = change._replace(tries=change.tries + 1)
+    writers.state.save_change(change)
+    return change
+
+
+def _write_new_files(writers: Writers, change: Change) -> None:
+    contents = held_nodes.added_to(writers, {swap.path: swap.new for swap in change.swaps})
+    for swap in change.swaps:
+        _write(writers.files, swap.path, contents[swap.path] or "", swap.mode)
+        if swap.link and not os.path.lexists(swap.link):
+            os.symlink(os.path.relpath(swap.path, Path(swap.link).parent.resolve()), swap.link)
+            writers.files.hand_over(Path(swap.link))
+
+
+def _restart(writers: Writers, change: Change) -> None:
+    with _patiently(writers, change, "restart"):
+        writers.slurm.restart(change.daemon, writers.readers.settings.reconfigure_deadline)
+
+
+def _reload(writers: Writers, change: Change) -> None:
+    if not change.standby:  # It would reach the other controller.
+        with _patiently(writers, change, "reload"):
+            writers.slurm.reload(writers.readers.settings.reconfigure_deadline)
+
+
+def _leave_for_a_roll_back(writers: Writers, change: Change, failure: str, written: bool) -> None:
+    # If no daemon has read the new files, none needs a restart on the old ones.
+    daemon = change.daemon if written or change.tries > 1 else ""
+    failed = writers.state.failed_change = change._replace(
+        failure=failure, daemon=daemon, slow_after=""
+    )
+    with suppress(OSError):  # Without the record, a later pass only tries once more first.
+        writers.state.save_change(failed)
+    if change.tries > 1:  # The first is counted when it is rolled back.
+        _count_failure(writers, failed)
+
+
+def _finish(writers: Writers, change: Change) -> None:
+    """The record goes first, so that a change which has worked is never undone.
+
+    Without the hash, the next pass only finds that every file is as wanted.
+    """
+    writers.state.change_path.unlink()
     try:
         if change.hash:
-            writers.files.write(hash_path, change.hash.encode(), 0o644)
+            writers.files.write(writers.installation.hash_path, change.hash.encode(), 0o644)
     except OSError as error:
-        writers.readers.error(
-            FindingKind.FILES, f"cannot note that the new config is applied: {error}"
-        )
-    return True, ""
+        problem = f"cannot note that the new config is applied: {error}"
+        writers.readers.error(FindingKind.FILES, problem)
 
 
 def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     with suppress(OSError):
         writers.state.save_change(change)
-    contents = held_nodes.added_to(writers, {swap.path: swap.old for swap in change.swaps})
-    for swap in change.swaps:
-        if swap.link:
-            Path(swap.link).unlink(missing_ok=True)
-        if (old := contents[swap.path]) is None:
-            Path(swap.path).unlink(missing_ok=True)
-        elif swap_for(Path(swap.path), old, swap.old_mode):
-            _write(writers.files, swap.path, old, swap.old_mode)
-    error, patience = "", writers.readers.settings.reconfigure_deadline
-    try:
-        if change.daemon == CONTROLLER and not reconfigure.only_reloads(change):
-            with _patiently(writers, change, "restart"):
-                writers.slurm.restart(change.daemon, patience)
-        if change.daemon == CONTROLLER and not change.standby:
-            with _patiently(writers, change, "reload"):
-                writers.slurm.reload(patience)
-    except Failure as failure:
-        error = f"slurmctld may be down: {failure}"
+    _write_old_files(writers, change)
+    error = _restart_on_the_old_files(writers, change) if change.daemon == CONTROLLER else ""
     if error and (again := reconfigure.back_again(change)):
         writers.state.save_change(again)
     else:
@@ -151,11 +165,32 @@ def _undo(writers: Writers, change: Change) -> tuple[bool, str]:
     store = writers.state.store
     store.update(reconfigure.after_roll_back(store.memory.of(ReconfigureState)))
     what = "the new config" if change.hash else "the new topology"
-    writers.readers.error(
-        FindingKind.NEW_CONFIG,
-        f"{what} is not applied: {change.failure}; the previous files are back",
-    )
+    problem = f"{what} is not applied: {change.failure}; the previous files are back"
+    writers.readers.error(FindingKind.NEW_CONFIG, problem)
     return True, error
+
+
+def _write_old_files(writers: Writers, change: Change) -> None:
+    contents = held_nodes.added_to(writers, {swap.path: swap.old for swap in change.swaps})
+    for swap in change.swaps:
+        if swap.link:
+            Path(swap.link).unlink(missing_ok=True)
+        old = contents[swap.path]
+        if old is None:
+            Path(swap.path).unlink(missing_ok=True)
+        elif swap_for(Path(swap.path), old, swap.old_mode):
+            _write(writers.files, swap.path, old, swap.old_mode)
+
+
+def _restart_on_the_old_files(writers: Writers, change: Change) -> str:
+    """What failed, if anything."""
+    try:
+        if not reconfigure.only_reloads(change):
+            _restart(writers, change)
+        _reload(writers, change)
+    except Failure as failure:
+        return f"slurmctld may be down: {failure}"
+    return ""
 
 
 @contextmanager

@@ -1,18 +1,13 @@
 """How far a boot has got, and so where it died if it goes no further."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
 from slurmsync.features.health.troubles import Health, Trouble
-from slurmsync.features.nodes.questions import zones_to_ask
-from slurmsync.gcp.events import list_creations
-from slurmsync.model.finding import FindingKind
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.hold import NEVER
 from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
-from slurmsync.reading.readers import Readers
 
 
 class BootStage(Enum):
@@ -36,26 +31,7 @@ class BootProgress(NamedTuple):
     final: bool = False  # Slurm has given this boot up.
 
 
-def recent_requests(
-    readers: Readers, names: Sequence[str], health: Health, since: float
-) -> dict[str, str] | None:
-    """Which VMs were asked for, each with Google's error or "". None if that is not known."""
-    fleet = health.fleet
-    absent = [name for name in names if name not in fleet.machines]
-    if not all(map(fleet.would_see, absent)):
-        return None
-    if not absent:
-        return {}
-    starts = {name: _boot_began_after(name, health, since) for name in absent}
-    zones = {zone for name in absent for zone in zones_to_ask(name, fleet)}
-    requests, listing = list_creations(readers.google, dict.fromkeys(zones, min(starts.values())))
-    if listing.gaps:
-        readers.error(FindingKind.GOOGLE, f"cannot list the requests for VMs: {listing.problem()}")
-        return None
-    return {name: code for at, name, code in requests if at >= starts.get(name, NEVER)}
-
-
-def _boot_began_after(name: str, health: Health, otherwise: float) -> float:
+def boot_began_after(name: str, health: Health, otherwise: float) -> float:
     """Slurm does not say when a boot began, so this is the earliest that it can have."""
     node = health.fleet.nodes.get(name)
     last_slurmd = (node.slurmd_started or 0) if node else 0

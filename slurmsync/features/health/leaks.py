@@ -37,6 +37,7 @@ class LeaksRule(NamedTuple):
         action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
         due = self.health.since(name, leak) + self.fleet.settings_of(name).clean_up_grace
         clean_up = ask_for(action, Topic.LEAK, leak.value, risk=Risk.DELETE, at=due)
+        # The gate's guards refuse this under a job or a person's drain. Then it is only told.
         return clean_up.telling(notice).or_else(only_told)
 
     def _notice(self, name: str, leak: Trouble) -> Finding:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from slurmsync.features.health.state import HealthState, SharedFault, Trial
+from slurmsync.features.health.state import HealthState, NewVmTest, SharedFault
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
@@ -62,9 +62,9 @@ def follow_shared_faults(known: Mapping[str, SharedFault], fleet: Fleet) -> dict
 def _advance(row: SharedFault, faulty: list[str], fleet: Fleet) -> SharedFault:
     node, machine = fleet.pair(row.node)
     new_vm = machine if machine and machine.id != row.machine else None
-    if row.trial is Trial.FAILED or (new_vm and row.node in faulty):
-        return row._replace(trial=Trial.FAILED)
-    if row.trial is Trial.WORKED:
+    if row.trial is NewVmTest.FAILED or (new_vm and row.node in faulty):
+        return row._replace(trial=NewVmTest.FAILED)
+    if row.trial is NewVmTest.WORKED:
         return row
     if node and new_vm and node.is_up and node.takes_jobs(new_vm.phase):
         return _once_up(row, node, new_vm, [fleet.nodes[name] for name in faulty])
@@ -77,20 +77,20 @@ def _once_up(row: SharedFault, node: Node, new_vm: Machine, faulty: list[Node]) 
     idle_since = new_vm.id, str(node.last_busy)
     has_finished_a_job = row.idle[:1] == (new_vm.id,) and row.idle != idle_since
     if has_finished_a_job or not needs_a_job:
-        return row._replace(trial=Trial.WORKED)
-    return row._replace(trial=Trial.UP, idle=idle_since)
+        return row._replace(trial=NewVmTest.WORKED)
+    return row._replace(trial=NewVmTest.UP, idle=idle_since)
 
 
 def _until_up(
     row: SharedFault, faulty: list[str], new_vm: Machine | None, fleet: Fleet
 ) -> SharedFault:
     node = fleet.nodes.get(row.node)
-    if row.trial is Trial.UP:
+    if row.trial is NewVmTest.UP:
         return row
     if node and (new_vm or node.is_booting):
-        return row._replace(trial=Trial.BOOTING)
-    if row.trial is Trial.BOOTING:  # And its boot has come to nothing.
-        return row._replace(trial=Trial.FAILED) if fleet.has_seen(row.node) else row
+        return row._replace(trial=NewVmTest.BOOTING)
+    if row.trial is NewVmTest.BOOTING:  # And its boot has come to nothing.
+        return row._replace(trial=NewVmTest.FAILED) if fleet.has_seen(row.node) else row
     return _with_a_node_to_try(row, faulty, fleet)
 
 
@@ -126,7 +126,7 @@ class SharedFaultsRule(NamedTuple):
         return verdict
 
     def _notice(self, name: str, fault: str, row: SharedFault) -> Finding:
-        has_failed = row.trial is Trial.FAILED
+        has_failed = row.trial is NewVmTest.FAILED
         tried = ", which a new VM did not help," if has_failed else ""
         cure = "resume the nodes"
         if has_failed and self.fleet.settings_of(name).clean_up:
@@ -136,21 +136,23 @@ class SharedFaultsRule(NamedTuple):
 
     def _is_ready_for_its_trial(self, name: str) -> bool:
         node, machine = self.fleet.pair(name)
-        is_chosen = any((r.node, r.trial) == (name, Trial.WAITING) for r in self.faults.values())
+        is_chosen = any(
+            (r.node, r.trial) == (name, NewVmTest.WAITING) for r in self.faults.values()
+        )
         if not (is_chosen and self.fleet.settings_of(name).clean_up and self.fleet.has_seen(name)):
             return False
         return node is not None and machine is None and node.takes_jobs(None)
 
 
 def _may_get_a_new_vm(name: str, row: SharedFault) -> bool:
-    return row.trial is Trial.WORKED or (row.trial is Trial.WAITING and name == row.node)
+    return row.trial is NewVmTest.WORKED or (row.trial is NewVmTest.WAITING and name == row.node)
 
 
 def end_failed_trials(
     state: HealthState, is_chosen: Callable[[str], bool]
 ) -> tuple[HealthState, list[str]]:
     """`is_chosen` is asked about nodesets."""
-    failed = [fault for fault, row in state.shared_faults.items() if row.trial is Trial.FAILED]
+    failed = [fault for fault, row in state.shared_faults.items() if row.trial is NewVmTest.FAILED]
     nodesets = {fault: fault.partition(":")[0] for fault in failed}
     afresh = {fault: SharedFault() for fault in failed if is_chosen(nodesets[fault])}
     state = state._replace(shared_faults={**state.shared_faults, **afresh})

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from slurmsync.model.timers import FirstSeen
 
 
-class Trial(Enum):
+class NewVmTest(Enum):
     """How far the one new VM has got that shows whether new VMs help."""
 
     WAITING = "waiting"
@@ -20,7 +20,7 @@ class Trial(Enum):
 class SharedFault(NamedTuple):
     node: str = ""  # The one that is to be replaced first, and the machine that it had.
     machine: str = ""
-    trial: Trial = Trial.WAITING
+    trial: NewVmTest = NewVmTest.WAITING
     idle: tuple[str, ...] = ()  # The new machine, and when its node was last busy.
 
 

@@ -27,14 +27,14 @@ def read_jobs_at_risk(readers: Readers, nodes: set[str]) -> JobsReading:
 def read(
     readers: Readers, fleet: Fleet, state: JobsState, reading: JobsReading
 ) -> list[NamedTuple]:
-    untold = _with_an_untold_loss(state, reading)
+    file_only = _with_an_untold_loss(state, reading)
     try:
         if state.incidents:
             jobs = readers.slurm.jobs()
             reading = reading._replace(jobs={j: jobs[j] for j in state.incidents if j in jobs})
-        if untold and not fleet.seen.slurm_is_slow:
+        if file_only and not fleet.seen.slurm_is_slow:
             details = readers.slurm.job_details()
-            reading = reading._replace(uncommented={j.id: j for j in details if j.id in untold})
+            reading = reading._replace(uncommented={j.id: j for j in details if j.id in file_only})
     except Failure as failure:  # This pass's losses are still to be recorded.
         readers.error(FindingKind.SLURM, f"jobs: {failure}")
     return [reading]

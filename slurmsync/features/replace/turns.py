@@ -59,6 +59,7 @@ class Queue:
         changed: dict[str, Replacement] = {}
         first_is_chosen = False
         for name in self._ready():
+            # A roll is proven once one new VM has come up and passed any checks.
             goes_alone = self._rows[name].cure is Cure.REPLACE and not self._roll.proven
             fits = room > 0 and (name in out or len(out) < self._budget)
             if not fits or (goes_alone and not self._may_go_first(name, first_is_chosen)):

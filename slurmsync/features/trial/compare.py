@@ -1,11 +1,11 @@
-"""Compares a shadow's cases with the original's deeds, and comes to a verdict."""
+"""Compares a shadow's cases with the original's actions, and comes to a verdict."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from slurmsync.features.trial.cases import LONGEST_GAP
-from slurmsync.features.trial.errors import Spell
+from slurmsync.features.trial.errors import FailingPeriod
 from slurmsync.features.trial.original import UNNAMED
 from slurmsync.features.trial.state import Case, Seen
 from slurmsync.model.action import Action
@@ -33,7 +33,7 @@ class Side(str, Enum):
     UNOPPOSED = "while_the_original_failed"
 
 
-class Deed(NamedTuple):
+class LoggedAction(NamedTuple):
     at: float
     action: Action
     name: str
@@ -71,17 +71,17 @@ def watch_of(cases: Sequence[Case], since: float, now: float, interval: float) -
 
 
 def compare(
-    cases: Sequence[Case], logged: Iterable[Deed], spells: Sequence[Spell]
+    cases: Sequence[Case], logged: Iterable[LoggedAction], periods: Sequence[FailingPeriod]
 ) -> Iterator[Row]:
     about = _by_action_and_name(cases)
-    named = (each for deed in logged for each in _with_names(deed, about))
-    deeds = group(named, lambda deed: (deed.action, deed.name))
-    for key in sorted(about.keys() | deeds.keys(), key=lambda key: (key[0].value, key[1])):
+    named = (each for taken in logged for each in _with_names(taken, about))
+    actions = group(named, lambda taken: (taken.action, taken.name))
+    for key in sorted(about.keys() | actions.keys(), key=lambda key: (key[0].value, key[1])):
         alike = about.get(key, [])
-        times = [deed.at for deed in deeds.get(key, ())]
+        times = [taken.at for taken in actions.get(key, ())]
         times += (case.since for case in alike if case.seen is Seen.THEIRS)
         ours = [case for case in alike if case.seen is not Seen.THEIRS]
-        yield from _compare(*key, ours, sorted(times), spells)
+        yield from _compare(*key, ours, sorted(times), periods)
 
 
 def _by_action_and_name(cases: Sequence[Case]) -> dict[tuple[Action, str], list[Case]]:
@@ -93,16 +93,18 @@ def _by_action_and_name(cases: Sequence[Case]) -> dict[tuple[Action, str], list[
     return grouped
 
 
-def _with_names(deed: Deed, about: Mapping[tuple[Action, str], list[Case]]) -> list[Deed]:
-    """A deed that names no node answers every step of its kind that was due then."""
-    if deed.name != UNNAMED:
-        return [deed]
+def _with_names(
+    taken: LoggedAction, about: Mapping[tuple[Action, str], list[Case]]
+) -> list[LoggedAction]:
+    """An action that names no node answers every step of its kind that was due then."""
+    if taken.name != UNNAMED:
+        return [taken]
     due = [
-        deed._replace(name=name)
+        taken._replace(name=name)
         for (action, name), cases in about.items()
-        if action is deed.action and any(_during(case, deed.at) for case in cases)
+        if action is taken.action and any(_during(case, taken.at) for case in cases)
     ]
-    return due or [deed]
+    return due or [taken]
 
 
 def _names(case: Case) -> list[str]:
@@ -117,12 +119,16 @@ def _during(case: Case, at: float) -> bool:
 
 
 def _compare(
-    action: Action, name: str, cases: list[Case], times: list[float], spells: Sequence[Spell]
+    action: Action,
+    name: str,
+    cases: list[Case],
+    times: list[float],
+    periods: Sequence[FailingPeriod],
 ) -> Iterator[Row]:
     """`times` are those at which the original took this action on this name."""
     for case in cases:
         they_did_it = any(_during(case, at) for at in times)
-        side = _side_if_they_did(case) if they_did_it else _side_if_they_did_not(case, spells)
+        side = _side_if_they_did(case) if they_did_it else _side_if_they_did_not(case, periods)
         if side is Side.AGREED:
             # Without the original's trace, Slurm or a person may have brought it about.
             counts = action in _COUNTED and they_did_it and case.came_about
@@ -157,12 +163,12 @@ def _side_if_they_did(case: Case) -> Side:
     return Side.AGREED
 
 
-def _side_if_they_did_not(case: Case, spells: Sequence[Spell]) -> Side | None:
+def _side_if_they_did_not(case: Case, periods: Sequence[FailingPeriod]) -> Side | None:
     if case.seen is Seen.DECLINED or case.ready is None:
         return None  # Neither would have.
     if case.difference:
         return Side.OURS
-    they_could_not = any(spell.covers(case.ready, case.last) for spell in spells)
+    they_could_not = any(period.covers(case.ready, case.last) for period in periods)
     if case.action in _ABOUT_NODES and they_could_not:
         return Side.UNOPPOSED
     waited = case.last - case.ready
@@ -172,7 +178,11 @@ def _side_if_they_did_not(case: Case, spells: Sequence[Spell]) -> Side | None:
 
 
 def objections(
-    rows: Sequence[Row], watch: Watch, spells: Sequence[Spell], now: float, stale_after: float
+    rows: Sequence[Row],
+    watch: Watch,
+    periods: Sequence[FailingPeriod],
+    now: float,
+    stale_after: float,
 ) -> list[str]:
     """Why the trial does not show that it is safe to switch."""
     if watch.last is None:
@@ -180,14 +190,14 @@ def objections(
     found = []
     if now > watch.last + stale_after:
         found.append(f"the shadow is dead: it last read the nodes {duration(now - watch.last)} ago")
-    if any(spell.still_lasts(now) for spell in spells):
+    if any(period.still_lasts(now) for period in periods):
         found.append("the original cannot sync nodes, so there is nothing to compare with")
-    return [*found, *_too_little_time(watch, spells), *_too_little_agreement(rows)]
+    return [*found, *_too_little_time(watch, periods), *_too_little_agreement(rows)]
 
 
-def _too_little_time(watch: Watch, spells: Sequence[Spell]) -> list[str]:
+def _too_little_time(watch: Watch, periods: Sequence[FailingPeriod]) -> list[str]:
     found = []
-    failed = sum(spell.last - spell.first for spell in spells)
+    failed = sum(period.last - period.first for period in periods)
     if watch.seconds < _LEAST_TIME:
         found.append(f"it has watched for {duration(watch.seconds)}, and a day is needed")
     elif watch.seconds - failed < _LEAST_TIME:

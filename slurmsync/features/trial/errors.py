@@ -1,4 +1,4 @@
-"""The original's own errors, and the spells in which they kept it from syncing nodes."""
+"""The original's own errors, and the periods in which they kept it from syncing nodes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class LoggedError(NamedTuple):
     text: str
 
 
-class Spell(NamedTuple):
+class FailingPeriod(NamedTuple):
     """From the first to the last of the runs that failed one after another."""
 
     first: float
@@ -27,11 +27,11 @@ class Spell(NamedTuple):
         return now <= self.last + LONGEST_GAP
 
 
-def spells_without_sync(errors: Iterable[LoggedError]) -> list[Spell]:
-    spells: list[Spell] = []
+def spells_without_sync(errors: Iterable[LoggedError]) -> list[FailingPeriod]:
+    periods: list[FailingPeriod] = []
     for at in sorted(error.at for error in errors if error.text.startswith(_SYNCS_NO_NODE)):
-        if spells and spells[-1].still_lasts(at):
-            spells[-1] = spells[-1]._replace(last=at)
+        if periods and periods[-1].still_lasts(at):
+            periods[-1] = periods[-1]._replace(last=at)
         else:
-            spells.append(Spell(at, at))
-    return spells
+            periods.append(FailingPeriod(at, at))
+    return periods

@@ -1,4 +1,4 @@
-"""Reads the original's deeds and errors from the log that both write, and its rotated copies."""
+"""Reads the original's actions and errors from the log that both write, and its rotated copies."""
 
 import gzip
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from slurmsync.errors import Failure
-from slurmsync.features.trial.compare import Deed
+from slurmsync.features.trial.compare import LoggedAction
 from slurmsync.features.trial.errors import LoggedError
 from slurmsync.features.trial.original import action_in, error_in
 from slurmsync.model.action import Action
@@ -29,20 +29,20 @@ class _Message(NamedTuple):
         return time.mktime(time.strptime(self.stamp, "%Y-%m-%d %H:%M:%S"))
 
 
-def read_original(log: Path, since: float) -> tuple[list[Deed], list[LoggedError]]:
-    deeds: list[Deed] = []
+def read_original(log: Path, since: float) -> tuple[list[LoggedAction], list[LoggedError]]:
+    actions: list[LoggedAction] = []
     errors: list[LoggedError] = []
     for path in sorted(log.parent.glob(f"{log.name}*")):
         try:
             for message in _messages(path):
                 if message.level == "INFO":
-                    deeds += _deeds(message)
+                    actions += _actions_in(message)
                 elif message.level in ("ERROR", "CRITICAL"):
                     errors += _errors(message)
         except (OSError, EOFError, ValueError, zlib.error) as error:
             raise Failure(f"cannot read {path}: {error}") from None
-    deeds = _each_once([deed for deed in deeds if deed.at >= since])
-    return deeds, [error for error in errors if error.at >= since]
+    actions = _each_once([taken for taken in actions if taken.at >= since])
+    return actions, [error for error in errors if error.at >= since]
 
 
 def _messages(path: Path) -> Iterator[_Message]:
@@ -61,13 +61,13 @@ def _messages(path: Path) -> Iterator[_Message]:
         yield message
 
 
-def _deeds(message: _Message) -> list[Deed]:
-    deed = action_in(message.text)
-    if deed is None:
+def _actions_in(message: _Message) -> list[LoggedAction]:
+    taken = action_in(message.text)
+    if taken is None:
         return []
-    action, names = deed
+    action, names = taken
     at = message.at
-    return [Deed(at, action, name) for name in names]
+    return [LoggedAction(at, action, name) for name in names]
 
 
 def _errors(message: _Message) -> list[LoggedError]:
@@ -75,13 +75,13 @@ def _errors(message: _Message) -> list[LoggedError]:
     return [LoggedError(message.at, text)] if text else []
 
 
-def _each_once(deeds: list[Deed]) -> list[Deed]:
+def _each_once(actions: list[LoggedAction]) -> list[LoggedAction]:
     """The original logs a start twice."""
-    kept: list[Deed] = []
+    kept: list[LoggedAction] = []
     last_kept: dict[tuple[Action, str], float] = {}
-    for deed in sorted(deeds, key=lambda deed: deed.at):
-        key = deed.action, deed.name
-        if key not in last_kept or deed.at > last_kept[key] + _SAME_RUN:
-            last_kept[key] = deed.at
-            kept.append(deed)
+    for taken in sorted(actions, key=lambda taken: taken.at):
+        key = taken.action, taken.name
+        if key not in last_kept or taken.at > last_kept[key] + _SAME_RUN:
+            last_kept[key] = taken.at
+            kept.append(taken)
     return kept

@@ -203,3 +203,34 @@ def test_row(seen, more, expected):
     ready = [step for step in decision.steps if not step.waiting]
     words = [word for s in ready for word in (s.action.value, s.risk and s.risk.name) if word]
     assert words + [finding.text.split()[0] for finding in decision.findings] == expected.split()
+
+
+GONE_DYN = "guest", "DOWN+DYNAMIC_NORM", None
+STOPPED = {"stops": {"c-n-0": (Event("c-n-0", "1", StopCause.HOST, NOW),)}, "recovery": "recreate"}
+DEAD = CLEANS | watched("DEAD", 1800)
+
+
+@pytest.mark.parametrize(
+    ("harmless", "harmful", "more", "action"),
+    [
+        (
+            ("n", "IDLE+DRAIN+NOT_RESPONDING", "RUNNING", "Epilog error"),
+            ("n", "MIXED+DRAIN+NOT_RESPONDING", "RUNNING", "Epilog error"),
+            DEAD,
+            "delete",
+        ),
+        (("n", "DOWN", "TERMINATED"), ("n", "DOWN+DRAIN", "TERMINATED", "mine"), STOPPED, "delete"),
+        (
+            ("flex", "IDLE+POWERING_UP", "RUNNING"),
+            ("flex", "IDLE+DRAIN+POWERING_UP", "RUNNING", "mine"),
+            {},
+            "power_down_force",
+        ),
+        (GONE_DYN, ("guest", "DOWN+DRAIN+DYNAMIC_NORM", None, "mine"), REMOVES, "remove"),
+    ],
+)
+def test_a_rule_that_checks_nothing_itself_meets_the_guards(harmless, harmful, more, action):
+    def actions(seen):
+        return [step.action.value for step in decision_on(*seen, **more).steps if not step.waiting]
+
+    assert (action in actions(harmless), action in actions(harmful)) == (True, False)

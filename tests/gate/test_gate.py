@@ -174,3 +174,12 @@ def test_the_brake_holds_the_steps_of_any_duty_until_their_own_wait_is_over():
     step = Step(Action.DELETE, NAME, Topic.LEAK, "any", risk=Risk.DELETE)
     at_first, state = waits(BrakeState(), NOW)
     assert (at_first, waits(state, NOW + 599)[0], waits(state, NOW + 600)[0]) == (True, True, False)
+
+
+def test_the_brake_holds_only_the_risky_one_of_a_nodes_steps():
+    strict = Settings(brake_minimum=0, brake_percent=0)
+    fleet = Fleet(fleet_of("IDLE", "", "RUNNING").seen._replace(settings=strict), Claims())
+    drain = Step(Action.DRAIN, NAME, Topic.ORPHAN, "any")
+    delete = drain._replace(action=Action.DELETE, risk=Risk.DELETE)
+    first, second = Brake(BrakeState(), fleet).apply([drain, delete]).steps
+    assert (first, second.action, bool(second.waiting)) == (drain, Action.DELETE, True)

@@ -40,10 +40,12 @@ class Knowledge(NamedTuple):
 
     def claims(self) -> Claims:
         ownership, config = self.state(Ownership), self.state(ReconfigureState)
+        replacements = self.state(ReplaceState).replacements
         return Claims(
             our_drains=ownership.drained,
             foreign_vms=ownership.strangers,
-            turns=turns_in(self.state(ReplaceState).replacements),
+            turns=turns_in(replacements),
+            marked_vms=frozenset(row.marked for row in replacements.values() if row.marked),
             dropped=config.dropped,
             resizing=config.resizing,
             old_vms={name: row.persons_reason for name, row in config.old_vms.items()},

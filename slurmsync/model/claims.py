@@ -15,6 +15,7 @@ class Claims(NamedTuple):
     our_drains: Mapping[str, str] = {}  # By node: the reason that we set.
     foreign_vms: Mapping[str, str] = {}  # By instance id: why it is another deployment's.
     turns: Mapping[str, Turn] = {}  # By node.
+    marked_vms: frozenset[str] = frozenset()  # The ids of those that a person wants replaced.
     dropped: frozenset[str] = frozenset()  # The nodes that a new config takes away,
     resizing: frozenset[str] = frozenset()  # and those that it gives another size.
     old_vms: Mapping[str, str] = {}  # Nodes with a VM of their old size, and any person's reason.

@@ -77,7 +77,7 @@ class Restarts(NamedTuple):
             return False
         if retry.action is Action.DELETE:
             return True
-        if machine.spot or machine.is_tpu:
+        if machine.spot or machine.is_tpu or machine.id in self.fleet.claims.marked_vms:
             return retry.refusals >= refusals
         # Giving up any other VM ends no shortage, and loses its disk.
         return retry.fault not in SHORTAGES and retry.refusals - retry.shortages >= refusals

@@ -151,3 +151,13 @@ def test_downs_that_a_release_of_the_brake_did_not_reach_keep_their_place(make_s
     site.world.advance(60)
     site.sync()
     assert [name for name in still_up if site.state(name) == "IDLE"] == []
+
+
+def test_replace_gives_up_a_stopped_vm_that_meets_a_stockout(site):
+    (vm,) = site.up(0)
+    site.compute.halt(vm, "compute.instances.guestTerminate")
+    site.compute.start_errors["us-central1-a"] = "ZONE_RESOURCE_POOL_EXHAUSTED"
+    site.minutes(6)
+    assert site.vm("c-n-0") is vm
+    assert site.run("replace", "c-n-0").status == 0
+    assert any("delete c-n-0" in result.steps() for result in site.minutes(3))

@@ -128,7 +128,7 @@ def _cancel(session: Session, arguments: Namespace) -> _Changed:
     chosen, nodesets = set(rows), set(cluster.nodesets)
     if arguments.nodes:
         chosen = set(names_in(session, arguments.nodes))
-        nodesets = {place.nodeset.name for place in map(cluster.locate, chosen) if place.nodeset}
+        nodesets = cluster.nodesets_of(chosen)
     ended = [name for name, row in rows.items() if name in chosen and row.can_be_cancelled]
     again = sorted(name for name in nodesets if session.settings.of(name).replace_outdated)
 

@@ -23,7 +23,7 @@ def end_waits(
 ) -> tuple[Parts, dict[str, list[str]]]:
     """Also returns what has ended, by the kind of wait. A rest ends with any of its nodes."""
     nodes = set(names)
-    nodesets = {place.nodeset.name for place in map(cluster.locate, names) if place.nodeset}
+    nodesets = cluster.nodesets_of(names)
 
     def is_node(name: str) -> bool:
         return ALL in nodes or name in nodes

@@ -1,6 +1,6 @@
 """The cluster as its config describes it, and how its nodes are named."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -87,6 +87,10 @@ class Cluster(NamedTuple):
         prefix, _, index = name.rpartition("-")
         first = int(index) - (int(index) - low) % size
         return [f"{prefix}-{index}" for index in range(first, min(first + size, high))]
+
+    def nodesets_of(self, names: Iterable[str]) -> set[str]:
+        """The names of the nodesets that these nodes are in."""
+        return {place.nodeset.name for place in map(self.locate, names) if place.nodeset}
 
     def locate(self, name: str) -> Place:
         if not name.startswith(self.name + "-"):

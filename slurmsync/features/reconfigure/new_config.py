@@ -3,7 +3,6 @@
 The reading and the deciding take turns here, since what must be rendered depends on what waits.
 """
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from slurmsync.config import layouts
@@ -23,7 +22,6 @@ from slurmsync.features.reconfigure.waiting import (
     must_close_partitions,
     why_it_waits,
 )
-from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision
 from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.layout import Stakes
@@ -79,8 +77,8 @@ def _meanwhile(
     readers: Readers, fetched: Fetched, whole: Obstacles, in_doubt: bool
 ) -> tuple[Change | None, Stakes]:
     """All of the new config that ends no job. Terraform has deleted the old templates by now."""
-    resized = _nodesets_of(whole.at_stake.resized, fetched.cluster)
-    busy = resized & _nodesets_of(whole.busy, fetched.cluster)
+    resized = fetched.cluster.nodesets_of(whole.at_stake.resized)
+    busy = resized & fetched.cluster.nodesets_of(whole.busy)
     is_in_part = is_applied(readers, fetched.hash + IN_PART)
     if is_in_part and busy == resized and not readers.is_standby:
         return None, Stakes()
@@ -92,10 +90,6 @@ def _meanwhile(
         change, found = _only_the_config(readers, change), Obstacles()
     has_nothing_new = is_in_part and not change.swaps
     return None if has_nothing_new else change, found.at_stake
-
-
-def _nodesets_of(names: Iterable[str], cluster: Cluster) -> set[str]:
-    return {place.nodeset.name for place in map(cluster.locate, names) if place.nodeset}
 
 
 def _old_and_new(readers: Readers, fetched: Fetched) -> Fetched:

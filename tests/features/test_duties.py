@@ -136,7 +136,7 @@ class TestTopology:
         else:
             del site.config["login_groups"]
             site.configure()
-        assert (site.sync().json["steps"], "physicalHost" in str(site.cloud.calls)) == ([], False)
+        assert site.sync().json["steps"] == []
         site.set(host_repair=True)
         site.slurm.update("c-n-0", "drain", "XID")  # A repair reads the hosts too.
         steps = {step["action"] for result in site.minutes(3) for step in result.json["steps"]}

@@ -27,7 +27,7 @@ from slurmsync.model.cluster import Kind
 from slurmsync.model.error import ErrorKind
 from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine, Phase
-from slurmsync.model.request import Operation, Requests
+from slurmsync.model.request import Operation
 from slurmsync.model.settings import Cure
 from slurmsync.reading.both_sides import details
 
@@ -106,8 +106,7 @@ class _Reads:
     def _instances(self) -> None:
         """A filter that finds too little would make every VM look absent."""
         google, name = self._google, self._cluster.name
-        known = self._session.knowledge()
-        wanted = details(known.seen, bool(known.state(Requests).repairs))
+        wanted = details(self._session.knowledge().seen)
         before = instances.list_instances(google, name, wanted)
         _whole(before.listing)
         zones = {vm.zone for vm in before.machines.values()}

@@ -17,6 +17,7 @@ from slurmsync.emulator.catalog import Catalog
 from slurmsync.emulator.compute import Compute
 from slurmsync.emulator.protocol import Refusal, Request, apply_mask, not_found, parse_mask
 from slurmsync.emulator.quotas import region_of
+from slurmsync.emulator.remedies import Remedies
 from slurmsync.emulator.storage import Storage
 from slurmsync.emulator.tpus import Tpus
 
@@ -45,6 +46,7 @@ class Cloud:
         self.clock, self.project = clock, project
         self.compute = Compute(clock, project)
         self.capacity = Capacity(self.compute)
+        self.remedies = Remedies(self.compute)
         self.catalog = Catalog(self.compute)
         self.storage = Storage()
         self.tpus = Tpus(clock, project)
@@ -56,7 +58,14 @@ class Cloud:
         self.bytes_sent = 0
         self.traps: list[Trap] = []
         self.lock = threading.RLock()
-        services = (self.compute, self.capacity, self.catalog, self.storage, self.tpus)
+        services = (
+            self.compute,
+            self.capacity,
+            self.remedies,
+            self.catalog,
+            self.storage,
+            self.tpus,
+        )
         self.routes = {key: route for each in services for key, route in each.routes().items()}
 
     def on(

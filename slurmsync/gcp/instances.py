@@ -11,13 +11,14 @@ from slurmsync.gcp.forms import Form
 from slurmsync.gcp.groups import group_in
 from slurmsync.gcp.listing import Listing, timestamp
 from slurmsync.model.error import ErrorKind
-from slurmsync.model.machine import EVERYWHERE, Machine, Mark, Phase
+from slurmsync.model.machine import EVERYWHERE, ONGOING, Machine, Mark, Phase
 
 # Never metadata: with its startup script it is twenty times the size of all of these.
 _FIELDS = (
     "id,name,status,creationTimestamp,lastStartTimestamp,lastStopTimestamp,"
     "labels.slurm_cluster_name,labels.slurm_instance_role,"
-    "scheduling(preemptible,provisioningModel,automaticRestart)"
+    "scheduling(preemptible,provisioningModel,automaticRestart,terminationTime),"
+    "resourceStatus(physicalHost,upcomingMaintenance)"
 )
 PROTECTION = "deletionProtection"
 PHASES = {
@@ -35,7 +36,6 @@ PHASES = {
     "REPAIRING": Phase.REPAIRING,
 }
 MARKS = {"PENDING": Mark.QUEUED, "PENDING_STOP": Mark.PENDING_STOP}
-_LONG_AGO = 1.0
 
 
 class Inventory(NamedTuple):
@@ -62,7 +62,7 @@ class Inventory(NamedTuple):
 def list_instances(
     google: Google, cluster: str, details: Sequence[str] = (), crowded: Sequence[str] = ()
 ) -> Inventory:
-    """`details` are PROTECTION and the parts of resourceStatus, where some duty needs them.
+    """`details` are more fields, where some duty needs them.
 
     The pages of a listing are serial, so all `crowded` zones but the last get listings of their
     own, side by side. The last stays with everywhere else, and shows that its filter works.
@@ -110,13 +110,7 @@ def _ours(cluster: str) -> str:
 
 
 def _fields(details: Sequence[str]) -> str:
-    fields = [_FIELDS]
-    of_status = ",".join(field for field in details if field != PROTECTION)
-    if of_status:
-        fields.append(f"resourceStatus({of_status})")
-    if PROTECTION in details:
-        fields.append(PROTECTION)
-    return ",".join(fields)
+    return ",".join([_FIELDS, *details])
 
 
 def _has_any_in(zone: str, inventory: Inventory) -> bool:
@@ -145,7 +139,7 @@ def find_instances(
 
     Only metadata gives a VM's group and bucket. It is large, so it is read only for `whole`.
     """
-    usual_fields = _fields(["physicalHost", PROTECTION])
+    usual_fields = _fields([PROTECTION])
     whole_fields = f"{usual_fields},metadata,machineType"
     calls = {
         (name, zone): google.prepare(
@@ -189,6 +183,8 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         started = created
     stopped = timestamp(item.get("lastStopTimestamp"))
     restarts = bool(scheduling.get("automaticRestart"))
+    resources = _object(item, "resourceStatus")
+    host = resources.get("physicalHost")
     # By position, since keywords cost more, and this runs for every VM.
     machine = Machine(
         item["name"],
@@ -204,9 +200,13 @@ def _machine(item: Json, zone: str, cluster: str) -> Machine:
         (),  # Only a TPU has workers.
         restarts,
         created,
+        host if isinstance(host, str) else "",
     )
-    has_details = "resourceStatus" in item or "metadata" in item or PROTECTION in item
-    return _with_details(machine, item) if has_details else machine
+    if "upcomingMaintenance" in resources:
+        machine = _with_notice(machine, _object(resources, "upcomingMaintenance"))
+    if "terminationTime" in scheduling:
+        machine = machine._replace(terminates=timestamp(scheduling["terminationTime"]))
+    return _with_details(machine, item) if "metadata" in item or PROTECTION in item else machine
 
 
 def _object(outer: Json, key: str) -> Json:
@@ -215,16 +215,26 @@ def _object(outer: Json, key: str) -> Json:
     return inner if isinstance(inner, dict) else {}
 
 
+def _with_notice(machine: Machine, notice: Json) -> Machine:
+    start = notice.get("windowStartTime") or _object(notice, "startTimeWindow").get("earliest")
+    is_ongoing = notice.get("maintenanceStatus") == "ONGOING"
+    return machine._replace(
+        maintenance=ONGOING if is_ongoing else timestamp(start),
+        maintenance_ends=timestamp(notice.get("windowEndTime")),
+        can_reschedule=bool(notice.get("canReschedule")) and not is_ongoing,
+        fault=", ".join(filter(_is_a_fault, map(str, notice.get("maintenanceReasons") or ()))),
+    )
+
+
+def _is_a_fault(reason: str) -> bool:
+    """Google adds reasons, so only the start counts. A report of a host is echoed as one too."""
+    return reason.startswith("FAILURE_") and not reason.endswith("CUSTOMER_REPORTED")
+
+
 def _with_details(machine: Machine, item: Json) -> Machine:
-    status = _object(item, "resourceStatus")
-    host = status.get("physicalHost")
     pairs = _object(item, "metadata").get("items", ())
     metadata = {pair.get("key"): pair.get("value", "") for pair in pairs}
-    notice = _object(status, "upcomingMaintenance")
-    start = notice.get("windowStartTime") or _object(notice, "startTimeWindow").get("earliest")
     return machine._replace(
-        host=host if isinstance(host, str) else "",
-        maintenance=_LONG_AGO if notice.get("maintenanceStatus") == "ONGOING" else timestamp(start),
         group=group_in(metadata.get("created-by", "")),
         bucket=metadata.get("slurm_bucket_path", "").strip().rstrip("/"),
         type=str(item.get("machineType", "")).rpartition("/")[2],

@@ -50,6 +50,12 @@ ROUTES = {
     "compute.instances.start": Route(
         "POST", _INSTANCE + "/start", "compute.instances.start", _CHANGE
     ),
+    "compute.instances.reset": Route(
+        "POST", _INSTANCE + "/reset", "compute.instances.reset", _CHANGE
+    ),
+    "compute.instances.performMaintenance": Route(
+        "POST", _INSTANCE + "/performMaintenance", "compute.instances.performMaintenance", _CHANGE
+    ),
     "compute.instances.delete": Route("DELETE", _INSTANCE, "compute.instances.delete", _CHANGE),
     "compute.instances.setDeletionProtection": Route(
         "POST",

@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 EVERYWHERE = "*"
+ONGOING = 1.0  # As the start of a maintenance, long ago.
 
 
 class Phase(str, Enum):
@@ -52,12 +53,16 @@ class Machine(NamedTuple):
     workers: tuple[str, ...] = ()  # The nodes that a TPU backs.
     restarts_itself: bool = False  # After a host error or maintenance.
     created: float | None = None
-    host: str = ""  # These five are read only where a duty needs them.
+    host: str = ""
     maintenance: float | None = None  # When its announced window starts; long ago if ongoing.
-    group: str = ""
+    group: str = ""  # These three are read only where a duty needs them.
     bucket: str = ""
     type: str = ""
     protected: bool = False  # From deletion. This is read only while there are holds.
+    maintenance_ends: float | None = None
+    can_reschedule: bool = False  # Its maintenance is pending, and may be started early.
+    fault: str = ""  # Google's reasons for its maintenance, if those are hardware faults.
+    terminates: float | None = None  # Its terminationTime.
 
     @property
     def is_tpu(self) -> bool:
@@ -70,6 +75,10 @@ class Machine(NamedTuple):
     @property
     def is_stopped(self) -> bool:
         return self.phase is Phase.STOPPED
+
+    @property
+    def is_in_maintenance(self) -> bool:
+        return self.maintenance == ONGOING
 
     @property
     def noun(self) -> str:

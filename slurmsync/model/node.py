@@ -62,6 +62,7 @@ class Node(NamedTuple):
     reason_time: float = 0
     topology: str = ""  # Its place, if that was set while the controller ran.
     last_busy: float = 0  # It changes as the last job on it ends.
+    booted: float = 0  # Its BootTime.
 
     @property
     def state(self) -> str:

@@ -18,7 +18,7 @@ _MOST_ZONES_APART = 7  # Each lengthens a filter, and a URL may have 2,048 chara
 
 
 def read_both_sides(
-    readers: Readers, seen: Observation, zone_sizes: Mapping[str, int], in_repair: bool
+    readers: Readers, seen: Observation, zone_sizes: Mapping[str, int]
 ) -> Observation:
     """Raises Failure if Slurm cannot be read. Gaps on the cloud's side are in the snapshot."""
     # The rest of the pass's time is for what was seen before a listing stalled.
@@ -29,7 +29,7 @@ def read_both_sides(
         reading_windows = readers.host.start(lambda: _windows(readers))
         reading_tpus = readers.host.start(lambda: list_tpus(google, cluster, tpu_zones))
         crowded = _crowded(zone_sizes, seen.settings.crowded_zone)
-        inventory = list_instances(google, cluster.name, details(seen, in_repair), crowded)
+        inventory = list_instances(google, cluster.name, details(seen), crowded)
         tpus = reading_tpus.result()
         inventory.merge(tpus)
         _tell_of_gaps(readers, inventory.listing, tpus.listing)
@@ -73,14 +73,9 @@ def _crowded(sizes: Mapping[str, int], threshold: int) -> list[str]:
     return sorted(crowded, key=lambda zone: (-sizes[zone], zone))[: _MOST_ZONES_APART + 1]
 
 
-def details(seen: Observation, in_repair: bool) -> list[str]:
+def details(seen: Observation) -> list[str]:
     """The fields of a VM that only some features need."""
-    wanted = {
-        "physicalHost": seen.follows_hosts or in_repair,
-        "upcomingMaintenance": seen.cluster.follows_maintenance or seen.settings.has_checks,
-        PROTECTION: seen.holds.holds or seen.holds.protected,
-    }
-    return [field for field in wanted if wanted[field]]
+    return [PROTECTION] if seen.holds.holds or seen.holds.protected else []
 
 
 def _windows(readers: Readers) -> dict[str, tuple[float, float]]:

@@ -17,7 +17,10 @@ _RECORD = b"\n\nNodeName="
 _NAME = re.compile(rb"\S*")
 # The first match is the real one: these fields come before Reason, Comment and Extra.
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
-_STARTED = re.compile(rb" SlurmdStartTime=([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]{1,12}))?")
+_STARTED = re.compile(
+    rb" BootTime=(?:([0-9]{1,12})|\S*) SlurmdStartTime="
+    rb"([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]{1,12}))?"
+)
 _TOPOLOGY = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
 _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", re.DOTALL)
@@ -89,14 +92,15 @@ def _node(name: str, output: bytes, start: int, end: int, has_topology: bool) ->
     if state is None:
         return None
     started = _STARTED.search(output, state.end(), end)
-    slurmd, busy = started.groups() if started else (None, None)
+    booted, slurmd, busy = started.groups() if started else (None, None, None)
     rest = (started or state).end()
     has_reason = output.find(b"\n   Reason=", rest, end) > 0
     reason, reason_time = _reason_in(output, rest, end) if has_reason else _NO_REASON
     topology = _topology_in(output, start, end) if has_topology else ""
     base, flags = _state(state[1])
     slurmd_started = int(slurmd) if slurmd else None
-    return Node(name, base, flags, reason, slurmd_started, reason_time, topology, int(busy or 0))
+    times = int(busy or 0), int(booted or 0)
+    return Node(name, base, flags, reason, slurmd_started, reason_time, topology, *times)
 
 
 def _reason_in(output: bytes, start: int, end: int) -> tuple[Reason, int]:

@@ -31,8 +31,8 @@ from slurmsync.slurm import parse
 
 def look_at_both_sides(readers: Readers, known: Knowledge) -> Knowledge:
     """Raises Failure if Slurm cannot be read."""
-    zone_sizes, in_repair = known.state(NodesState).zone_sizes, bool(known.state(Requests).repairs)
-    return known._replace(seen=read_both_sides(readers, known.seen, zone_sizes, in_repair))
+    zone_sizes = known.state(NodesState).zone_sizes
+    return known._replace(seen=read_both_sides(readers, known.seen, zone_sizes))
 
 
 def read_nodes(readers: Readers, known: Knowledge) -> Knowledge:

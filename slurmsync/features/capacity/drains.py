@@ -44,7 +44,9 @@ class CapacityDrains(NamedTuple):
 
     def _resting(self, name: str, node: Node, nodeset: Nodeset) -> DrainWish | None:
         rest = self.resting.get(nodeset.name)
-        if rest is None or name in (rest.probe, *rest.opened) or not node.is_off or node.has_jobs:
+        if rest is None or rest.breaker.admits(name) or name in rest.opened:
+            return None
+        if not node.is_off or node.has_jobs:
             return None
         after = f"after {rest.cause.value}"
         return DrainWish(Topic.REST, f"its nodeset rests {after}", f"{Why.RESTING.value} {after}")

@@ -71,7 +71,9 @@ def _towards_the_probe(rest: Rest, nodeset: Nodeset, ends: Sequence[BootEnd], fl
     if rest.probing is None:
         if fleet.now < rest_ends(rest, fleet.settings.of(nodeset.name)):
             return rest
-        return rest._replace(probe=_choose_probe(nodeset, fleet), probing=fleet.now)
+        return rest._replace(
+            probe=rest.breaker.trying_one_of(_off(nodeset, fleet)).node, probing=fleet.now
+        )
     if failures := [end for end in ends if end.failure]:
         return Rest(fleet.now, rest.rounds + 1, failures[0].failure, words=failures[0].words)
     probe = fleet.nodes.get(rest.probe)
@@ -85,13 +87,16 @@ def _reopened(rest: Rest, now: Past) -> Rest:
     return rest._replace(reopened=now, probe="")
 
 
-def _choose_probe(nodeset: Nodeset, fleet: Fleet) -> str:
-    """The first node that is off, which is a static one if there is any."""
-    for name in fleet.cluster.node_names(nodeset):
+def _off(nodeset: Nodeset, fleet: Fleet) -> list[str]:
+    """The nodes that could be tried, the static ones first."""
+
+    def is_free(name: str) -> bool:
         node = fleet.nodes.get(name)
-        if node and node.is_off and not (fleet.drained_by_person(node) or fleet.hold_on(name)):
-            return name
-    return ""
+        if node is None or not node.is_off:
+            return False
+        return not (fleet.drained_by_person(node) or fleet.hold_on(name))
+
+    return list(filter(is_free, fleet.cluster.node_names(nodeset)))
 
 
 def rest_ends(rest: Rest, settings: NodeSettings) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from slurmsync.model.boot import BootEnd, BootFailure
+from slurmsync.model.breaker import Breaker, Trial
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.timers import Past
 
@@ -37,6 +38,11 @@ class Rest(NamedTuple):
     @property
     def story(self) -> str:
         return BootEnd("", self.cause, self.words).story
+
+    @property
+    def breaker(self) -> Breaker:
+        """While the nodeset rests, it has no node to try yet."""
+        return Breaker(self.probe, Trial.WAITING if self.is_resting else Trial.WORKED)
 
     @property
     def is_resting(self) -> bool:

@@ -28,7 +28,7 @@ from slurmsync.model.error import ErrorKind
 from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine, Phase
 from slurmsync.model.request import Operation
-from slurmsync.model.settings import Cure
+from slurmsync.model.settings import Cure, Settings
 from slurmsync.reading.both_sides import details
 
 _NOTHING = "slurmsync-doctor"  # Google checks the permission first, so "not found" proves it.
@@ -137,7 +137,9 @@ class _Reads:
             google, self._cluster.name, {vm.name: [vm.zone]}, {vm.name}
         )
         _whole(found.listing)
-        if any(each.clean_up for each in self._session.settings.every):
+        if _heals(self._session.settings) or any(
+            each.clean_up for each in self._session.settings.every
+        ):
             _no_failure(google.batch({vm: instances.read_console(google, vm)}), ErrorKind.BUSY)
         if vm.name in found.machines:
             by_id = instances.find_instances(google, self._cluster.name, {vm.id: [vm.zone]})
@@ -162,6 +164,10 @@ class _Reads:
         _no_failure(check_operations(google, [asked], 0))
 
 
+def _heals(settings: Settings) -> bool:
+    return any(each.recovery != "leave" or each.drain_rules for each in settings.every)
+
+
 def _whole(listing: Listing) -> None:
     if listing.gaps:
         raise Failure(listing.problem())
@@ -181,6 +187,8 @@ def _writes(session: Session) -> Iterator[Check]:
             each.repairs_hosts(cluster) or any(r.action is Cure.REPAIR for r in each.drain_rules)
             for each in session.settings.every
         ),
+        "compute.instances.reset": _heals(session.settings),
+        "compute.instances.performMaintenance": _heals(session.settings),
         "GroupManagers": any(each.in_group for each in nodesets),
         "tpu.": any(each.kind is Kind.TPU for each in nodesets),
     }

@@ -6,14 +6,17 @@ from typing import Any
 
 from slurmsync.cli import history
 from slurmsync.cli.common import names_in, open_session, require_known
-from slurmsync.cli.terminal import facts, heading, print_json, say
+from slurmsync.cli.terminal import facts, heading, print_json, say, short_time, table
 from slurmsync.engine.nodes.explanation import explain
 from slurmsync.engine.nodes.rulebook import Rulebook
+from slurmsync.engine.outages import read_outages
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.errors import Failure, UsageError
 from slurmsync.features.health.boot_stage import progress_of
+from slurmsync.features.health.deadlines import Health
 from slurmsync.features.health.read_boots import recent_requests
-from slurmsync.features.health.troubles import Health, Trouble
+from slurmsync.features.health.state import Trouble
+from slurmsync.features.health.view import outage_as_json
 from slurmsync.host import Host
 from slurmsync.model.machine import Machine
 from slurmsync.model.words import duration
@@ -34,8 +37,10 @@ def run(arguments: Namespace, host: Host) -> int:
         book = Rulebook(found.known)
         require_known([name], book.fleet)
         past = read_history(session.state.journal, {name}, 0)
+        outages = read_outages(session, book.health.state, node=name)
         explanation = explain(name, found.decision, book) | {
             "boot": _boot(session.readers, name, book.health),
+            "outages": [*map(outage_as_json, outages[-_RECENT:])],
             "history": past.lines[-_RECENT:],
             "console": _console_link(session.readers.google.project, book.fleet.machines.get(name)),
             "errors": [*session.report.errors, *filter(None, [past.problem])],
@@ -92,9 +97,19 @@ def show(explanation: dict[str, Any]) -> None:
         *(("Problem", error) for error in explanation.get("errors", ())),
     ]
     facts(pair for pair in pairs if pair[1])
+    if explanation.get("outages"):
+        heading("Outages")
+        table(
+            ["Began", "Lasted", "Host", "What happened"], map(_outage_row, explanation["outages"])
+        )
     if explanation.get("history"):
         heading("Recent history")
         history.show(explanation["history"], with_names=False)
+
+
+def _outage_row(outage: dict[str, Any]) -> list[str]:
+    lasted = duration(outage["ended"] - outage["began"]) if outage["ended"] else "not over"
+    return [short_time(outage["began"]), lasted, outage["host"] or "-", outage["text"]]
 
 
 def _under(label: str, texts: Sequence[str]) -> list[tuple[str, str]]:

@@ -15,7 +15,7 @@ from slurmsync.features.replace import commands
 from slurmsync.features.replace.read import read_templates
 from slurmsync.features.replace.rolls import follow_rolls
 from slurmsync.features.replace.state import ReplaceState
-from slurmsync.features.replace.wanted import OUTDATED, outdated, with_templates
+from slurmsync.features.replace.wanted import OUTDATED, WORKED_ON, outdated, with_templates
 from slurmsync.host import Host
 from slurmsync.model.action import Topic
 from slurmsync.model.decision import Note
@@ -79,14 +79,20 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
         names = sorted(set(old).intersection(names or old))
     skipped = group(names, lambda name: commands.why_not_marked(name, fleet, name in one_by_one))
     names = skipped.pop("", [])
-    if stopped := _stopped_rolls(names, state, fleet):
+    why = OUTDATED if arguments.outdated else f"{user(session)} asked for a new VM"
+    named = set() if arguments.outdated else one_by_one
+
+    def marked(state: ReplaceState) -> ReplaceState:
+        return commands.mark(state, names, named, why, fleet)
+
+    first = _first_of(names, marked(state), book)
+    if reserved := list(filter(fleet.is_worked_on, names)):
+        skipped[f"{WORKED_ON}, so its mark waits"] = reserved
+    if stopped := _stopped_rolls(set(names).difference(first), state, fleet):
         skipped["its roll has stopped, so the marks wait for `slurmsync retry`"] = stopped
 
-    why = OUTDATED if arguments.outdated else f"{user(session)} asked for a new VM"
-    session.save(
-        lambda memory: memory.replace(commands.mark(memory.of(ReplaceState), names, why, fleet))
-    )
-    return _Changed(names, skipped, _first_of(names, commands.mark(state, names, why, fleet), book))
+    session.save(lambda memory: memory.replace(marked(memory.of(ReplaceState))))
+    return _Changed(names, skipped, first)
 
 
 def _named_one_by_one(session: Session, words: Sequence[str]) -> set[str]:
@@ -129,7 +135,7 @@ def _cancel(session: Session, arguments: Namespace) -> _Changed:
     if arguments.nodes:
         chosen = set(names_in(session, arguments.nodes))
         nodesets = cluster.nodesets_of(chosen)
-    ended = [name for name, row in rows.items() if name in chosen and row.can_be_cancelled]
+    ended = [name for name in rows if name in chosen]
     again = sorted(name for name in nodesets if session.settings.of(name).replace_outdated)
 
     def cancel(memory: Parts) -> Parts:

@@ -14,7 +14,7 @@ from slurmsync.engine.notifications import follow_findings
 from slurmsync.engine.reconcile import Reconciliation
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
-from slurmsync.features.health.state import WasteState
+from slurmsync.features.health.state import HealthState, WasteState
 from slurmsync.features.health.view import static_nodes_out, waste_rows
 from slurmsync.features.replace.view import state_of
 from slurmsync.gate.state import Timing
@@ -22,7 +22,7 @@ from slurmsync.host import Host
 from slurmsync.model import hostlists
 from slurmsync.model.finding import Severity
 from slurmsync.model.hold import ALL
-from slurmsync.model.words import duration, relative
+from slurmsync.model.words import count, duration, relative
 from slurmsync.notify import findings
 
 
@@ -53,7 +53,9 @@ def _look(session: Session) -> _Nodes:
             found = Reconciliation(session).run(features=())
             if not found.unread:
                 found.count()
-            nodes = _Nodes(static_nodes_out(found.known.fleet()), found.unread)
+            nodes = _Nodes(
+                static_nodes_out(found.known.state(HealthState), found.known.fleet()), found.unread
+            )
             nodes = nodes._replace(standby=session.readers.is_standby)
     except Failure as failure:
         return nodes._replace(unread=str(failure))
@@ -115,7 +117,12 @@ def _show(status: dict[str, Any], now: float) -> None:
     _show_waste(status["waste"])
     show_findings(status["findings"], now)
     if not (status["needs_person"] or status["last_errors"] or status["unread"]):
-        heading("Nothing needs a person.")
+        out = sum(len(row["names"]) for row in status["out"])
+        heading(
+            f"{count(out, 'static node')} cannot take jobs now."
+            if out
+            else "Nothing needs a person."
+        )
 
 
 def _show_role(status: Mapping[str, Any]) -> None:
@@ -145,8 +152,8 @@ def _show_errors(status: Mapping[str, Any]) -> None:
 
 def _show_nodes_out(rows: Sequence[Mapping[str, Any]], now: float) -> None:
     def cells(row: Mapping[str, Any]) -> list[str]:
-        age = duration(now - row["since"]) if row["since"] else "?"
-        return [hosts(row["names"]), age, row["reason"]]
+        age = duration(now - row["since"])
+        return [hosts(row["names"]), age, "; ".join(filter(None, [row["reason"], row["remedy"]]))]
 
     if rows:
         heading("Static nodes that are out")

@@ -30,6 +30,8 @@ class Controller:
         self.reservations: dict[str, Reservation] = {}
         self.version = (24, 11)
         self.return_to_service = 2
+        self.partition_is_up = True
+        self.epilog_fails: Callable[[str], bool] = lambda name: False
         self.suspend_time = self.slurmd_timeout = float("inf")
         self.suspend_timeout = self.resume_timeout = 300.0
         self.never_suspended: set[str] = set()
@@ -101,12 +103,12 @@ class Controller:
         node.flags.add("POWER_DOWN")
 
     def reboot(self, name: str) -> None:
-        """With nextstate=resume. The model reboots only nodes that have no job."""
+        """With no nextstate. The model reboots only nodes that have no job."""
         node = self.nodes[name]
         if node.base == "ALLOCATED":
             node.flags.add("REBOOT_REQUESTED")
         elif node.is_powered:
-            node.base, node.resumes, node.reason = "DOWN", True, f"{node.reason} : reboot issued"
+            node.base, node.reason = "DOWN", f"{node.reason} : reboot issued".removeprefix(" : ")
             node.flags.add("REBOOT_ISSUED")
             node.changed = self.clock.now()
             self.reboot_program(name)
@@ -120,7 +122,7 @@ class Controller:
         elif "INVALID_REG" in node.flags or not out_of_service:
             self._forget_reason(node)
             raise InvalidState
-        node.flags, node.resumes = node.flags - cleared, False
+        node.flags -= cleared
         if node.base == "DOWN":
             node.base, node.changed, node.heard = "IDLE", self.clock.now(), self.clock.now()
         if out_of_service:
@@ -169,11 +171,8 @@ class Controller:
         node = self.nodes[name]
         if "POWERING_DOWN" in node.flags:
             return
-        if node.resumes and node.base == "DOWN":
-            node.base, node.flags = "IDLE", node.flags - {"DRAIN"}
-            if "FAIL" not in node.flags:
-                node.reason = ""
-        node.resumes = False
+        if "REBOOT_ISSUED" in node.flags:
+            node.base = "IDLE"
         if node.is_powered or flaw:
             self._evict(node)
         node.flags -= {"POWER_UP", "POWERING_UP", "POWERED_DOWN", "NOT_RESPONDING", "REBOOT_ISSUED"}
@@ -202,6 +201,12 @@ class Controller:
             for node in (self.nodes[name] for name in job.nodes):
                 if node.base == "ALLOCATED":
                     node.base, node.changed = "IDLE", self.clock.now()
+                if (
+                    state == "COMPLETED"
+                    and "DRAIN" not in node.flags
+                    and self.epilog_fails(node.name)
+                ):
+                    self.update(node.name, "drain", "Epilog error")
         job.state = state
 
     def _evict(self, node: Node) -> None:
@@ -263,7 +268,7 @@ class Controller:
         job.state = "RUNNING" if all(node.is_powered for node in nodes) else "CONFIGURING"
 
     def _may_start(self, job: Job, nodes: list[Node]) -> bool:
-        nodes_are_free = all(node.takes_a_job for node in nodes)
+        nodes_are_free = self.partition_is_up and all(node.takes_a_job for node in nodes)
         return nodes_are_free and self._fits_reservations(job) and self._dependency_is_met(job)
 
     def _allocate(self, job: Job, nodes: list[Node]) -> None:

@@ -87,6 +87,10 @@ class Commands:
                 excluded = hostlist.collect_hostlist(slurm.never_suspended) or "(null)"
                 config = {"SuspendExcNodes": excluded, **self.config}
                 return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
+            case ["-a", "-o", "show", "partitions"]:
+                nodes = hostlist.collect_hostlist(list(slurm.nodes))
+                state = "UP" if slurm.partition_is_up else "INACTIVE"
+                return _output(f"PartitionName=p Default=YES Nodes={nodes} QoS=N/A State={state}\n")
             case ["-o", "show", "reservation"]:
                 lines = "".join(starmap(_reservation_line, slurm.reservations.items()))
                 return _output(lines or "No reservations in the system\n")
@@ -103,7 +107,7 @@ class Commands:
                 return self._comment(int(_value_of(job)), _value_of(comment))
             case ["update", *pairs]:
                 return self._update(_as_fields(pairs))
-            case ["reboot", "nextstate=resume", names]:
+            case ["reboot", names]:
                 return self._reboot(names)
             case ["create", "reservation", *pairs]:
                 return self._reserve(_as_fields(pairs))
@@ -143,6 +147,7 @@ class Commands:
         lacks_reservation = reservation is not None and reservation not in slurm.reservations
         if node not in slurm.nodes or lacks_reservation:
             return _error("sbatch: error: Batch job submission failed")
+        command += [options["wrap"]] if "wrap" in options else []
         job = slurm.submit([node], False, options=options, command=command)
         return _output(f"{job.id}\n")
 

@@ -36,7 +36,6 @@ class Node:
     timeouts: float | None = None  # Its partition's own ResumeTimeout and SuspendTimeout.
     written_off: bool = False  # It was off and not responding at a reload, so it gets no job.
     topology: str = ""
-    resumes: bool = False  # Once it is back from a reboot.
     size: Size = field(default_factory=Size)
 
     @property

@@ -41,6 +41,8 @@ class World:
         self.slurm.reboot_program = self._reboot
         self.spot: set[str] = set()  # Nodes whose new VMs are Spot VMs.
         self.never_registers: set[str] = set()
+        self.is_cut_off = False  # No slurmd and the controller hear each other.
+        self._hung: set[str] = set()  # Boots.
         self.flaws: dict[str, str] = {}  # Why Slurm rejects a node's next registration.
         # What a VM that is made now has. With None it measures up to any size.
         self.hardware_for: Callable[[str], Size | None] = lambda name: None
@@ -74,13 +76,17 @@ class World:
         instance = self.add_vm(name, **options)
         self.slurm.register(name)
         self.slurm.nodes[name].slurmd_started = self.clock.now() - options.get("age", 3600) + 30
-        self._boots[name] = (_boot_of(instance), None)
+        self._boots[name] = (self._boot_of(instance), None)
         return instance
 
     def serves(self, name: str) -> bool:
         """Whether a slurmd is alive on this node."""
         boot = self._current_boot(name)
-        return boot is not None and self._boots.get(name) == (boot, None)
+        return boot is not None and self._boots.get(name) == (boot, None) and boot not in self._hung
+
+    def hang(self, name: str) -> None:
+        """Its slurmd answers no more, until its VM boots again."""
+        self._hung.add(self._current_boot(name) or "")
 
     def advance(self, seconds: float) -> None:
         while seconds > 0:
@@ -93,17 +99,27 @@ class World:
         for name in self.slurm.nodes:
             self._run_slurmd(name)
         if self.commands.is_up:
+            self._end_empty_jobs()
             self.slurm.tick()
+
+    def _end_empty_jobs(self) -> None:
+        for job in self.slurm.jobs.values():
+            if job.command == ["true"] and job.state == "RUNNING" and self.serves(job.nodes[0]):
+                self.slurm.end(job)
 
     def _current_boot(self, name: str) -> str | None:
         if tpu := self.cloud.tpus.backing(name):
             return tpu["id"] if tpu["state"] == "READY" else None
         instance = self.compute.find(name)
-        return _boot_of(instance) if instance and instance["status"] == "RUNNING" else None
+        return self._boot_of(instance) if instance and instance["status"] == "RUNNING" else None
+
+    def _boot_of(self, instance: Json) -> str:
+        resets = self.cloud.remedies.resets[instance["id"]]
+        return f"{instance['id']} {instance.get('lastStartTimestamp')} {resets}"
 
     def _run_slurmd(self, name: str) -> None:
         boot = self._current_boot(name)
-        if boot is None or name in self.never_registers:
+        if boot is None or boot in self._hung or name in self.never_registers or self.is_cut_off:
             return
         known, ready = self._boots.get(name, ("", None))
         if known != boot:
@@ -144,10 +160,6 @@ class World:
         instance = self.compute.find(name)
         if instance and not instance.get("deletionProtection"):
             self.compute.remove(instance)
-
-
-def _boot_of(instance: Json) -> str:
-    return f"{instance['id']} {instance.get('lastStartTimestamp')}"
 
 
 class WorldHost(Host):

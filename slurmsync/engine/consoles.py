@@ -1,4 +1,4 @@
-"""Saves the end of a VM's serial console, the only clue that a clean-up would destroy."""
+"""Saves the end of a VM's serial console, a clue that a remedy or a clean-up would destroy."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 from slurmsync.errors import Failure
 from slurmsync.files import Files
 from slurmsync.gcp.instances import read_console
-from slurmsync.model.action import Topic
+from slurmsync.model.action import Action, Topic
 from slurmsync.model.error import ErrorKind
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.machine import Machine
@@ -46,7 +46,8 @@ def save_consoles(
 
 def _has_a_clue(step: Step, machine: Machine) -> bool:
     """Google keeps no console for a VM that is not running."""
-    return step.topic is Topic.LEAK and machine.is_running and not machine.is_tpu
+    is_remedy = step.topic is Topic.HEAL and step.action in (Action.RESET, Action.POWER_DOWN)
+    return (is_remedy or step.topic is Topic.LEAK) and machine.is_running and not machine.is_tpu
 
 
 def _save(

@@ -13,6 +13,8 @@ from slurmsync.engine.report import Report
 from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import sender_of
 from slurmsync.engine.send.writers import Writers
+from slurmsync.features.health.attempts import with_steps_taken
+from slurmsync.features.health.state import HealthState
 from slurmsync.gate import account, brake
 from slurmsync.gate.actions import NEEDS, in_order
 from slurmsync.gate.guards import guard
@@ -138,6 +140,7 @@ class Executor:
             brake.settle_account(store.memory.of(BrakeState), outcomes, self._fleet),
             account.enter_drains(store.memory.of(Ownership), outcomes),
         )
+        store.update(with_steps_taken(store.memory.of(HealthState), outcomes, now))
         for state in map(store.memory.of, STATES):
             if hasattr(state, "after_sending"):  # A feature that must know what was sent.
                 store.update(state.after_sending(outcomes, self._fleet, now))

@@ -15,7 +15,7 @@ from slurmsync.features.capacity.state import CapacityState
 from slurmsync.features.checks.state import ChecksReading, ChecksState
 from slurmsync.features.delete_queue.state import QueueReading
 from slurmsync.features.flex_start.state import GroupsReading, GroupsState
-from slurmsync.features.health.state import CompletingReading, HealthState, WasteState
+from slurmsync.features.health.state import HealthReading, HealthState, WasteState
 from slurmsync.features.holds.state import ExclusionsReading, HoldsState
 from slurmsync.features.jobs.state import JobsReading, JobsState
 from slurmsync.features.maintenance.state import MaintenanceReading, MaintenanceState
@@ -118,7 +118,11 @@ FEATURES = [
         reading=ChecksReading,
         reads_with=(ReservationsReading,),
         plans_with=(ChecksState, ChecksReading, ReservationsReading, Planned),
-        is_on=lambda known: known.seen.settings.has_checks or known.state(ChecksState).checks,
+        is_on=lambda known: (
+            known.seen.settings.has_checks
+            or known.state(ChecksState).checks
+            or known.reading(ReservationsReading).has_ours_for_checks
+        ),
     ),
     Feature(
         "deletes",
@@ -156,7 +160,7 @@ STATES: Kinds = [
 ]
 READINGS: Kinds = [
     *(ProgressReading, ReservationsReading, ExcStatesReading),  # Shared.
-    *(StopsReading, CompletingReading, RepairsReading, TemplatesReading),  # Of the nodes.
+    *(StopsReading, HealthReading, RepairsReading, TemplatesReading),  # Of the nodes.
     *(feature.reading for feature in FEATURES if feature.reading),
 ]
 

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+from slurmsync.features.health.state import HealthState
 from slurmsync.features.reconfigure.state import ReconfigureState
-from slurmsync.features.replace.state import ReplaceState, turns_in
+from slurmsync.features.replace.state import ReplaceState
 from slurmsync.gate.state import Ownership
 from slurmsync.model.claims import Claims
 from slurmsync.model.decision import Decision
 from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import ReservationsReading
 from slurmsync.model.observation import Observation
 from slurmsync.notify.state import Totals
 from slurmsync.state.parts import P, Parts
@@ -40,16 +42,15 @@ class Knowledge(NamedTuple):
 
     def claims(self) -> Claims:
         ownership, config = self.state(Ownership), self.state(ReconfigureState)
-        replacements = self.state(ReplaceState).replacements
-        return Claims(
+        claims = Claims(
             our_drains=ownership.drained,
             foreign_vms=ownership.strangers,
-            turns=turns_in(replacements),
-            marked_vms=frozenset(row.marked for row in replacements.values() if row.marked),
             dropped=config.dropped,
             resizing=config.resizing,
             old_vms={name: row.persons_reason for name, row in config.old_vms.items()},
+            worked_on=self.reading(ReservationsReading).worked_on(self.seen.now),
         )
+        return self.state(ReplaceState).added_to(self.state(HealthState).added_to(claims))
 
     def fleet(self) -> Fleet:
         return Fleet(self.seen, self.claims())

@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from slurmsync.features.capacity.rests import end_rests
 from slurmsync.features.capacity.state import CapacityState
-from slurmsync.features.health.shared_faults import end_failed_trials
+from slurmsync.features.health.offenders import forgive
+from slurmsync.features.health.remedies.retry import try_again
 from slurmsync.features.health.state import HealthState
 from slurmsync.features.nodes.restarts import end_being_left_alone
 from slurmsync.features.nodes.state import NodesState
 from slurmsync.features.reconfigure.state import ReconfigureState
-from slurmsync.features.replace.commands import end_stops, forget_relapses
+from slurmsync.features.replace.commands import end_stops
 from slurmsync.features.replace.state import ReplaceState
 from slurmsync.gate.back_off import end_back_offs
 from slurmsync.model.cluster import Cluster
@@ -32,14 +33,16 @@ def end_waits(
         return ALL in nodes or name in nodesets
 
     ended = {}
-    health, ended["failed_trial"] = end_failed_trials(memory.of(HealthState), is_nodeset)
+    health, ended["failed_trial"], ended["day_left_alone"] = try_again(
+        memory.of(HealthState), is_node, is_nodeset
+    )
+    health, ended["count_of_outages"] = forgive(health, is_node)
     requests, ended["back_off"] = end_back_offs(memory.of(Requests), is_node)
     capacity, ended["rest"] = end_rests(memory.of(CapacityState), is_nodeset)
     restarts, ended["hour_left_alone"] = end_being_left_alone(memory.of(NodesState), is_node)
     replacing, ended["stopped_roll"] = end_stops(
         memory.of(ReplaceState), is_nodeset, is_node, cluster
     )
-    replacing, ended["day_left_alone"] = forget_relapses(replacing, is_node)
     config = memory.of(ReconfigureState)
     if ALL in nodes and config.config_failures:
         config, ended["config_back_off"] = config._replace(config_failures={}), ["the new config"]

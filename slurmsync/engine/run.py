@@ -14,6 +14,7 @@ from slurmsync.engine.reconfigure import carry_on, take_up_new_config, undo_if_f
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.features import scripts
+from slurmsync.features.health.state import HealthState
 from slurmsync.features.jobs.state import JobsState
 from slurmsync.files import read_if_present
 from slurmsync.gate.brake import after_no_look
@@ -93,6 +94,10 @@ def _finish(session: Session) -> None:
         session.report.saves("the holds", _end_expired_holds, session)
         session.report.saves("the ended job incidents", _file_ended_incidents, session)
         session.report.saves("a copy of the config", _keep_good_config, session)
+    if session.memory.of(HealthState).ended_outages:
+        from slurmsync.engine.outages import file_ended_outages
+
+        session.report.saves("the ended outages", file_ended_outages, session)
     session.save(partial(_with_this_pass, session, now))
     if session.settings.metrics_file:
         from slurmsync.engine.metrics import write_metrics

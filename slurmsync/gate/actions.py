@@ -47,6 +47,8 @@ NEEDS = {
     Action.RESUME: Needs(Look.KNOWN_MACHINE),
     Action.POWER_UP: Needs(Look.SLURM),
     Action.REBOOT: _REMOVAL,
+    Action.RESET: _REMOVAL._replace(is_request=True),
+    Action.MAINTAIN: _REMOVAL._replace(is_request=True),
     Action.SUBMIT: Needs(Look.NOTHING),
     Action.REPORT_HOST: _REMOVAL._replace(is_request=True),
     Action.STOP: _REMOVAL._replace(is_request=True),

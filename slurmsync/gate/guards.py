@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from slurmsync.gate.hands_off import hands_off
-from slurmsync.model.action import POWER_DOWNS, Action, Topic, Wait
+from slurmsync.model.action import POWER_DOWNS, RESETS, Action, Topic, Wait
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine, Mark, nodes_sharing
 from slurmsync.model.node import Node
@@ -16,7 +16,7 @@ from slurmsync.model.verdict import Verdict
 
 _REMOVE_A_MACHINE = (Action.DELETE, Action.STOP)
 _TAKE_A_MACHINE = (*_REMOVE_A_MACHINE, *POWER_DOWNS)
-_INTERRUPT = (Action.REBOOT, Action.REPORT_HOST, Action.REMOVE)
+_INTERRUPT = (*RESETS, Action.REBOOT, Action.REPORT_HOST, Action.REMOVE)
 _OVERRIDE_A_DRAIN = frozenset(
     {*_TAKE_A_MACHINE, *_INTERRUPT, Action.RESUME, Action.UNDRAIN, Action.POWER_UP}
 )
@@ -90,7 +90,7 @@ def _persons_down(step: Step, target: _Target, fleet: Fleet) -> str:
     loses_a_disk = step.action is Action.DELETE and target.machine.is_stopped
 
     def is_theirs(node: Node) -> bool:
-        if not node.is_down_by_person or node.is_off:
+        if not node.is_down_by_person or node.is_off or fleet.is_handed_over(node):
             return False
         # Under a drain the reason is the drain's, and on a booting node the resume program's.
         return loses_a_disk or not (node.is_drained or node.is_booting)
@@ -104,6 +104,13 @@ def _persons_reason(step: Step, target: _Target, fleet: Fleet) -> str:
         return ""
     is_theirs = fleet.drained_by_person(node) if node.is_drained else node.is_down_by_person
     return "it would replace a person's reason" if is_theirs else ""
+
+
+def _maintenance(step: Step, target: _Target, fleet: Fleet) -> str:
+    """A report of its host, and the removal of an orphan, have been asked for all the same."""
+    disturbs = step.action in (*RESETS, Action.REBOOT, Action.POWER_DOWN) and target.machine_runs
+    is_theirs = disturbs and fleet.is_worked_on(step.name)
+    return "somebody has it reserved for maintenance" if is_theirs else ""
 
 
 def _reboot(step: Step, target: _Target, fleet: Fleet) -> str:
@@ -165,6 +172,7 @@ GUARDS = [
     _persons_drain,
     _persons_down,
     _persons_reason,
+    _maintenance,
     _reboot,
     _running_job,
     _booting_job,

@@ -10,7 +10,7 @@ from slurmsync.gcp.forms import Form
 from slurmsync.model.action import PROTECTIONS, Action
 from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine
-from slurmsync.model.orders import ManagedGroup, Policy, Report
+from slurmsync.model.orders import ManagedGroup, Once, Policy, Report
 from slurmsync.model.step import Step
 
 _BEHAVIORS = {
@@ -78,7 +78,10 @@ class GoogleWriter(Google):
             once = uuid.uuid5(uuid.NAMESPACE_URL, f"{report.machine} {report.drained}")
             method = "compute.instances.reportHostAsFaulty"
             return self.prepare(method, body=body, requestId=str(once), **where), machine.zone
-        return self.prepare(f"compute.instances.{step.action.value}", **where), machine.zone
+        if isinstance(step.order, Once):
+            where["requestId"] = str(uuid.uuid5(uuid.NAMESPACE_URL, step.order.key))
+        verb = "performMaintenance" if step.action is Action.MAINTAIN else step.action.value
+        return self.prepare(f"compute.instances.{verb}", **where), machine.zone
 
     def change_tpu(self, action: Action, machine: Machine) -> Json:
         """Sent once: this API has no requestId, and the next pass sees what came of it."""

@@ -21,6 +21,8 @@ class Action(Enum):
     RESUME = "resume"
     POWER_UP = "power_up"
     REBOOT = "reboot"
+    RESET = "reset"
+    MAINTAIN = "perform_maintenance"
     SUBMIT = "submit"
     REPORT_HOST = "report_host"
     STOP = "stop"
@@ -43,7 +45,8 @@ POWER_DOWNS = (Action.POWER_DOWN, Action.POWER_DOWN_FORCE)
 PROTECTIONS = (Action.PROTECT, Action.UNPROTECT)
 
 
-MACHINE_ACTIONS = (Action.REPORT_HOST, Action.START, Action.STOP, Action.DELETE)
+RESETS = (Action.RESET, Action.MAINTAIN)  # They interrupt a VM, and keep it.
+MACHINE_ACTIONS = (*RESETS, Action.REPORT_HOST, Action.START, Action.STOP, Action.DELETE)
 
 
 class Topic(str, Enum):
@@ -56,6 +59,7 @@ class Topic(str, Enum):
     POWER_DOWN = "power_down"
     RESTORE = "restore"
     RESUME = "resume"
+    HEAL = "heal"
     LEAK = "leak"
     REPLACE = "replace"
     DYN = "dyn"
@@ -88,6 +92,7 @@ class Risk(Enum):
     DELETE = "deletes"
     ABSENCE = "DOWNs of nodes with no VM"
     REPAIR = "reports of faulty hosts"
+    RESET = "resets, reboots and early maintenances"
 
 
 class Wait(Enum):

@@ -4,18 +4,17 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 
-class Turn(NamedTuple):
-    """A node is being replaced."""
-
-    drain: str  # The reason that a drain rule has matched, if one has.
-    goes_first: bool  # Others wait to see its new VM come up.
-
-
 class Claims(NamedTuple):
     our_drains: Mapping[str, str] = {}  # By node: the reason that we set.
     foreign_vms: Mapping[str, str] = {}  # By instance id: why it is another deployment's.
-    turns: Mapping[str, Turn] = {}  # By node.
+    # By node: the reason of a drain or DOWN that a drain rule, or `replace`, has left to us.
+    handed_over: Mapping[str, str] = {}
+    replacing: frozenset[str] = frozenset()  # The nodes whose turn in a roll has come.
+    on_trial: frozenset[str] = frozenset()  # Other nodes wait to see these work.
+    on_test: frozenset[str] = frozenset()  # These must pass a test, since they had a remedy.
     marked_vms: frozenset[str] = frozenset()  # The ids of those that a person wants replaced.
     dropped: frozenset[str] = frozenset()  # The nodes that a new config takes away,
     resizing: frozenset[str] = frozenset()  # and those that it gives another size.
     old_vms: Mapping[str, str] = {}  # Nodes with a VM of their old size, and any person's reason.
+    # By node: somebody's active maintenance reservation. None if Slurm's were not read.
+    worked_on: Mapping[str, str] | None = None

@@ -36,7 +36,9 @@ class FindingKind(str, Enum):
     BOOT = "boot"
     OUT = "out"
     DRAINED = "drained"
+    BARRED = "barred"
     SHARED = "shared"
+    REPEAT = "repeat"
     LEFT_ALONE = "left_alone"
     ROLL = "roll"
     CHECKS = "checks"
@@ -91,7 +93,16 @@ TERMS = {
     FindingKind.LEAK: Terms(_WARNING, "The setting `clean_up` removes such VMs"),
     FindingKind.BOOT: Terms(_WARNING, "Read the VM's serial console"),
     FindingKind.OUT: Terms(_WARNING, _EXPLAIN),
-    FindingKind.DRAINED: Terms(_WARNING, "`scontrol update nodename=NODE state=resume` ends it"),
+    FindingKind.DRAINED: Terms(
+        _WARNING,
+        "`slurmsync replace NODE` gives it a new VM. "
+        "If its VM is sound, `scontrol update nodename=NODE state=resume`",
+    ),
+    FindingKind.REPEAT: Terms(
+        _WARNING,
+        "`slurmsync explain NODE` lists the outages. `slurmsync retry NODE` starts the count again",
+    ),
+    FindingKind.BARRED: Terms(_WARNING, "See `scontrol show reservation` and `sinfo`"),
     FindingKind.SHARED: Terms(_WARNING, "Look at the nodeset's image, template and scripts"),
     FindingKind.LEFT_ALONE: Terms(_WARNING, f"Read the VM's serial console, {_RETRY}"),
     FindingKind.ROLL: Terms(_WARNING, f"Mend what has stopped it, {_RETRY}"),
@@ -114,6 +125,7 @@ class Finding(NamedTuple):
     subject: str = ""  # What keeps its identity, if its text may change.
     is_error: bool = False  # It fails the pass.
     grave: bool = False  # A static node is lost to it, so it is critical if it needs a person.
+    is_handled: bool = False  # A remedy is on its way, so it needs no person yet.
 
     @property
     def id(self) -> str:

@@ -210,25 +210,32 @@ class Fleet:
         """Whether a new config drops the node, or gives it another size."""
         return name in self.claims.dropped or name in self.claims.resizing
 
+    def is_worked_on(self, name: str) -> bool:
+        """If the reservations were not read, any that is for maintenance counts as somebody's."""
+        if self.claims.worked_on is None:
+            return name in self.nodes and self.nodes[name].has(Flag.MAINTENANCE)
+        return name in self.claims.worked_on
+
     def is_being_replaced(self, name: str) -> bool:
-        return name in self.claims.turns
+        return name in self.claims.replacing
 
     def rule_for(self, node: Node) -> DrainRule | None:
         """The first drain rule that matches. None is about a reason of ours, or a FAIL."""
         if not node.has(Flag.DRAIN) or node.has(Flag.FAIL) or node.reason.is_ours:
             return None
-        rules = self.settings_of(node.name).drain_rules
-        return next((rule for rule in rules if rule.matches(node.reason.head)), None)
+        return self.settings_of(node.name).rule_for(node.reason.head)
 
-    def rule_in_force(self, node: Node) -> DrainRule | None:
-        """A drain rule whose turn has come, so that this drain is no longer a person's."""
-        turn = self.claims.turns.get(node.name.partition(".")[0])
-        return self.rule_for(node) if turn and turn.drain == node.reason.head else None
+    def is_handed_over(self, node: Node) -> bool:
+        """Whether its drain or DOWN is ours to end. A new reason takes that back."""
+        reason = self.claims.handed_over.get(node.name.partition(".")[0])
+        return reason is not None and reason == node.reason.head
 
     def repair_kind(self, node: Node) -> str:
         """The fault to report of its host, if its drain asks for that now."""
+        if self.is_being_replaced(node.name.partition(".")[0]) and self.is_handed_over(node):
+            return ""  # A person wants a new VM instead.
         if rule := self.rule_for(node):
-            return rule.fault if rule.action is Cure.REPAIR and self.rule_in_force(node) else ""
+            return rule.fault if rule.action is Cure.REPAIR and self.is_handed_over(node) else ""
         asks = node.has(Flag.DRAIN) and self.settings_of(node.name).repairs_hosts(self.cluster)
         return node.reason.repair_kind if asks else ""
 
@@ -243,9 +250,11 @@ class Fleet:
 
     def drained_by_person(self, node: Node) -> bool:
         """Or by a script. A drain that asks us for a step does not count."""
+        if not node.is_drained or self.is_handed_over(node):
+            return False
         if node.has(Flag.FAIL):
             return True
-        if not node.has(Flag.DRAIN) or node.is_drained_by_us or self.rule_in_force(node):
+        if node.is_drained_by_us:
             return False
         if self.claims.old_vms.get(node.name):  # Slurm has written its own reason over theirs.
             return True

@@ -1,7 +1,11 @@
 """Slurm's jobs and reservations."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
+
+from slurmsync.model.hostlists import expand
+from slurmsync.model.orders import CHECKS, MAINTENANCE
 
 # Listing the ends, rather than the rest, counts a job in a state that we do not know as alive.
 ENDED = frozenset(
@@ -60,3 +64,25 @@ class Reservation(NamedTuple):
 
 class ReservationsReading(NamedTuple):
     reservations: Mapping[str, Reservation] | None = None  # None if they were not read.
+
+    @property
+    def has_ours_for_checks(self) -> bool:
+        return any(key == each.nodes + CHECKS for key, each in (self.reservations or {}).items())
+
+    def worked_on(self, now: float) -> dict[str, str] | None:
+        """The nodes in an active maintenance reservation of somebody else's, with its name."""
+        if self.reservations is None:
+            return None
+        names: dict[str, str] = {}
+        for key, each in self.reservations.items():
+            is_ours = key in (each.nodes + CHECKS, each.nodes + MAINTENANCE)
+            if "MAINT" in each.flags and each.start <= now and not is_ours:
+                with suppress(ValueError):
+                    names |= dict.fromkeys(expand(each.nodes), key)
+        return names
+
+
+class PartitionState(NamedTuple):
+    name: str
+    state: str
+    nodes: str  # A hostlist.

@@ -42,6 +42,7 @@ class Flag(str, Enum):
     POWERED_DOWN = "POWERED_DOWN"
     REBOOT_REQUESTED = "REBOOT_REQUESTED"
     REBOOT_ISSUED = "REBOOT_ISSUED"
+    MAINTENANCE = "MAINTENANCE"  # It is in an active reservation with the flag MAINT.
     SUSPENDED_JOB = "SUSPENDED_JOB"  # Ours: Slurm calls such a node IDLE.
 
 

@@ -23,6 +23,12 @@ class Report(NamedTuple):
     drained: str  # When.
 
 
+class Once(NamedTuple):
+    """Google carries out only the first of the requests that have this key."""
+
+    key: str
+
+
 class Cancel(NamedTuple):
     jobs: tuple[str, ...]
     only_pending: bool = False
@@ -41,6 +47,7 @@ class NewJob(NamedTuple):
     output: str = ""
     failure: str = ""  # The reason for that drain.
     id: str = ""  # If it is in Slurm already.
+    is_empty: bool = False  # It does nothing, so that only the prolog and the epilog run.
 
 
 class Submit(NamedTuple):
@@ -112,6 +119,6 @@ class Change(NamedTuple):
 
 
 _InSlurm = Reserve | Cancel | Comment | Submit | Unspare
-_InGoogle = Report | Policy | ManagedGroup | SentEarlier
+_InGoogle = Report | Once | Policy | ManagedGroup | SentEarlier
 _InFiles = RepairsOver | Exclude | File | Dequeue | Change
 Order = _InSlurm | _InGoogle | _InFiles | None

@@ -19,12 +19,14 @@ class Why(str, Enum):
     REPLACING = "slurmsync: replacing"
     PENDING_STOP = "slurmsync: stop pending"
     RESIZING = "slurmsync: new size in the config"
+    FAULT_NOTICE = "slurmsync: hardware fault"
     LOST = "slurmsync: "
-    REFUSED = "GCP Error"  # The resume program's. The next four are Slurm's own.
+    REFUSED = "GCP Error"  # The resume program's. The next five are Slurm's own.
     SILENT = "Not responding"
     TIMED_OUT = "ResumeTimeout"
     REBOOTED = "Node unexpectedly"
     REBOOTING = "Reboot ASAP"
+    NO_RETURN = "reboot timed out"
     OTHER = ""
 
 
@@ -40,13 +42,14 @@ OUR_DRAINS = (
     Why.RESIZING,
     Why.REPLACING,
     Why.PENDING_STOP,
+    Why.FAULT_NOTICE,
 )
 # From 23.02, Slurm adds these to whatever reason is there as it sets a node DOWN.
 _ADDED = {
     "Not responding": Why.SILENT,
     "ResumeTimeout reached": Why.TIMED_OUT,
     "reboot issued": Why.REBOOTING,
-    "reboot timed out": Why.REBOOTING,
+    "reboot timed out": Why.NO_RETURN,
 }
 _RENAMED = "slurmsync: outside its future reservation", Why.UNRESERVED.value  # As 1.0 wrote it.
 _TAIL = re.compile(f"(?:(?:^| : )({'|'.join(_ADDED)}))+$")

@@ -25,6 +25,9 @@ REGISTRATION_REASONS = (
 )
 
 
+ASKED_OF_SLURM = ("Reboot ASAP", "POWER_DOWN_ASAP")  # Its drains that tell of no fault.
+
+
 class Cure(str, Enum):
     REPLACE = "replace"
     REBOOT = "reboot"
@@ -83,6 +86,16 @@ class NodeSettings(NamedTuple):
         "Kill task failed",
         "POWER_DOWN_ASAP",
     )
+
+    def rule_for(self, reason: str) -> DrainRule | None:
+        """The site's drain rules come first. Slurm's own drains have one by default."""
+        for rule in self.drain_rules:
+            if rule.matches(reason):
+                return rule
+        if self.recovery == "leave" or reason.startswith(ASKED_OF_SLURM):
+            return None
+        start = next(filter(reason.startswith, self.slurm_drain_reasons), None)
+        return DrainRule(f"{start}*", Cure.REBOOT) if start else None
 
     def repairs_hosts(self, cluster: Cluster) -> bool:
         by_default = cluster.split and cluster.release.has_host_repair

@@ -1,6 +1,6 @@
 """Times that the state keeps, from which waits are counted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, NewType
 
 # The start of a timer, by this host's clock. If a clock jumps, these are moved along with it.
@@ -29,3 +29,11 @@ class RepeatLimit(NamedTuple):
         if len(moments) < self.times:
             return False
         return moments[-1] - moments[-self.times] <= self.within
+
+    def recent(
+        self, known: Mapping[str, tuple[Past, ...]], now: float
+    ) -> dict[str, tuple[Past, ...]]:
+        """Without the moments that no longer count."""
+        start = now - self.within
+        recent = {key: tuple(at for at in moments if at > start) for key, moments in known.items()}
+        return {key: moments for key, moments in recent.items() if moments}

@@ -110,9 +110,10 @@ def _as_met(
 
 def _severity(alike: list[Finding], has_lasted_too_long: bool) -> Severity:
     usual = TERMS[alike[0].about].severity
-    if usual is Severity.INFO and not has_lasted_too_long:
-        return usual
-    loses_a_static_node = any(each.grave for each in alike)
+    unhandled = [each for each in alike if not each.is_handled]
+    if (usual is Severity.INFO or not unhandled) and not has_lasted_too_long:
+        return Severity.INFO
+    loses_a_static_node = any(each.grave for each in unhandled or alike)
     return _worst(usual, Severity.CRITICAL if loses_a_static_node else Severity.WARNING)
 
 

@@ -21,6 +21,8 @@ _VERBS = {
     Action.RESUME: ("resume {}", "resumed"),
     Action.POWER_UP: ("power up {}", "powered"),
     Action.REBOOT: ("reboot {}", "rebooted"),
+    Action.RESET: ("reset {}", "reset"),
+    Action.MAINTAIN: ("start the host maintenance of {}", "started"),
     Action.SUBMIT: ("submit a job on {}", "submitted"),
     Action.REPORT_HOST: ("report the host of {}", "reported"),
     Action.STOP: ("stop {}", "stopped"),

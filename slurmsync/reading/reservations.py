@@ -6,12 +6,10 @@ from slurmsync.model.job import ReservationsReading
 from slurmsync.reading.readers import Readers
 
 
-def read_reservations_early(readers: Readers) -> ReservationsReading:
-    """With checks, a node must be reserved before it is brought back."""
+def read_reservations_early(readers: Readers, are_needed: bool) -> ReservationsReading:
+    """A node that owes a test must be reserved before it is brought back."""
     try:
-        return ReservationsReading(
-            readers.slurm.reservations() if readers.settings.has_checks else None
-        )
+        return ReservationsReading(readers.slurm.reservations() if are_needed else None)
     except Failure as failure:
         readers.error(FindingKind.SLURM, f"cannot keep users off nodes that owe checks: {failure}")
         return ReservationsReading()

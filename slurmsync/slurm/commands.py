@@ -12,7 +12,7 @@ from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
 from slurmsync.model.cluster import Cluster
-from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, Reservation
+from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, PartitionState, Reservation
 from slurmsync.model.layout import Resources
 from slurmsync.model.orders import CONTROLLER
 from slurmsync.slurm import parse
@@ -134,6 +134,9 @@ class Slurm:
 
     def reservations(self) -> dict[str, Reservation]:
         return parse.parse_reservations(self._run("scontrol", "-o", "show", "reservation"))
+
+    def partitions(self) -> list[PartitionState]:
+        return parse.parse_partitions(self._run("scontrol", "-a", "-o", "show", "partitions"))
 
     def own_jobs(self) -> tuple[OwnJob, ...]:
         """Names are free text, so only users who could harm the cluster anyway are asked about."""

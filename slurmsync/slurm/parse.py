@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.model import hostlists
-from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, Reservation
+from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, PartitionState, Reservation
 from slurmsync.model.layout import Resources
 from slurmsync.model.node import Node
 from slurmsync.model.reason import Reason, parse_reason
@@ -29,6 +29,7 @@ _JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")
 _RESERVATION = re.compile(
     r"^ReservationName=(\S+) StartTime=([0-9]+) .*? Nodes=(\S*) .*? Flags=(\S*) ", re.MULTILINE
 )
+_PARTITION = re.compile(r"^PartitionName=(\S+) .*? Nodes=(\S*) .*?\bState=(\S+)", re.MULTILINE)
 _OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
 _GPU_COUNT = re.compile(r"\bgpu(?::[A-Za-z][\w.-]*)?:([0-9]+)")
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
@@ -219,6 +220,15 @@ def parse_reservations(output: bytes) -> dict[str, Reservation]:
         name: Reservation(int(start), nodes, frozenset(flags.split(",")))
         for name, start, nodes, flags in found
     }
+
+
+def parse_partitions(output: bytes) -> list[PartitionState]:
+    found = _PARTITION.findall(decode(output))
+    if not (found and output.endswith(b"\n")) and output != b"No partitions in the system\n":
+        raise unreadable("scontrol show partitions", output)
+    return [
+        PartitionState(name, state, nodes.removeprefix("(null)")) for name, nodes, state in found
+    ]
 
 
 def parse_config(output: bytes) -> dict[str, str]:

@@ -31,7 +31,8 @@ class SlurmWriter(Slurm):
         self._change("scontrol", "delete", f"nodename={_list(names)}")
 
     def reboot(self, names: Sequence[str]) -> None:
-        self._change("scontrol", "reboot", "nextstate=resume", _list(names))
+        """With no nextstate, so that a drain outlasts the reboot."""
+        self._change("scontrol", "reboot", _list(names))
 
     def place(self, names: Sequence[str], path: str) -> None:
         self._change("scontrol", "update", f"nodename={_list(names)}", f"topology={path}")

@@ -12,6 +12,7 @@ from slurmsync.files import Files, read_if_present
 from slurmsync.model.orders import Change
 from slurmsync.notify.outbox import Outbox
 from slurmsync.state import rows
+from slurmsync.state.daily import DailyFiles
 from slurmsync.state.holds import HoldsFile
 from slurmsync.state.journal import Journal
 from slurmsync.state.parts import Kinds
@@ -36,6 +37,7 @@ class StateFolder:
         )
         self.trial = Journal(folder / "shadow/trial.jsonl", files, self.most_bytes)
         self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
+        self.ended_outages = DailyFiles(folder / "outages", files, self.most_bytes * 5)
         self.outbox = Outbox(folder / "outbox", files)
         self.is_standby = False
         self.change_path = folder / "reconfigure.json"

@@ -25,24 +25,15 @@ class Journal:
     def append(self, records: Sequence[Mapping[str, Any]]) -> None:
         if not records:
             return
-        content = "".join(_encode(record) + "\n" for record in records).encode()
+        content = as_lines(records)
         path = self.paths[-1]
         with short_lock(path.with_name("lock"), self._files):
             while content:
                 end = content.rfind(b"\n", 0, self._most) + 1 or len(content)
                 if path.exists() and path.stat().st_size + end >= self._most:
                     self._rotate()
-                self._append_to(path, content[:end])
+                append_lines(path, content[:end], self._files)
                 content = content[end:]
-
-    def _append_to(self, path: Path, lines: bytes) -> None:
-        with open(self._files.open(path, os.O_RDWR | os.O_APPEND), "ab") as file:
-            size = os.fstat(file.fileno()).st_size
-            # A line that a kill cut short must not spoil the next.
-            ends_whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
-            file.write(lines if ends_whole else b"\n" + lines)
-            file.flush()
-            os.fsync(file.fileno())
 
     def _rotate(self) -> None:
         oldest, older, newest = self.paths
@@ -66,3 +57,17 @@ class Journal:
 
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def as_lines(records: Iterable[Mapping[str, Any]]) -> bytes:
+    return "".join(_encode(record) + "\n" for record in records).encode()
+
+
+def append_lines(path: Path, lines: bytes, files: Files) -> None:
+    with open(files.open(path, os.O_RDWR | os.O_APPEND), "ab") as file:
+        size = os.fstat(file.fileno()).st_size
+        # A line that a kill cut short must not spoil the next.
+        ends_whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
+        file.write(lines if ends_whole else b"\n" + lines)
+        file.flush()
+        os.fsync(file.fileno())

@@ -7,7 +7,6 @@ import pytest
 from slurmsync.engine.decide import decide
 from slurmsync.engine.features import NODES
 from slurmsync.features.capacity.state import Rest
-from slurmsync.features.health.state import NewVmTest, SharedFault
 from slurmsync.features.reconfigure.state import OldVm
 from slurmsync.features.replace.state import Replacement, Stage
 from slurmsync.gate.state import Clocks
@@ -57,10 +56,6 @@ def decision_on(nodeset, state, status, reason="", started=1, **more):
 
 def watched(trouble, seconds, more=""):
     return {"troubles": {"c-n-0": FirstSeen(f"{trouble} 1 1{more}", NOW - seconds)}}
-
-
-def shared(tried, trial=NewVmTest.WAITING):
-    return {"shared_faults": {"n: Epilog error": SharedFault(tried, "1", trial)}}
 
 
 def repairing(**changes):
@@ -135,12 +130,6 @@ TABLES = {
             "resume out",
         ),
         (("n", "IDLE+POWERING_UP", "RUNNING"), watched("BOOTING", 900, " RUNNING"), "stuck"),
-    ],
-    "shared_faults": [
-        (FAULTY, OLD | shared("c-n-0"), "shared"),
-        (FAULTY, OLD | shared("c-n-0") | CLEANS, "delete DELETE shared"),
-        (FAULTY, OLD | shared("c-n-0", NewVmTest.FAILED) | CLEANS, "shared"),
-        (FAULTY, OLD | shared("c-n-9", NewVmTest.WORKED) | CLEANS, "delete DELETE shared"),
     ],
     "exclusive": [
         (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), {}, ""),

@@ -114,7 +114,9 @@ def _account(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:
     """Who brings the node back, if it is out."""
     outlook = book.health.outlook_of(name)
     if verdict.notice:
-        is_handled = TERMS[verdict.notice.about].severity is Severity.INFO
+        is_handled = (
+            verdict.notice.is_handled or TERMS[verdict.notice.about].severity is Severity.INFO
+        )
         yield verdict.notice.text if is_handled else f"it needs a person: {verdict.notice.text}"
     elif verdict.status is NodeStatus.unknown:
         yield f"it needs a person: {verdict.why}"

@@ -7,6 +7,8 @@ from slurmsync.engine.nodes.remember import remember
 from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.features.capacity.rests import findings_of_rests
 from slurmsync.features.checks.state import ChecksState
+from slurmsync.features.health.left_out import as_first_told
+from slurmsync.features.health.offenders import findings_of_offenders
 from slurmsync.features.jobs.state import JobsReading
 from slurmsync.features.nodes.findings import (
     findings_of_settings,
@@ -29,18 +31,19 @@ def plan_nodes(
     known: Knowledge, fleet: Fleet, planned: Sequence[Step]
 ) -> tuple[Decision, Knowledge]:
     followed, book = remember(known, fleet)
-    verdicts = book.judge_all()
+    verdicts, health = as_first_told(book.judge_all(), book.health.state)
     decision = _with_checks(book.steps_for(verdicts), verdicts, book, planned)
     steps = [*decision.steps, *_comments(decision.steps, book)]
     findings = list(_findings(verdicts, steps, book))
-    return followed.then(Decision(steps, findings, verdicts=verdicts)), book.known.after(decision)
+    known = book.known.after(decision).remembering(health)
+    return followed.then(Decision(steps, findings, verdicts=verdicts)), known
 
 
 def _with_checks(
     steps: list[Step], verdicts: Mapping[str, Verdict], book: Rulebook, planned: Sequence[Step]
 ) -> Decision:
     known, fleet = book.known, book.fleet
-    if not fleet.settings.has_checks:
+    if not (fleet.settings.has_checks or fleet.claims.on_test):
         return Decision(steps)
     from slurmsync.features.checks.owing import Reserver
     from slurmsync.features.replace.progress import nodes_away
@@ -70,10 +73,11 @@ def _findings(
     replacing, config = book.known.state(ReplaceState), book.known.state(ReconfigureState)
     yield from findings_of_rests(book.capacity, fleet.cluster)
     yield from findings_of_verdicts(verdicts, fleet)
+    yield from findings_of_offenders(book.health.state.offences)
     if replacing.rolls:
         from slurmsync.features.replace.rolls import findings_of_rolls
 
-        yield from findings_of_rolls(replacing)
+        yield from findings_of_rolls(replacing, fleet)
     if config.leaving:
         from slurmsync.features.reconfigure.rules import findings_of_waits
 

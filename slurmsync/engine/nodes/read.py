@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from slurmsync.engine.knowledge import Knowledge
 from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.errors import Failure
-from slurmsync.features.health.read import read_completing
+from slurmsync.features.checks.state import ChecksState
+from slurmsync.features.health.read import read_health
 from slurmsync.features.health.state import HealthState
 from slurmsync.features.jobs.state import JobsReading
 from slurmsync.features.nodes.read_groups import read_groups
@@ -36,23 +37,34 @@ def look_at_both_sides(readers: Readers, known: Knowledge) -> Knowledge:
 
 
 def read_nodes(readers: Readers, known: Knowledge) -> Knowledge:
-    slurm = readers.slurm
-    reservations = readers.host.start(lambda: read_reservations_early(readers))
+    slurm, has_checks = readers.slurm, readers.settings.has_checks
+    reservations = readers.host.start(lambda: read_reservations_early(readers, has_checks))
     known = look_at_both_sides(readers, known).having_read(reservations.result())
-    book = _with_suspended_jobs(readers, Rulebook(known))
+    book = Rulebook(known)
+    if not has_checks and _needs_reservations(book):
+        book = Rulebook(known.having_read(read_reservations_early(readers, True)), book.fleet)
+    book = _with_suspended_jobs(readers, book)
     known, fleet = book.known, book.fleet
 
     repairs, their_repairs = _repairs(readers, book)
     stops = read_stops(readers, book.stops, known.state(Timing).last_look)
     stops = stops._replace(groups=read_groups(readers, book.stops))
-    completing = read_completing(readers, known.state(HealthState), fleet)
+    health = read_health(readers, known.state(HealthState), fleet)
     operations = [*about_machines(known.state(Requests).operations).values(), *repairs]
     progress = read_progress(readers, fleet, operations, known.reading(ProgressReading))
-    known = known.having_read(their_repairs, stops, completing, progress, _templates(readers, book))
+    known = known.having_read(their_repairs, stops, health, progress, _templates(readers, book))
 
     # A change takes two more calls: the second look, and the update.
     is_slow = 3 * slurm.slowest > readers.deadline.remaining()
     return known._replace(seen=known.seen._replace(slurm_is_slow=is_slow))
+
+
+def _needs_reservations(book: Rulebook) -> bool:
+    """Some node is in one for maintenance, or may soon be reserved for a test."""
+    fleet = book.fleet
+    if fleet.claims.on_test or book.known.state(ChecksState).checks:
+        return True
+    return bool(fleet.where(lambda node, _: node.has(Flag.MAINTENANCE)))
 
 
 def _repairs(readers: Readers, book: Rulebook) -> tuple[Iterable[Operation], RepairsReading]:
@@ -114,9 +126,10 @@ def _may_lose_its_vm(name: str, book: Rulebook) -> bool:
     fleet, node = book.fleet, book.fleet.nodes[name]
     if name in book.restarts.requests.repairs:
         return False
-    is_asked = fleet.is_being_replaced(name) or fleet.rule_for(node) or fleet.asks_for_repair(node)
-    is_cleaned_up = fleet.settings_of(name).clean_up and not fleet.drained_by_person(node)
-    return bool(is_asked or is_cleaned_up)
+    machine = fleet.machines[name]
+    is_replaced = fleet.is_being_replaced(name) or machine.id in fleet.claims.marked_vms
+    has_a_fault = fleet.rule_for(node) or fleet.asks_for_repair(node) or machine.fault
+    return bool(is_replaced or has_a_fault or name in book.health.state.healing)
 
 
 def read_for_steps(readers: Readers, known: Knowledge, steps: Sequence[Step]) -> Knowledge:

@@ -10,7 +10,7 @@ from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.features.capacity.boots import follow_boots
 from slurmsync.features.capacity.rests import follow_rests, with_nodes_resumed_by_people
 from slurmsync.features.checks.state import ChecksState
-from slurmsync.features.health.shared_faults import follow_shared_faults
+from slurmsync.features.health.outages import follow_outages
 from slurmsync.features.health.state import HealthState, WasteState
 from slurmsync.features.health.waste import follow_waste
 from slurmsync.features.nodes.progress import follow_requests
@@ -42,14 +42,11 @@ def remember(known: Knowledge, fleet: Fleet) -> tuple[Decision, Rulebook]:
 
     requests, restarts = _follow_requests(book)
     boots, ends = _follow_boots(book, restarts)
-    watched = HealthState(
-        book.health.watch(),
-        follow_shared_faults(book.known.state(HealthState).shared_faults, book.fleet),
-    )
-    book = Rulebook(book.known.after(requests.then(boots)).remembering(watched), fleet)
-
+    book = Rulebook(book.known.after(requests.then(boots)), fleet)
+    book = Rulebook(book.known.remembering(_follow_rolls(book, ends)), fleet)
+    book = Rulebook(book.known.remembering(_follow_health(book, ends)), fleet)
     waste = follow_waste(book.known.state(WasteState), book.health, book.known.state(Timing).gap)
-    return requests, Rulebook(book.known.remembering(waste, _follow_rolls(book, ends)), fleet)
+    return requests, Rulebook(book.known.remembering(waste), fleet)
 
 
 def _after_a_look(known: Knowledge) -> Knowledge:
@@ -110,11 +107,23 @@ def _follow_boots(book: Rulebook, restarts: list[BootEnd]) -> tuple[Decision, li
     return follow_rests(book.capacity._replace(boots=boots), ends + restarts, book.fleet), ends
 
 
+def _follow_health(book: Rulebook, ends: Sequence[BootEnd]) -> HealthState:
+    state = follow_outages(book.health, ends)
+    if not (
+        state.outages or state.healing or state.rebooted or state.relapses or state.shared_faults
+    ):
+        return state
+    from slurmsync.features.health.remedies.plan import Circumstances, follow_remedies
+
+    rolls = book.known.state(ReplaceState).rolls
+    without_new_vms = {*book.capacity.resting, *(name for name in rolls if rolls[name].stopped)}
+    around = Circumstances(book.known.state(Requests), ends, without_new_vms)
+    return follow_remedies(state, book.health.classifier, around)
+
+
 def _follow_rolls(book: Rulebook, ends: Sequence[BootEnd]) -> ReplaceState:
     state, templates = book.known.state(ReplaceState), book.known.reading(TemplatesReading)
-    is_asked_for = any(
-        each.replace_outdated or each.drain_rules for each in book.fleet.settings.every
-    )
+    is_asked_for = any(each.replace_outdated for each in book.fleet.settings.every)
     if not (any(state) or any(templates) or is_asked_for or book.fleet.claims.old_vms):
         return state
     from slurmsync.features.replace.rolls import follow_rolls
@@ -129,8 +138,8 @@ def surroundings_of_rolls(book: Rulebook, ends: Sequence[BootEnd] = ()) -> "Surr
 
     known, brake = book.known, book.known.state(BrakeState)
     return Surroundings(
+        book.health.classifier.trouble_of,
         boot_ends=ends,
-        in_repair=known.state(Requests).repairs,
         reservations=known.reading(ReservationsReading).reservations,
         brake_holds_steps=bool(brake.braked),
         brake_room=partial(Brake(brake, book.fleet).room, Risk.DELETE),

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from slurmsync.engine.knowledge import Knowledge
 from slurmsync.features.capacity.drains import CapacityDrains
 from slurmsync.features.capacity.state import CapacityState
+from slurmsync.features.health.deadlines import Health, outlook_behind_jobs
+from slurmsync.features.health.fault_notices import FaultNotices
 from slurmsync.features.health.leaks import LeaksRule
 from slurmsync.features.health.left_out import LeftOutRule
-from slurmsync.features.health.shared_faults import SharedFaultsRule
-from slurmsync.features.health.state import CompletingReading, HealthState
-from slurmsync.features.health.troubles import Health, Trouble, outlook_behind_jobs
+from slurmsync.features.health.state import HealthReading, HealthState, Trouble
+from slurmsync.features.health.troubles import Classifier
 from slurmsync.features.holds.node_rule import HoldsRule
 from slurmsync.features.nodes.drains import DrainsRule, GracefulShutdowns
 from slurmsync.features.nodes.restarts import Restarts
@@ -31,6 +32,7 @@ from slurmsync.model.action import Action
 from slurmsync.model.cluster import Kind
 from slurmsync.model.drain import DrainSource, OutlookSource
 from slurmsync.model.fleet import Fleet
+from slurmsync.model.job import ReservationsReading
 from slurmsync.model.request import Requests
 from slurmsync.model.step import Step
 from slurmsync.model.verdict import NodeRule, Verdict
@@ -53,17 +55,17 @@ class Rulebook:
     @property
     def rules(self) -> list[NodeRule]:
         """Each may amend the verdict that the decision table and the rules before it have left."""
-        fleet, shared_faults = self.fleet, self.known.state(HealthState).shared_faults
+        fleet = self.fleet
         rules: list[NodeRule | None] = [
             self._dyn_nodes,  # A dyn node whose VM is gone.
             self._repair,  # A drain that asks for host repair.
             self._flex_start,  # A Flex-start VM that is queued, or never joins.
-            LeaksRule(fleet, self.health, self.stops),  # Trouble that has lasted.
-            SharedFaultsRule(fleet, shared_faults),  # Trouble that several nodes have.
+            LeaksRule(fleet, self.health, self.stops),  # A VM that no node wants.
+            self._remedies,  # A node that has a fault.
             DrainsRule(fleet, self._requests.retries, self._drain_sources),
             HoldsRule(fleet) if fleet.holds else None,
             self._old_size,  # A VM that Slurm rejects since its node got another size.
-            self._replace,  # A node that is to get a new VM, or whose drain matches a rule.
+            self._replace,  # A node that is to get a new VM.
             self._lost_repairs,  # A drain for repair that Slurm will erase.
             # Last, since it reports whatever the others have left out of service.
             LeftOutRule(fleet, self.health, self.restarts, self.capacity.lacks_capacity),
@@ -112,10 +114,9 @@ class Rulebook:
         outlooks += (source.outlook for source in self._drain_sources)
         outlooks.append(partial(outlook_behind_jobs, self.fleet))
         outlooks += (rule.outlook for rule in (self._repair, self._replace) if rule is not None)
-        troubles = self.known.state(HealthState).troubles
-        return Health(
-            self.fleet, troubles, self.known.reading(CompletingReading).turning_over, outlooks
-        )
+        known = self.known
+        readings = known.reading(HealthReading), known.reading(ReservationsReading)
+        return Health(Classifier(self.stops, known.state(HealthState), *readings), outlooks)
 
     @cached_property
     def _drain_sources(self) -> list[DrainSource]:
@@ -128,8 +129,17 @@ class Rulebook:
         return [
             *sources,
             GracefulShutdowns(self.fleet),
+            FaultNotices(self.fleet),
             CapacityDrains(self.fleet, self.capacity.resting),
         ]
+
+    @property
+    def _remedies(self) -> NodeRule | None:
+        if not self.health.state.healing:
+            return None
+        from slurmsync.features.health.remedies.rules import RemediesRule
+
+        return RemediesRule(self.health, self._requests.retries)
 
     @property
     def _dyn_nodes(self) -> NodeRule | None:

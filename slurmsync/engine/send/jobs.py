@@ -22,7 +22,9 @@ done
 def submit(writers: Writers, step: Step, order: Submit) -> None:
     chain: list[NewJob] = []
     for job in order.jobs:
-        if job.script:
+        if job.is_empty:
+            words = ["--output=/dev/null", "--wrap=true"]
+        elif job.script:
             words = [f"--dependency=afterok:{chain[-1].id}"] if chain else []
             words += [f"--output={job.output}"] if job.output else []
             words += [str(writers.installation.path(job.script))]

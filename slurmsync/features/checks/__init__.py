@@ -1,1 +1,4 @@
-"""Keeps users off a node that has come back, until the site's checks have passed on it."""
+"""Keeps users off a node that has come back, until it has passed its test.
+
+That is the site's `checks`. With none, a node that has had a remedy runs one empty job.
+"""

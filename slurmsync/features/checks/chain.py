@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from slurmsync.features.checks.owing import owes_checks, scripts_of
+from slurmsync.features.checks.owing import EMPTY_JOB, owes_checks, scripts_of
 from slurmsync.model.action import Action, Topic, Wait
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import ENDED, OwnJob
@@ -64,6 +64,8 @@ def log_of(name: str, script: str, fleet: Fleet) -> str:
 
 
 def failure_reason(name: str, script: str, fleet: Fleet, how: str = "failed") -> str:
+    if script == EMPTY_JOB:
+        return f"{Why.FAILED_CHECK.value}with an empty job {how}"
     what = f"{script.rpartition('/')[2]} {how}; see {log_of(name, script, fleet)}"
     return Why.FAILED_CHECK.value + what
 
@@ -100,7 +102,7 @@ class Planner:
         unended = (link for link in self._links if link.state not in ENDED)
         self._active = sorted(unended, key=lambda link: -link.position)
 
-    def plan(self, reserved_since: float, is_worked_on: bool) -> Chain:
+    def plan(self, reserved_since: float) -> Chain:
         name, fleet, machine = self._name, self._fleet, self._machine
         if fleet.hold_on(name):
             return self._pause("it is held")
@@ -112,18 +114,18 @@ class Planner:
             return Chain([])
         if machine is None:
             return self._pause("it is not up")
-        if why := self._why_it_cannot_run_them(machine, is_worked_on):
+        if why := self._why_it_cannot_run_them(machine):
             return self._pause(why)
         return self._advance(f"{reserved_since:.0f}-{machine.started or 0:.0f}")
 
-    def _why_it_cannot_run_them(self, machine: Machine, is_worked_on: bool) -> str:
+    def _why_it_cannot_run_them(self, machine: Machine) -> str:
         if not (machine.is_running and self._node.is_up):
             return "it is not up"
         if not self._node.has_joined(machine):
             return "its slurmd has not registered since the restart"
         if self._node.is_drained:
             return "it is drained"
-        if is_worked_on:
+        if self._fleet.is_worked_on(self._name):
             return "somebody has it reserved for maintenance"
         is_under_way = machine.maintenance and machine.maintenance <= self._fleet.now
         return "its maintenance is under way" if is_under_way else ""
@@ -146,7 +148,7 @@ class Planner:
         own = [link for link in self._links if link.run == run]
         number = max((link.attempt for link in own), default=1)
         links = sorted(link for link in own if link.attempt == number)
-        return _Attempt(run, number, links, len(self._scripts))
+        return _Attempt(run, number, links, len(self._scripts), self._scripts != (EMPTY_JOB,))
 
     def _watch(self, turn: Link) -> Chain:
         now, limit = self._fleet.now, self._fleet.settings_of(self._name).check_timeout
@@ -194,6 +196,8 @@ class Planner:
         if link.position == FOLLOWER:
             return NewJob(link.job_name, id=link.id)
         script = self._scripts[link.position]
+        if script == EMPTY_JOB:
+            return NewJob(link.job_name, id=link.id, is_empty=True)
         output = log_of(self._name, script, self._fleet)
         failure = failure_reason(self._name, script, self._fleet)
         return NewJob(link.job_name, script, output, failure, link.id)
@@ -206,6 +210,7 @@ class _Attempt(NamedTuple):
     number: int
     links: list[Link]
     scripts: int  # How many the settings have.
+    has_follower: bool  # If a prolog or an epilog fails, Slurm itself drains the node.
 
     @property
     def checks(self) -> list[Link]:
@@ -217,7 +222,8 @@ class _Attempt(NamedTuple):
 
     @property
     def missing(self) -> list[Link]:
-        positions = (*range(self.next_position, self.scripts), FOLLOWER)
+        positions = [*range(self.next_position, self.scripts)]
+        positions += [FOLLOWER] if self.has_follower else []
         return [Link(self.run, self.number, position) for position in positions]
 
     @property
@@ -230,7 +236,8 @@ class _Attempt(NamedTuple):
 
     @property
     def is_submitted(self) -> bool:
-        return bool(self.links) and self.links[-1].position == FOLLOWER
+        last = FOLLOWER if self.has_follower else self.scripts - 1
+        return bool(self.links) and self.links[-1].position >= last
 
     @property
     def is_broken(self) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from slurmsync.features.checks.state import ChecksState
 from slurmsync.model.action import Action, Topic, Wait
+from slurmsync.model.cluster import Kind
 from slurmsync.model.decision import Decision, Planned
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import Reservation, ReservationsReading
@@ -13,17 +14,23 @@ from slurmsync.model.reason import Why
 from slurmsync.model.step import Step
 from slurmsync.model.timers import FirstSeen
 
+EMPTY_JOB = "empty job"  # Only the site's prolog and epilog judge the node.
+
 
 def scripts_of(name: str, fleet: Fleet) -> tuple[str, ...]:
     nodeset = fleet.nodeset_of(name)
-    return fleet.settings_of(name).checks if nodeset and not nodeset.exclusive else ()
+    if nodeset is None or nodeset.exclusive:
+        return ()
+    is_on_test = name in fleet.claims.on_test and nodeset.kind is Kind.VM
+    return fleet.settings_of(name).checks or ((EMPTY_JOB,) if is_on_test else ())
 
 
 def owes_checks(name: str, fleet: Fleet) -> bool:
     """Whether this node can owe checks. One that has failed them, or will stay off, owes none."""
-    node, turn = fleet.nodes[name], fleet.claims.turns.get(name)
+    node, claims = fleet.nodes[name], fleet.claims
     has_failed = node.is_drained and node.reason.why is Why.FAILED_CHECK
-    comes_back = turn is not None and (turn.goes_first or name in fleet.static)
+    is_in_our_hands = name in claims.replacing or name in claims.on_test
+    comes_back = name in claims.on_trial or (is_in_our_hands and name in fleet.static)
     stays_off = node.is_off and not comes_back
     return bool(scripts_of(name, fleet)) and not (has_failed or stays_off)
 
@@ -76,11 +83,12 @@ class Reserver(NamedTuple):
         return Decision(steps).then(self.reserve(names.union(away)))
 
     def _brings_back(self, step: Step) -> bool:
-        is_repaired = (step.action, step.topic) == (Action.RESUME, Topic.REPAIR)
-        return (is_repaired or step.action is Action.START) and owes_checks(step.name, self.fleet)
+        is_mended = step.name in self.fleet.claims.on_test or step.topic is Topic.REPAIR
+        reopens = is_mended and step.action in (Action.RESUME, Action.UNDRAIN, Action.POWER_UP)
+        return (reopens or step.action is Action.START) and owes_checks(step.name, self.fleet)
 
 
 def _takes_out(step: Step) -> bool:
-    if step.topic is Topic.REPLACE:
+    if step.topic in (Topic.REPLACE, Topic.HEAL):
         return step.action is not Action.DRAIN
     return step.action is Action.DOWN and step.machine is not None

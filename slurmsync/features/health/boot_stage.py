@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from slurmsync.features.health.troubles import Health, Trouble
+from slurmsync.features.health.deadlines import Health
+from slurmsync.features.health.state import Trouble
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node

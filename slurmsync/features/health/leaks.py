@@ -1,16 +1,19 @@
-"""Leaks: trouble that has lasted. It is reported, and with `clean_up` removed."""
+"""VMs that cost money and that no remedy is for. They are reported, and with `clean_up` removed."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from slurmsync.features.health.troubles import Health, Trouble
+from slurmsync.features.health.deadlines import Health
+from slurmsync.features.health.state import Trouble
 from slurmsync.features.nodes.stops import Stops
-from slurmsync.gate.guards import would_refuse
 from slurmsync.model.action import Action, Risk, Topic
 from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import StopCause, nodes_sharing
-from slurmsync.model.node import Flag, NodeStatus
+from slurmsync.model.node import NodeStatus
 from slurmsync.model.verdict import Verdict, ask_for, leave
+
+_OF_TPUS = (Trouble.DEAD, Trouble.FAULT)  # A TPU can be neither reset nor replaced alone.
 
 
 class LeaksRule(NamedTuple):
@@ -18,40 +21,42 @@ class LeaksRule(NamedTuple):
     health: Health
     stops: Stops
 
-    def candidates(self) -> list[str]:
-        return self.health.overdue()
+    def candidates(self) -> Iterable[str]:
+        known = self.fleet.nodes.keys() | self.fleet.without_node
+        kinds = tuple(each.name for each in (Trouble.STOPPED, Trouble.BOOTING, *_OF_TPUS))
+        troubles = self.health.state.troubles
+        return (n for n in troubles if troubles[n].what.startswith(kinds) and n in known)
 
     def judge(self, name: str, verdict: Verdict) -> Verdict:
-        leak = self.health.leak_of(name)
+        leak = self._leak_of(name)
         if leak is None:
             return verdict
-        notice = self._notice(name, leak)
+        notice = self._notice(leak)
         if verdict.action or verdict.status not in (NodeStatus.unchanged, NodeStatus.unknown):
             return verdict.telling(notice)
-        only_told = verdict if verdict.status is NodeStatus.unknown else leave(leak.value, notice)
+        why = "it is stuck booting" if leak is Trouble.BOOTING else leak.value
+        only_told = verdict if verdict.status is NodeStatus.unknown else leave(why, notice)
         if not (self.fleet.settings_of(name).clean_up and self._is_ripe(name, leak)):
             return only_told
-        if self._needs_only_a_resume(name, leak):
-            why = "its slurmd answers, and only a DOWN keeps it out"
-            return ask_for(Action.RESUME, Topic.LEAK, why, risk=None).or_else(only_told)
         action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
         due = self.health.since(name, leak) + self.fleet.settings_of(name).clean_up_grace
-        clean_up = ask_for(action, Topic.LEAK, leak.value, risk=Risk.DELETE, at=due)
+        clean_up = ask_for(action, Topic.LEAK, why, risk=Risk.DELETE, at=due)
         # The gate's guards refuse this under a job or a person's drain. Then it is only told.
         return clean_up.telling(notice).or_else(only_told)
 
-    def _notice(self, name: str, leak: Trouble) -> Finding:
+    def _leak_of(self, name: str) -> Trouble | None:
+        trouble, machine = self.health.trouble_with(name), self.fleet.machines.get(name)
+        is_of_a_tpu = trouble in _OF_TPUS and machine is not None and machine.is_tpu
+        is_leak = is_of_a_tpu or trouble in (Trouble.STOPPED, Trouble.BOOTING)
+        return trouble if trouble and is_leak and self.health.has_lasted(name, trouble) else None
+
+    def _notice(self, leak: Trouble) -> Finding:
         if leak is Trouble.BOOTING:
             text = "stuck boot: no slurmd has registered; `slurmsync explain` says how far it got"
             return Finding(FindingKind.BOOT, text)
-        if leak is Trouble.UNSCHEDULABLE:
-            reason = self.fleet.nodes[name].reason.text or "no reason"
-            text = f"leak: {leak.value} ({reason:.200}); mend that, then resume it"
-        elif leak is Trouble.STOPPED:
-            text = f"leak: {leak.value}; delete the VM"
-        else:
-            text = f"leak: {leak.value}; restart slurmd, or delete the machine"
-        return Finding(FindingKind.LEAK, text)
+        if leak is Trouble.STOPPED:
+            return Finding(FindingKind.LEAK, f"leak: {leak.value}; delete the VM")
+        return Finding(FindingKind.LEAK, "leak: its TPU runs, but can take no jobs; delete the TPU")
 
     def _is_ripe(self, name: str, leak: Trouble) -> bool:
         """Whether nothing but a clean-up will end it."""
@@ -71,10 +76,3 @@ class LeaksRule(NamedTuple):
         """The record of a person's stop expires, so an unknown cause may well be one."""
         is_known = self.stops.cause_of(name) not in (StopCause.PERSON, StopCause.UNKNOWN)
         return is_known and self.stops.is_explained(name)
-
-    def _needs_only_a_resume(self, name: str, leak: Trouble) -> bool:
-        """That takes the place of a delete, so it is offered only where one would be allowed."""
-        if leak is not Trouble.UNSCHEDULABLE:
-            return False
-        is_only_down = not self.fleet.nodes[name].has(Flag.DRAIN, Flag.INVALID_REG)
-        return is_only_down and not would_refuse(Action.DELETE, name, Topic.LEAK, self.fleet)

@@ -1,10 +1,15 @@
 """No node is lost silently: one that takes no jobs past its deadline gets a cause and a cure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from slurmsync.features.health.troubles import Health
+from slurmsync.features.health.deadlines import Health
+from slurmsync.features.health.remedies.ladder import has_no_remedy_left
+from slurmsync.features.health.remedies.shared_faults import EVERY_NODESET
+from slurmsync.features.health.state import HealthState, Trouble
+from slurmsync.features.health.telling import is_being_healed, jobs_that_wait, what_is_done
 from slurmsync.features.nodes.restarts import Restarts
+from slurmsync.model.breaker import Trial
 from slurmsync.model.drain import is_drained_as
 from slurmsync.model.error import ErrorKind
 from slurmsync.model.finding import Finding, FindingKind
@@ -14,6 +19,14 @@ from slurmsync.model.reason import OURS, Why
 from slurmsync.model.settings import Cure
 from slurmsync.model.verdict import Verdict
 
+_OF_AN_OUTAGE = (
+    FindingKind.OUT,
+    FindingKind.DRAINED,
+    FindingKind.BARRED,
+    FindingKind.SHARED,
+    FindingKind.BOOT,
+)
+
 
 class LeftOutRule(NamedTuple):
     fleet: Fleet
@@ -21,28 +34,64 @@ class LeftOutRule(NamedTuple):
     restarts: Restarts
     lacks_capacity: Callable[[str], bool]  # Of a nodeset.
 
-    def candidates(self) -> list[str]:
-        return self.health.overdue() + self.fleet.drained()
+    def candidates(self) -> Iterator[str]:
+        fleet, state = self.fleet, self.health.state
+        start = fleet.now - fleet.settings.soonest_stuck
+        yield from fleet.drained()
+        yield from state.healing.keys() & fleet.nodes.keys()
+        for name, watch in state.outages.items():
+            has_an_end = name in fleet.machines and fleet.machines[name].terminates
+            if (watch.since <= start or watch.finding or has_an_end) and name in fleet.nodes:
+                yield name
 
     def judge(self, name: str, verdict: Verdict) -> Verdict:
         node = self.fleet.nodes.get(name)
-        if node is None or verdict.status is NodeStatus.unknown:
+        if (
+            node is None
+            or verdict.status is NodeStatus.unknown
+            or self._is_told(name, node, verdict)
+        ):
             return verdict
-        if node.reason.is_ours and self.fleet.drained_by_person(node):
-            return verdict.telling(Finding(FindingKind.DRAINED, _under_our_reason(node)))
-        outlook = self.health.outlook_of(name)
-        if outlook is None or self.fleet.now < outlook.until or self._is_told(name, node, verdict):
-            return verdict
-        return verdict.telling(self._notice(name, node, verdict))
+        notice = self._at_once(name, node) or self._if_overdue(name, node, verdict)
+        if notice is None:
+            return verdict.telling(verdict.notice or self._while_in_hand(name))
+        if jobs := self.health.classifier.reading.waiting_jobs.get(name):
+            text = f"{notice.text}; {jobs_that_wait(jobs)}"
+            notice = notice._replace(text=text, subject=notice.subject or notice.text)
+        return verdict.telling(notice)
 
     def _is_told(self, name: str, node: Node, verdict: Verdict) -> bool:
         """Whether an earlier rule has said more than this one could."""
-        if verdict.notice is None:
-            return False
-        is_outgrown = name in self.fleet.claims.old_vms and node.was_rejected
-        return is_outgrown or verdict.notice.about in (FindingKind.SHARED, FindingKind.LEFT_ALONE)
+        return bool(verdict.notice) and name in self.fleet.claims.old_vms and node.was_rejected
 
-    def _notice(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
+    def _at_once(self, name: str, node: Node) -> Finding | None:
+        """What no deadline would change."""
+        state, machine = self.health.state, self.fleet.machines.get(name)
+        watch, row = state.outages.get(name), state.healing.get(name)
+        if watch and row and row.breaker and watch.trouble is not Trouble.SILENT:
+            return _of_a_shared_fault(row.breaker, state)
+        if watch and row and row.fault and has_no_remedy_left(watch, row):
+            cure = "mend the cause, then `slurmsync retry NODE` or `slurmsync replace NODE`"
+            return self._of_its_outage(name, f"no remedy is left; {cure}")
+        if node.reason.is_ours and self.health.trouble_with(name) is Trouble.PERSON:
+            return (
+                Finding(FindingKind.DRAINED, _under_our_reason(node)) if node.is_drained else None
+            )
+        if (
+            machine
+            and machine.is_stopped
+            and not node.is_off
+            and self.restarts.is_past_its_time(machine)
+        ):
+            cure = "change that time, or delete the VM"
+            text = f"out: its VM is past its terminationTime, so Google will not start it; {cure}"
+            return Finding(FindingKind.OUT, text)
+        return None
+
+    def _if_overdue(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
+        outlook = self.health.outlook_of(name)
+        if outlook is None or self.fleet.now < outlook.until:
+            return None
         if text := self._taken_out_by_people(name, node):
             return Finding(FindingKind.DRAINED, text)
         retry = self.restarts.requests.retries.get(name)
@@ -50,24 +99,59 @@ class LeftOutRule(NamedTuple):
         if verdict.notice or is_refused:
             return verdict.notice
         if self._waits_for_capacity(name, node):
-            nodeset = self.fleet.nodeset_name_of(name)
-            text = f"nodes of nodeset {nodeset} wait for capacity"
-            return Finding(FindingKind.CAPACITY, text, subject=nodeset)
+            return self._of_capacity(name)
+        return self._of_another_cause(name, node, verdict)
+
+    def _of_another_cause(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
+        state = self.health.state
+        if name in state.healing and state.healing[name].fault:
+            if not is_being_healed(name, state):
+                return self._of_its_outage(name, "`slurmsync replace NODE` gives it a new VM")
+            return self._of_its_outage(name) if name in self.fleet.static else None
         if text := self._known_cause(name, node, verdict):
             return Finding(FindingKind.OUT, text)
-        text = (
-            f"out as {node.state}: {verdict.why}; see `slurmsync history`, then resume it by hand"
+        if name in state.outages and state.outages[name].trouble is Trouble.BARRED:
+            cure = "end that with `scontrol`, or hold the node"
+            return self._of_its_outage(name, cure)._replace(about=FindingKind.BARRED)
+        if name in state.outages:
+            return self._of_its_outage(name, f"it is now {node.state}: {verdict.why}")
+        return Finding(FindingKind.OUT, f"out as {node.state}: {verdict.why}", subject="out")
+
+    def _while_in_hand(self, name: str) -> Finding | None:
+        """A remedy is news, and a finding that has named the node stands until it works again."""
+        state = self.health.state
+        watch, row = state.outages.get(name), state.healing.get(name)
+        if watch is None or watch.trouble is Trouble.HELD:
+            return None
+        is_news = row is not None and bool(row.due or row.owes_a_test)
+        return (
+            self._of_its_outage(name)._replace(is_handled=True)
+            if is_news or watch.finding
+            else None
         )
-        return Finding(FindingKind.OUT, text, subject="out")  # Our steps change its state.
+
+    def _of_its_outage(self, name: str, *more: str) -> Finding:
+        state = self.health.state
+        outage = state.outages[name].outage
+        parts = filter(None, [f"out: {outage.story}", what_is_done(name, state), *more])
+        fault = state.healing[name].fault if name in state.healing else ""
+        return Finding(FindingKind.OUT, "; ".join(parts), subject=fault or outage.cause.value)
+
+    def _of_capacity(self, name: str) -> Finding:
+        nodeset = self.fleet.nodeset_name_of(name)
+        if name in self.fleet.static and name in self.health.state.outages:
+            return self._of_its_outage(name, f"Google has no capacity for nodeset {nodeset}")
+        text = f"nodes of nodeset {nodeset} wait for capacity"
+        return Finding(FindingKind.CAPACITY, text, subject=nodeset)
 
     def _taken_out_by_people(self, name: str, node: Node) -> str:
         fleet, reason = self.fleet, f"{node.reason.head:.200}"
-        rule = None if fleet.is_being_replaced(name) else fleet.rule_for(node)
+        rule = fleet.rule_for(node)
         if rule and rule.action is not Cure.REPORT:
-            return f"drained, and its drain rule has yet to act: {reason}; see `slurmsync status`"
+            return ""
         if fleet.drained_by_person(node) or (node.is_down_by_person and name in fleet.machines):
             how = "drained" if node.is_drained else "set DOWN"
-            return f"{how} by a person or a script: {reason}; resume it once that is mended"
+            return f"{how} by a person or a script: {reason}"
         return ""
 
     def _waits_for_capacity(self, name: str, node: Node) -> bool:
@@ -94,8 +178,43 @@ class LeftOutRule(NamedTuple):
         if is_drained_as(node, Why.UNRESERVED):
             return f"out: {verdict.why}; give the nodeset another, or remove it"
         if node.is_drained and not node.is_drained_by_us:
-            return f"drained: {node.reason.head:.200}; mend that, then resume it"
+            return (
+                f"drained: {node.reason.head:.200}; `slurmsync replace NODE`, or mend and resume it"
+            )
         return ""
+
+
+def as_first_told(
+    verdicts: Mapping[str, Verdict], state: HealthState
+) -> tuple[dict[str, Verdict], HealthState]:
+    """A node stays in the finding that first named it, so that none closes while it is out."""
+    verdicts, outages = dict(verdicts), dict(state.outages)
+    for name in state.outages.keys() & verdicts.keys():
+        watch, notice = outages[name], verdicts[name].notice
+        if notice is None or notice.about not in _OF_AN_OUTAGE:
+            if watch.trouble is Trouble.HELD and watch.finding:
+                outages[name] = watch._replace(finding=None, subject="")
+        elif watch.finding:
+            notice = notice._replace(about=watch.finding, subject=watch.subject)
+            verdicts[name] = verdicts[name].telling(notice)
+        else:
+            outages[name] = watch._replace(
+                finding=notice.about, subject=notice.subject or notice.text
+            )
+    return verdicts, state._replace(outages=outages)
+
+
+def _of_a_shared_fault(key: str, state: HealthState) -> Finding:
+    breaker = state.shared_faults[key]
+    nodeset, _, fault = key.partition(": ")
+    where = "several nodesets" if nodeset == EVERY_NODESET else f"nodeset {nodeset}"
+    if breaker.trial is Trial.FAILED:
+        done = f"{breaker.node} was tried in vain; mend the cause, then run `slurmsync retry NODE`"
+    elif breaker.node:
+        done = f"only {breaker.node} is tried for now: {what_is_done(breaker.node, state)}"
+    else:
+        done = "no node can be tried now; mend the cause, then resume the nodes"
+    return Finding(FindingKind.SHARED, f"shared fault in {where}: {fault}; {done}", subject=key)
 
 
 def _under_our_reason(node: Node) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from slurmsync.features.health.boot_stage import boot_began_after
-from slurmsync.features.health.troubles import Health
+from slurmsync.features.health.deadlines import Health
 from slurmsync.features.nodes.questions import zones_to_ask
 from slurmsync.gcp.events import list_creations
 from slurmsync.model.finding import FindingKind

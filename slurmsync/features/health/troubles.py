@@ -1,182 +1,238 @@
-"""What is wrong with a node or its machine, since when, and when a person is told."""
+"""The one classifier of a node's health. Outages, remedies, `status`, waste and rolls ask it."""
 
-from collections.abc import Mapping, Sequence
-from enum import Enum
 from typing import NamedTuple
 
-from slurmsync.model.drain import Outlook, OutlookSource
+from slurmsync.features.health.state import HealthReading, HealthState, Test, Trouble
+from slurmsync.features.nodes.stops import Stops
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.hold import NEVER
-from slurmsync.model.machine import Machine, Mark, Phase
+from slurmsync.model.hold import ALL
+from slurmsync.model.job import ReservationsReading
+from slurmsync.model.machine import Machine, Mark, Phase, StopCause
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.settings import Cure
-from slurmsync.model.timers import FirstSeen, first_seen
+from slurmsync.model.orders import CHECKS
+from slurmsync.model.reason import Why
+from slurmsync.model.settings import ASKED_OF_SLURM, Cure
 
 
-class Trouble(Enum):
-    STOPPED = "its VM is stopped behind a node that is powered down or gone"
-    DEAD = "it is stuck: its machine runs, but its slurmd is dead"
-    BOOTING = "it is stuck booting"
-    UNSCHEDULABLE = "it is stuck: its machine runs, but it can take no jobs"
-    REPAIRING = "its machine is under repair"
-    OUT = "it takes no jobs"  # For any other cause, so that none is missed.
+class Traits(NamedTuple):
+    column: str  # Of `status`, unless the node is being brought back.
+    waste: str = ""  # What its VM's hours count as, if that runs and has no job.
+    is_passing: bool = False  # It is an outage only if it lasts.
+    is_planned: bool = False  # It is an outage only once the node's jobs have ended.
+    is_offence: bool = False  # It counts against the node and its host.
 
 
-class Health(NamedTuple):
-    fleet: Fleet
-    troubles: Mapping[str, FirstSeen]  # As passes have watched them.
-    turning_over: frozenset[str]
-    outlooks: Sequence[OutlookSource]  # Of the features that take nodes out on purpose.
+TRAITS = {
+    Trouble.PREEMPTED: Traits("out"),
+    Trouble.RUN_LIMIT: Traits("out"),
+    Trouble.VM_STOPPED: Traits("out", is_offence=True),
+    Trouble.NO_VM: Traits("out", is_offence=True),
+    Trouble.REPAIRING: Traits("out", is_offence=True),
+    Trouble.REBOOTED: Traits("up", is_offence=True),
+    Trouble.FAILED_BOOT: Traits("out"),
+    Trouble.DEAD: Traits("stuck", "down", is_offence=True),
+    Trouble.FAULT: Traits("out", "drained", is_offence=True),
+    Trouble.LEFT_DOWN: Traits("out", "down", is_offence=True),
+    Trouble.NOTICE: Traits("out", "drained", is_offence=True),
+    Trouble.HOST_REPAIR: Traits("out", "drained", is_offence=True),
+    Trouble.PERSON: Traits("out", "drained", is_offence=True),
+    Trouble.BARRED: Traits("out", "barred"),
+    Trouble.HELD: Traits("held", "held", is_planned=True),
+    Trouble.RESTING: Traits("resting", is_planned=True),
+    Trouble.PLANNED: Traits("out", "drained", is_planned=True),
+    Trouble.RESERVED: Traits("out", "barred", is_planned=True),
+    Trouble.SILENT: Traits("out", "down", is_passing=True),
+    Trouble.COMPLETING: Traits("up", "hung epilog", is_passing=True),
+    Trouble.POWERING_DOWN: Traits("off", is_passing=True),
+    Trouble.ORPHAN: Traits("recovering", "orphan", is_passing=True),
+    Trouble.RETURNING: Traits("booting", "down", is_passing=True),
+    Trouble.QUEUED: Traits("booting", is_passing=True),
+    Trouble.BOOTING: Traits("booting", "stuck boot", is_passing=True),
+    Trouble.TESTING: Traits("recovering", is_passing=True),
+    Trouble.OUT: Traits("out", is_passing=True),
+    Trouble.STOPPED: Traits("out", is_passing=True),
+}
+USUALLY_BRIEF = (Trouble.BOOTING, Trouble.COMPLETING)  # They are stuck if they last.
+_OF_STOPS = {
+    StopCause.PREEMPTION: Trouble.PREEMPTED,
+    StopCause.RUN_LIMIT: Trouble.RUN_LIMIT,
+    StopCause.PERSON: Trouble.PERSON,
+}
+_OF_OUR_DRAINS = {Why.RESTING: Trouble.RESTING, Why.FAULT_NOTICE: Trouble.RETURNING}
 
-    def trouble_with(self, name: str) -> Trouble | None:
-        """None for a node that takes jobs, or is not ours."""
-        if not self.fleet.is_managed(name):
-            return None
+
+class Classifier:
+    def __init__(
+        self,
+        stops: Stops,
+        state: HealthState,
+        reading: HealthReading,
+        reserved: ReservationsReading,
+    ) -> None:
+        self.fleet = stops.fleet
+        self.stops = stops
+        self.state = state
+        self.reading = reading
+        self.reservations = reserved.reservations
+
+    def suspects(self) -> set[str]:
+        """All the names that may have a trouble."""
+        fleet = self.fleet
+        out = fleet.where(lambda n, phase: n.has(Flag.MAINTENANCE) or not n.takes_jobs(phase))
+        announced = (name for name, machine in fleet.machines.items() if machine.fault)
+        held = fleet.nodes if ALL in fleet.holds else fleet.holds.keys() & fleet.nodes.keys()
+        known = (*self.state.outages, *self.reading.closed_partitions)
+        return {*out, *announced, *held, *known, *fleet.without_node}
+
+    def trouble_of(self, name: str) -> Trouble | None:
+        """None for a node that takes jobs, or is off and able to. The first match wins."""
         node, machine = self.fleet.pair(name)
-        if trouble := self._known_trouble(name, node, machine):
-            return trouble
+        if self.fleet.hold_on(name):
+            return Trouble.HELD
+        if node is None or node.is_off:
+            return self._behind_no_node(name, node, machine) or self._while_off(node, machine)
+        if node.is_booting:
+            return self._while_booting(name, node, machine)
+        if self.fleet.asks_for_repair(node) and not self.fleet.rule_for(node):
+            return Trouble.HOST_REPAIR
+        return self._of_its_machine(name, machine) or self._in_slurm(name, node, machine)
+
+    def has_failed_our_test(self, name: str, node: Node) -> bool:
+        has_failed = node.is_drained and node.reason.why is Why.FAILED_CHECK
+        return has_failed and name in self.state.healing
+
+    # A node that is off, or booting.
+
+    def _behind_no_node(
+        self, name: str, node: Node | None, machine: Machine | None
+    ) -> Trouble | None:
+        is_given_up = node.has(Flag.POWERED_DOWN) if node else not self.fleet.place(name).defined
+        if not (is_given_up and machine and machine.ours):
+            return None
+        if machine.is_running:
+            return Trouble.ORPHAN
+        is_halted = machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
+        return Trouble.STOPPED if is_halted and not self.fleet.is_preserved(machine) else None
+
+    def _while_off(self, node: Node | None, machine: Machine | None) -> Trouble | None:
         if node is None:
             return None
-        if name in self.turning_over:
-            node = node.without(Flag.COMPLETING)
+        if node.has_timed_out or node.refusal:
+            return Trouble.FAILED_BOOT
+        if node.is_drained:
+            return Trouble.PERSON if self._is_a_persons(node) else self._of_its_drain(node)
+        if node.has(Flag.POWERING_DOWN):
+            return Trouble.FAULT if self._was_drained_by_slurm(node) else Trouble.POWERING_DOWN
+        if node.has_jobs:
+            return Trouble.RETURNING
         phase = machine.phase if machine and not self.fleet.is_parked(machine) else None
         return None if node.takes_jobs(phase) else Trouble.OUT
 
-    def _known_trouble(
-        self, name: str, node: Node | None, machine: Machine | None
-    ) -> Trouble | None:
-        if node and node.has(Flag.POWERING_UP):
-            return None if self._is_queued(name, machine) else Trouble.BOOTING
-        if machine is None or not machine.ours or (node and self.fleet.asks_for_repair(node)):
+    def _was_drained_by_slurm(self, node: Node) -> bool:
+        """In an exclusive partition the power-down clears the drain, and leaves only its reason."""
+        is_about_this_vm = node.reason_time >= (node.slurmd_started or 0)
+        return is_about_this_vm and self._is_slurms_fault(node)
+
+    def _is_slurms_fault(self, node: Node) -> bool:
+        return self.fleet.drained_by_slurm(node) and not node.reason.text.startswith(ASKED_OF_SLURM)
+
+    def _while_booting(self, name: str, node: Node, machine: Machine | None) -> Trouble:
+        if machine is None and (node.refusal or node.is_down_by_us):
+            return Trouble.FAILED_BOOT
+        if not node.has(Flag.POWERING_UP):
+            return Trouble.RETURNING
+        return Trouble.QUEUED if is_queued(name, self.fleet) else Trouble.BOOTING
+
+    # A node that Slurm believes to have a machine.
+
+    def _of_its_machine(self, name: str, machine: Machine | None) -> Trouble | None:
+        if machine is None:
+            is_gone = self.fleet.is_managed(name) and self.fleet.would_see(name)
+            return _OF_STOPS.get(self.stops.cause_of(name), Trouble.NO_VM) if is_gone else None
+        if machine.is_running or machine.mark is Mark.PENDING_STOP:
             return None
-        if node is None or node.is_off:
-            return self._behind_no_node(name, node, machine)
-        return self._behind_a_node(node, machine)
-
-    def _is_queued(self, name: str, machine: Machine | None) -> bool:
-        nodeset = self.fleet.nodeset_of(name)
-        return machine.mark is Mark.QUEUED if machine else bool(nodeset and nodeset.flex)
-
-    def _behind_no_node(self, name: str, node: Node | None, machine: Machine) -> Trouble | None:
-        is_given_up = node.has(Flag.POWERED_DOWN) if node else not self.fleet.place(name).defined
-        is_halted = machine.phase in (Phase.STOPPED, Phase.SUSPENDED)
-        is_leak = is_given_up and is_halted and not self.fleet.is_preserved(machine)
-        return Trouble.STOPPED if is_leak else None
-
-    def _behind_a_node(self, node: Node, machine: Machine) -> Trouble | None:
         if machine.phase is Phase.REPAIRING:
             return Trouble.REPAIRING
-        if not machine.is_running or node.is_rebooting or node.is_drained_by_us:
-            return None
-        if _slurmd_is_dead(node, machine):
-            return Trouble.DEAD
-        is_out_and_idle = (node.is_down or node.is_drained) and not node.has_jobs
-        return Trouble.UNSCHEDULABLE if is_out_and_idle and not self.fleet.rule_for(node) else None
+        if machine.phase is Phase.STARTING:
+            return Trouble.RETURNING
+        return _OF_STOPS.get(self.stops.cause_of(name), Trouble.VM_STOPPED)
 
-    # Since when.
-
-    def watch(self) -> dict[str, FirstSeen]:
-        """The troubles to remember."""
-        fleet = self.fleet
-        out = fleet.where(lambda node, phase: not node.takes_jobs(phase))
-        return {
-            name: first_seen(self.troubles.get(name), self._key(name, trouble), fleet.now)
-            for name in (*out, *fleet.without_node)
-            if (trouble := self.trouble_with(name))
-        }
-
-    def since(self, name: str, trouble: Trouble) -> float:
-        return first_seen(self.troubles.get(name), self._key(name, trouble), self.fleet.now).since
-
-    def _key(self, name: str, trouble: Trouble) -> str:
-        """When this changes, the trouble starts anew."""
-        node, machine = self.fleet.pair(name)
-        if trouble is Trouble.OUT and node:  # It outlasts our steps, until a slurmd has joined.
-            return "CLOSED" if self._on_purpose(name, node) else f"OUT {node.slurmd_started}"
-        if machine is None:
-            return trouble.name
-        # Trouble starts anew with each run of a VM, and a stuck boot with each step towards one.
-        key = f"{trouble.name} {machine.id} {machine.started}"
-        return f"{key} {machine.status}" if trouble is Trouble.BOOTING else key
-
-    def overdue(self) -> list[str]:
-        """Trouble that passes have watched for long enough, or whose age a timestamp may show."""
-        fleet, patience = self.fleet, self.fleet.settings.soonest_stuck
-
-        def changed_long_ago(vm: Machine) -> bool:
-            changed = vm.started if vm.is_running else vm.stopped
-            return bool(changed and changed <= fleet.cloud_now - patience)
-
-        names = [name for name, row in self.troubles.items() if row.since <= fleet.now - patience]
-        not_up = fleet.where(lambda node, phase: phase and not node.is_up)
-        for name in (*not_up, *fleet.without_node):
-            if name in self.troubles and changed_long_ago(fleet.machines[name]):
-                names.append(name)
-        return [name for name in names if name in fleet.nodes or name in fleet.machines]
-
-    def leak_of(self, name: str) -> Trouble | None:
-        """Trouble that costs money, and has lasted long enough to tell a person."""
-        trouble = self.trouble_with(name)
-        if (
-            trouble is None
-            or trouble in (Trouble.REPAIRING, Trouble.OUT)
-            or self.fleet.hold_on(name)
-        ):
-            return None
-        watched = self.fleet.now - self.since(name, trouble)
-        lasted = max(watched, self._age_by_timestamps(name, trouble))
-        return trouble if lasted >= self.fleet.settings_of(name).stuck_after else None
-
-    def _age_by_timestamps(self, name: str, trouble: Trouble) -> float:
-        """Where those show that it is old news, there is no need to watch it first."""
-        node, machine = self.fleet.pair(name)
-        if machine and machine.stopped and trouble is Trouble.STOPPED:
-            return self.fleet.cloud_now - machine.stopped
-        if machine and machine.started and node and node.is_down and trouble is Trouble.DEAD:
-            return self.fleet.cloud_now - machine.started
-        return 0
-
-    # Until when.
-
-    def outlook_of(self, name: str) -> Outlook | None:
-        """None for a node that takes jobs, or is not ours."""
-        node, trouble = self.fleet.nodes.get(name), self.trouble_with(name)
-        if node is None or trouble is None:
-            return None
+    def _in_slurm(self, name: str, node: Node, machine: Machine | None) -> Trouble | None:
+        if self._is_a_persons(node) and not self.has_failed_our_test(name, node):
+            return Trouble.PERSON
+        if node.has(Flag.REBOOT_ISSUED):
+            return Trouble.PLANNED
         rule = self.fleet.rule_for(node)
-        if rule and rule.action is Cure.REPORT:
-            return Outlook(0)
-        if outlook := self._on_purpose(name, node):
-            return outlook
-        if trouble is Trouble.OUT and node.has(Flag.POWERING_UP):
-            return Outlook(NEVER, "it waits for capacity, until its partition's ResumeTimeout")
-        since = min(self.since(name, trouble), self._out_since_by_timestamps(name, node))
-        deadline = since + self.fleet.settings_of(name).stuck_after
-        return Outlook(deadline, "if it is still out, it is reported")
+        if rule and rule.action is not Cure.REBOOT:
+            return Trouble.FAULT
+        if machine and machine.fault:
+            return Trouble.NOTICE
+        if node.is_down and machine and (trouble := self._of_its_slurmd(name, node, machine)):
+            return trouble
+        return self._of_its_drain(node) if node.is_drained else self._if_open(name, node, machine)
 
-    def _on_purpose(self, name: str, node: Node) -> Outlook | None:
-        return next(filter(None, (source(name, node) for source in self.outlooks)), None)
+    def _is_a_persons(self, node: Node) -> bool:
+        """A drain that a rule acts on is none."""
+        if not node.is_drained:
+            return node.is_down_by_person and not self.fleet.is_handed_over(node)
+        watch = self.state.outages.get(node.name.partition(".")[0])
+        if watch and watch.trouble is Trouble.PERSON and node.was_rejected:
+            return True  # Slurm writes why it rejects a slurmd over anybody's reason.
+        rule = self.fleet.rule_for(node)
+        return self.fleet.drained_by_person(node) and (rule is None or rule.action is Cure.REPORT)
 
-    def _out_since_by_timestamps(self, name: str, node: Node) -> float:
-        fleet, machine = self.fleet, self.fleet.machines.get(name)
-        if fleet.drained_by_person(node) and node.reason_time:
-            return node.reason_time
-        if machine and machine.stopped and machine.is_stopped and node.is_down:
-            return max(machine.stopped + fleet.now - fleet.cloud_now, node.reason_time)
-        return NEVER
+    def _of_its_slurmd(self, name: str, node: Node, machine: Machine) -> Trouble | None:
+        """Of a node that is DOWN."""
+        if not node.has_joined(machine):
+            boot_ends = (machine.started or 0) + self.fleet.settings_of(name).stuck_after
+            return Trouble.RETURNING if self.fleet.cloud_now < boot_ends else Trouble.DEAD
+        return Trouble.DEAD if is_silent(node) else None
+
+    def _of_its_drain(self, node: Node) -> Trouble:
+        if node.is_drained_by_us:
+            return _OF_OUR_DRAINS.get(node.reason.why, Trouble.PLANNED)
+        if not node.reason.text.startswith(ASKED_OF_SLURM):
+            return Trouble.FAULT
+        is_pending = node.is_rebooting or node.has(Flag.POWER_DOWN) or node.is_off
+        return Trouble.PLANNED if is_pending else Trouble.LEFT_DOWN
+
+    def _if_open(self, name: str, node: Node, machine: Machine | None) -> Trouble | None:
+        if node.is_down:
+            return Trouble.RETURNING if node.is_down_by_us else Trouble.LEFT_DOWN
+        if node.has(Flag.NOT_RESPONDING):
+            return Trouble.SILENT
+        if node.has(Flag.INVALID_REG) or not node.has_known_state:
+            return Trouble.OUT
+        if node.has(Flag.COMPLETING) and name not in self.reading.turning_over:
+            return Trouble.COMPLETING
+        if machine and machine.mark is Mark.PENDING_STOP:
+            return Trouble.PLANNED
+        return self._if_barred(name, node)
+
+    def _if_barred(self, name: str, node: Node) -> Trouble | None:
+        if self.is_under_test(name):
+            return Trouble.TESTING
+        if node.has_jobs:
+            return None
+        if self.fleet.is_worked_on(name) or name in self.reading.closed_partitions:
+            return Trouble.BARRED
+        return Trouble.RESERVED if node.has(Flag.MAINTENANCE) else None
+
+    def is_under_test(self, name: str) -> bool:
+        if self.reservations is not None:
+            return name + CHECKS in self.reservations
+        return name in self.state.healing and self.state.healing[name].test is Test.RESERVED
 
 
-def _slurmd_is_dead(node: Node, machine: Machine) -> bool:
-    return node.has(Flag.NOT_RESPONDING) or (node.is_down and not node.has_joined(machine))
+def is_silent(node: Node) -> bool:
+    """Before 26.05, a node whose reboot has timed out is not marked as NOT_RESPONDING."""
+    reason = node.reason
+    has_timed_out = node.is_down and (reason.then or reason.why) is Why.NO_RETURN
+    is_not_back = (node.slurmd_started or 0) < node.reason_time
+    return node.has(Flag.NOT_RESPONDING) or (has_timed_out and is_not_back)
 
 
-def outlook_behind_jobs(fleet: Fleet, name: str, node: Node) -> Outlook | None:
-    """For a drain that asks for a step, on a node that is well and still runs jobs."""
-    machine = fleet.machines.get(name)
-    is_well = machine and machine.is_running and not node.has(Flag.NOT_RESPONDING, Flag.COMPLETING)
-    if not (node.is_drained and node.runs_jobs and is_well):
-        return None
-    asks_slurm = node.is_rebooting or node.has(Flag.POWER_DOWN)
-    asks_us = fleet.asks_for_repair(node) or fleet.is_being_replaced(name) or fleet.rule_for(node)
-    says = "what its drain asks for is done once its jobs have ended"
-    return Outlook(NEVER, says) if asks_slurm or asks_us else None
+def is_queued(name: str, fleet: Fleet) -> bool:
+    """Of a node that boots: whether it waits for Flex-start capacity."""
+    machine, nodeset = fleet.machines.get(name), fleet.nodeset_of(name)
+    return machine.mark is Mark.QUEUED if machine else bool(nodeset and nodeset.flex)

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from slurmsync.features.health.state import Waste, WasteState
-from slurmsync.features.health.troubles import Health
+from slurmsync.features.health.deadlines import Health
+from slurmsync.features.health.state import HealthState, Outage, Trouble, Waste, WasteState
+from slurmsync.features.health.telling import is_being_healed, tried, what_is_done
+from slurmsync.features.health.troubles import TRAITS, USUALLY_BRIEF
 from slurmsync.features.nodes.restarts import Restarts
-from slurmsync.model.drain import is_drained_as
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
-from slurmsync.model.node import HALTED, Flag, Node, NodeStatus
-from slurmsync.model.reason import Why
+from slurmsync.model.node import HALTED, Node, NodeStatus
 from slurmsync.model.settings import Settings
 from slurmsync.model.verdict import Verdict
 
@@ -23,12 +23,14 @@ def count_nodes(
     verdicts: Mapping[str, Verdict], health: Health, restarts: Restarts
 ) -> dict[str, dict[str, int]]:
     fleet = health.fleet
-    counts = _count_plain_nodes(verdicts, fleet)
-    for name in verdicts.keys() & fleet.nodes.keys():
+    judged = verdicts.keys() | health.state.troubles.keys()
+    counts = _count_plain_nodes(judged, fleet)
+    for name in judged & fleet.nodes.keys():
         node, place = fleet.nodes[name], fleet.place(name)
         if place.nodeset:
             row = counts[place.nodeset.name]
-            row[_column_of(name, verdicts[name], health, restarts)] += 1
+            status = verdicts[name].status if name in verdicts else NodeStatus.unchanged
+            row[_column_of(name, status, health, restarts)] += 1
             row["wanted"] += place.static or node.has_jobs or not node.is_off
     return {name: {key: row[key] for key in ("wanted", *COLUMNS)} for name, row in counts.items()}
 
@@ -48,27 +50,17 @@ def _count_plain_nodes(judged: Collection[str], fleet: Fleet) -> dict[str, Count
     return counts
 
 
-def _column_of(name: str, verdict: Verdict, health: Health, restarts: Restarts) -> str:
-    node = health.fleet.nodes[name]
-    if health.fleet.hold_on(name):
-        return "held"
-    if not node.is_off and health.leak_of(name):
+def _column_of(name: str, status: NodeStatus, health: Health, restarts: Restarts) -> str:
+    node, trouble = health.fleet.nodes[name], health.classifier.trouble_of(name)
+    if trouble is None:
+        return "off" if node.is_off else "up"
+    if trouble in USUALLY_BRIEF and health.has_lasted(name, trouble):
         return "stuck"
-    if is_drained_as(node, Why.RESTING):
-        return "resting"
-    if _is_recovering(name, node, verdict.status, restarts):
-        return "recovering"
-    if verdict.status in HALTED or node.is_down or node.is_drained:
-        return "out"
-    return _column_in_service(node, verdict)
-
-
-def _column_in_service(node: Node, verdict: Verdict) -> str:
-    if verdict.notice and node.has(Flag.COMPLETING):
-        return "stuck"
-    if node.is_booting or (node.is_off and node.has_jobs):
-        return "booting"
-    return "off" if node.is_off else "up"
+    is_set_aside = trouble in (Trouble.HELD, Trouble.RESTING, Trouble.BOOTING)
+    is_coming_back = is_being_healed(name, health.state) or _is_recovering(
+        name, node, status, restarts
+    )
+    return "recovering" if is_coming_back and not is_set_aside else TRAITS[trouble].column
 
 
 def _is_recovering(name: str, node: Node, status: NodeStatus, restarts: Restarts) -> bool:
@@ -83,19 +75,47 @@ def _is_recovering(name: str, node: Node, status: NodeStatus, restarts: Restarts
     return node.is_down and name in restarts.requests.operations
 
 
-def static_nodes_out(fleet: Fleet) -> list[dict[str, Any]]:
-    """By reason, with the oldest time. What we have set ourselves has a column of its own."""
-    nodes = fleet.nodes
-    out = fleet.static.intersection(fleet.where(lambda n, _: n.is_drained or n.is_down))
-    theirs = (n for n in sorted(out) if not (nodes[n].is_drained_by_us or nodes[n].is_down_by_us))
+def static_nodes_out(state: HealthState, fleet: Fleet) -> list[dict[str, Any]]:
+    """By cause, with the oldest time. A job that is completing is no news."""
+
+    def row_of(name: str) -> tuple[str, str, str]:
+        outage = state.outages[name].outage
+        is_a_reason = outage.cause in (Trouble.PERSON, Trouble.FAULT, Trouble.HOST_REPAIR)
+        reason = outage.words if is_a_reason and outage.words else outage.story
+        return outage.cause.name.lower(), reason, what_is_done(name, state)
+
+    def is_shown(name: str) -> bool:
+        watch = state.outages[name]
+        return watch.outage.cause is not Trouble.COMPLETING or watch.finding is not None
+
+    names = filter(is_shown, sorted(fleet.static.intersection(state.outages)))
     return [
         {
-            "names": names,
+            "names": alike,
+            "cause": cause,
             "reason": reason,
-            "since": min(nodes[n].reason_time for n in names) or None,
+            "since": min(state.outages[name].outage.began for name in alike),
+            "remedy": remedy,
         }
-        for reason, names in group(theirs, lambda name: nodes[name].reason.text).items()
+        for (cause, reason, remedy), alike in group(names, row_of).items()
     ]
+
+
+def outage_as_json(outage: Outage) -> dict[str, Any]:
+    remedies = [
+        {"remedy": each.remedy.name.lower(), "time": each.at, "effect": each.effect.name.lower()}
+        for each in outage.attempts
+    ]
+    return {
+        "began": outage.began,
+        "ended": outage.ended,
+        "cause": outage.cause.name.lower(),
+        "words": outage.words,
+        "machine": outage.machine,
+        "host": outage.host,
+        "remedies": remedies,
+        "text": "; ".join([outage.story, *tried(outage)]),
+    }
 
 
 def waste_rows(state: WasteState, settings: Settings) -> list[dict[str, Any]]:

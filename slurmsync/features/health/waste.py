@@ -2,11 +2,9 @@
 
 from collections import Counter
 
-from slurmsync.features.health.state import Waste, WasteState
-from slurmsync.features.health.troubles import Health
-from slurmsync.model.hold import NEVER
-from slurmsync.model.machine import Phase
-from slurmsync.model.node import Flag, Node
+from slurmsync.features.health.deadlines import Health
+from slurmsync.features.health.state import Trouble, Waste, WasteState
+from slurmsync.features.health.troubles import TRAITS, USUALLY_BRIEF
 
 LOST_WORK = "lost work"
 _LONGEST_GAP = 900  # What happened while no pass was looking is not known.
@@ -17,7 +15,7 @@ def follow_waste(state: WasteState, health: Health, gap: float) -> WasteState:
     fleet = health.fleet
     vms = Counter(
         (fleet.nodeset_name_of(name), _cause(name, health))
-        for name in (*fleet.where(_may_be_wasted), *fleet.without_node)
+        for name in health.state.troubles.keys() & fleet.machines.keys()
     )
     hours = min(gap, _LONGEST_GAP) / 3600
     state = WasteState({key: row._replace(vms=0) for key, row in state.waste.items()})
@@ -33,34 +31,13 @@ def add_waste(state: WasteState, more: Waste) -> WasteState:
     return WasteState({**state.waste, key: more._replace(hours=hours_so_far + more.hours)})
 
 
-def _may_be_wasted(node: Node, phase: Phase | None) -> bool:
-    if phase is not Phase.RUNNING or node.runs_jobs or node.has(Flag.POWERING_DOWN):
-        return False
-    return not node.is_up or node.is_drained or node.has(Flag.NOT_RESPONDING, Flag.COMPLETING)
-
-
 def _cause(name: str, health: Health) -> str:
-    fleet = health.fleet
-    node, machine = fleet.nodes.get(name), fleet.machines[name]
+    node, machine = health.fleet.nodes.get(name), health.fleet.machines[name]
     is_counted_here = not machine.is_tpu or name == machine.workers[0]
-    if not (machine.ours and machine.is_running and is_counted_here) or fleet.why_not_managed(name):
+    if not (machine.ours and machine.is_running and is_counted_here) or (node and node.runs_jobs):
         return ""
-    if node is None:
-        return "" if fleet.place(name).defined else "orphan"
-    return _cause_in_slurm(name, node, health)
-
-
-def _cause_in_slurm(name: str, node: Node, health: Health) -> str:
-    fleet = health.fleet
-    if node.is_booting:
-        return "stuck boot" if health.leak_of(name) else ""
-    if fleet.hold_on(name):
-        return "held"
-    if node.is_off:
-        return "orphan"
-    if node.is_drained:
-        return "drained"
-    if node.is_down or node.has(Flag.NOT_RESPONDING):
-        return "down"
-    since = health.troubles[name].since if name in health.troubles else NEVER
-    return "hung epilog" if fleet.now >= since + fleet.settings_of(name).stuck_after else ""
+    trouble = health.trouble_with(name)
+    if trouble is None or (trouble in USUALLY_BRIEF and not health.has_lasted(name, trouble)):
+        return ""
+    is_only_down = trouble is Trouble.PERSON and node is not None and not node.is_drained
+    return "down" if is_only_down else TRAITS[trouble].waste

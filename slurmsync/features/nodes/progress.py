@@ -7,7 +7,7 @@ from slurmsync.features.nodes.restarts import COMEBACK_LIMIT, COMEBACK_TOPICS
 from slurmsync.features.nodes.state import NodesState
 from slurmsync.features.nodes.stops import Stops
 from slurmsync.gate.requests import Sign, Tracker, about_machines, about_policies, settle
-from slurmsync.model.action import PROTECTIONS, Action
+from slurmsync.model.action import PROTECTIONS, RESETS, Action
 from slurmsync.model.boot import BootEnd, BootFailure
 from slurmsync.model.counters import summary_of
 from slurmsync.model.decision import Decision
@@ -77,7 +77,7 @@ def _sign_of(stops: Stops, name: str, operation: Operation) -> Sign:
     is_still_running = operation.id and not operation.finished
     if machine is None or is_still_running or operation.action is Action.DELETE:
         return _no_sign_yet(machine)
-    if operation.action in PROTECTIONS:
+    if operation.action in (*PROTECTIONS, *RESETS):
         return Sign.WORKED if operation.finished else Sign.NONE
     if operation.action is Action.STOP:
         return _no_sign_yet(machine) if machine.is_running else Sign.WORKED
@@ -128,6 +128,10 @@ def _still_needs(
         return fleet.hold_on(machine.name) is not None and not machine.protected
     if action is Action.UNPROTECT:
         return machine.name in fleet.seen.holds.protected
+    if action is Action.MAINTAIN:
+        return bool(machine.fault)
+    if action is Action.RESET:
+        return node.is_down or node.is_drained
     if action is Action.REPORT_HOST:  # Of a stopped VM, only an unanswered report is repeated.
         may_be_sent = not machine.is_stopped or node.name in requests.unanswered
         return may_be_sent and fleet.asks_for_repair(node)

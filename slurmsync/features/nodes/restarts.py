@@ -41,10 +41,16 @@ class Restarts(NamedTuple):
             return None
         if machine.is_tpu and not self.fleet.is_parked(machine):
             return Action.DELETE
+        if self.is_past_its_time(machine):
+            return None
         if not self._needs_a_new_machine(name):
             return Action.START
         is_kept = would_refuse(Action.DELETE, name, Topic.TERMINATED, self.fleet)
         return Action.START if is_kept else Action.DELETE
+
+    def is_past_its_time(self, machine: Machine) -> bool:
+        """Google refuses every start until somebody changes the VM's terminationTime."""
+        return machine.terminates is not None and machine.terminates <= self.fleet.cloud_now
 
     def _is_ours_to_recover(self, name: str) -> bool:
         node, machine = self.fleet.nodes[name], self.fleet.machines[name]
@@ -100,6 +106,8 @@ class Restarts(NamedTuple):
     def _why_not_ready(self, step: Step, machine: Machine) -> str:
         if not machine.id:
             return f"the {machine.noun} was listed without an id"
+        if machine.is_in_maintenance and step.topic is Topic.TERMINATED:
+            return "its host's maintenance is under way"
         if step.action is Action.DELETE and machine.name in self.fleet.seen.holds.protected:
             return "our deletion protection is lifted first"
         return ""

@@ -1,11 +1,13 @@
 """What `replace`, `replace --cancel` and `retry` change in the state."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 
 from slurmsync.features.replace.state import Replacement, ReplaceState, Roll, Stage
-from slurmsync.features.replace.wanted import RELAPSE_LIMIT, why_not
+from slurmsync.features.replace.wanted import why_not
 from slurmsync.model.cluster import Cluster
+from slurmsync.model.drain import is_drained_as
 from slurmsync.model.fleet import Fleet
+from slurmsync.model.reason import Why
 
 
 def why_not_marked(name: str, fleet: Fleet, is_named: bool) -> str:
@@ -15,14 +17,19 @@ def why_not_marked(name: str, fleet: Fleet, is_named: bool) -> str:
     return "" if vm and vm.ours else "it has no VM, and its next one will be new"
 
 
-def mark(state: ReplaceState, names: Iterable[str], why: str, fleet: Fleet) -> ReplaceState:
+def mark(
+    state: ReplaceState, names: Iterable[str], named: Container[str], why: str, fleet: Fleet
+) -> ReplaceState:
+    """To name a node that is out, rather than its nodeset, is to ask that it goes all the same."""
     rows = dict(state.replacements)
     for name in names:
-        vm = fleet.machines[name].id
-        if name in rows and rows[name].has_begun:
-            rows[name] = rows[name]._replace(marked=vm)
+        node, vm = fleet.nodes[name], fleet.machines[name].id
+        is_out = (node.is_drained or node.is_down) and not is_drained_as(node, Why.REPLACING)
+        drain = node.reason.head if is_out and name in named else ""
+        if name in state.begun:
+            rows[name] = rows[name]._replace(marked=vm, drain=drain or rows[name].drain)
         else:
-            rows[name] = Replacement(vm, fleet.now, why, marked=vm)
+            rows[name] = Replacement(vm, fleet.now, why, marked=vm, drain=drain)
     return state._replace(replacements=rows)
 
 
@@ -41,9 +48,9 @@ def cancel(
     rows = dict(state.replacements)
     for name in rows.keys() & names:
         row = rows.pop(name)
-        # A drain rule goes on, and so does a roll that passes would only begin again.
-        if row.drain or (row.leg is Stage.RETURNING and nodeset_of(name) not in nodesets):
-            rows[name] = row._replace(marked="")
+        # A roll that passes would only begin again goes on.
+        if row.leg is Stage.RETURNING and nodeset_of(name) not in nodesets:
+            rows[name] = row._replace(marked="", drain="")
     over = nodesets - {nodeset_of(name) for name, row in rows.items() if row.marked}
     lifted = {name: state.rolls[name]._replace(stopped="") for name in over & state.rolls.keys()}
     return state._replace(replacements=rows, rolls={**state.rolls, **lifted})
@@ -63,17 +70,6 @@ def end_stops(
         )
 
     chosen = {n: roll for n, roll in state.rolls.items() if is_chosen_nodeset(n) and is_meant(roll)}
-    going_on = {
-        name: roll._replace(stopped="", shared=(), insisted=roll.insisted or bool(roll.shared))
-        for name, roll in chosen.items()
-    }
-    ended = [name for name, roll in chosen.items() if roll.stopped or roll.shared]
+    going_on = {name: roll._replace(stopped="") for name, roll in chosen.items()}
+    ended = [name for name, roll in chosen.items() if roll.stopped]
     return state._replace(rolls={**state.rolls, **going_on}), ended
-
-
-def forget_relapses(
-    state: ReplaceState, is_chosen: Callable[[str], bool]
-) -> tuple[ReplaceState, list[str]]:
-    others = {name: times for name, times in state.relapses.items() if not is_chosen(name)}
-    left_alone = [name for name, times in state.relapses.items() if RELAPSE_LIMIT.is_reached(times)]
-    return state._replace(relapses=others), list(filter(is_chosen, left_alone))

@@ -1,19 +1,18 @@
 """How a replacement that has begun is getting on."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from slurmsync.features.health.state import Trouble
 from slurmsync.features.replace.state import Replacement, ReplaceState, Stage
 from slurmsync.features.replace.wanted import may_begin
 from slurmsync.model.boot import BootEnd
 from slurmsync.model.cluster import Nodeset
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import Reservation
-from slurmsync.model.machine import Machine, Mark
+from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import CHECKS
-from slurmsync.model.reason import Why
-from slurmsync.model.settings import Cure
 from slurmsync.model.words import duration
 
 
@@ -28,8 +27,8 @@ class End(NamedTuple):
 class Surroundings(NamedTuple):
     """What a roll needs to know of the rest of the pass."""
 
+    trouble_of: Callable[[str], Trouble | None]
     boot_ends: Sequence[BootEnd] = ()
-    in_repair: Collection[str] = ()
     reservations: Mapping[str, Reservation] | None = None  # None if they were not read.
     brake_holds_steps: bool = False
     brake_room: Callable[[], int] = lambda: 0  # For deletes.
@@ -42,9 +41,8 @@ class Surroundings(NamedTuple):
 class Follower:
     """Gives each row as it is after this pass, or says how it has ended."""
 
-    def __init__(self, fleet: Fleet, state: ReplaceState, around: Surroundings) -> None:
+    def __init__(self, fleet: Fleet, around: Surroundings) -> None:
         self._fleet = fleet
-        self._state = state
         self._around = around
         self._failed_boots = {end.name: end for end in around.boot_ends if end.failure}
 
@@ -57,8 +55,6 @@ class Follower:
         node, nodeset = fleet.nodes.get(name), fleet.nodeset_of(name)
         if node is None or nodeset is None:
             return End()
-        if row.cure is Cure.REPAIR:
-            return self._in_repair(name, node, row)
         if row.leg is Stage.RETURNING:
             return self._returning(name, node, row)
         return self._draining(name, node, nodeset, row) if row.has_begun else End()
@@ -67,23 +63,17 @@ class Follower:
         """Time in which nothing could happen does not count towards a failure."""
         return row._replace(since=self._fleet.now)
 
-    def _in_repair(self, name: str, node: Node, row: Replacement) -> Replacement | End:
-        """The rule for host repair does the work."""
-        goes_on = name in self._around.in_repair or may_begin(name, row, self._fleet, self._state)
-        return row if goes_on and self._fleet.rule_in_force(node) else End(done=not node.is_drained)
-
     def _draining(
         self, name: str, node: Node, nodeset: Nodeset, row: Replacement
     ) -> Replacement | End:
         fleet = self._fleet
         if _has_left(node, fleet.machines.get(name), row):
             return row._replace(leg=Stage.RETURNING, since=fleet.now, template=nodeset.template)
-        if not may_begin(name, row, fleet, self._state):
+        if not may_begin(name, row, fleet):
             return End()
         if node.has_jobs or fleet.pause or self._around.brake_holds_steps:
             return self._with_timer_reset(row)
-        missing = "reboot" if row.cure is Cure.REBOOT else "power-down"
-        return self._within(fleet.settings_of(name).stuck_after, row, missing)
+        return self._within(fleet.settings_of(name).stuck_after, row, "power-down")
 
     def _within(self, limit: float, row: Replacement, missing: str) -> Replacement | End:
         is_late = self._fleet.now >= row.since + limit
@@ -95,21 +85,16 @@ class Follower:
             return End(failure=failed.story)
         if is_back(name, row, fleet):
             if failure := drain_of_new_vm(name, node, fleet):
-                return End() if self._is_a_relapse(node, row) else End(failure=failure)
+                return End(failure=failure)
             if not node.has(Flag.NOT_RESPONDING):
                 return self._once_checked(name, row)
         return self._not_back(name, node, row)
-
-    def _is_a_relapse(self, node: Node, row: Replacement) -> bool:
-        """A drain rule will act on it again, so the roll need not stop."""
-        matches_again = bool(row.drain and self._fleet.rule_for(node))
-        return matches_again and node.reason.why is not Why.FAILED_CHECK
 
     def _once_checked(self, name: str, row: Replacement) -> Replacement | End:
         may_owe_checks = self._around.reservations is None or self._around.owes_checks(name)
         if self._fleet.settings_of(name).checks and may_owe_checks:
             return self._with_timer_reset(row)
-        return End(done=True, came_up=row.cure is Cure.REPLACE)
+        return End(done=True, came_up=True)
 
     def _not_back(self, name: str, node: Node, row: Replacement) -> Replacement | End:
         fleet = self._fleet
@@ -117,7 +102,7 @@ class Follower:
             return End()
         if self._may_stay_off(name, node, row):
             return End(done=True)
-        if fleet.hold_on(name) or fleet.pause or self._is_queued(name, node):
+        if fleet.pause or self._around.trouble_of(name) in (Trouble.HELD, Trouble.QUEUED):
             return self._with_timer_reset(row)
         to_go_and_come_back = 2 * fleet.settings_of(name).stuck_after
         return self._within(to_go_and_come_back, row, "return")
@@ -127,16 +112,8 @@ class Follower:
         is_ready_for_a_job = node.is_off and not (node.is_down or node.is_drained)
         return is_ready_for_a_job and name not in self._fleet.machines and not must_come_up
 
-    def _is_queued(self, name: str, node: Node) -> bool:
-        machine, nodeset = self._fleet.machines.get(name), self._fleet.nodeset_of(name)
-        if machine:
-            return machine.mark is Mark.QUEUED
-        return nodeset is not None and nodeset.flex and node.is_booting
-
 
 def _has_left(node: Node, machine: Machine | None, row: Replacement) -> bool:
-    if row.cure is Cure.REBOOT:
-        return node.is_rebooting or node.slurmd_started != row.slurmd
     is_going = node.is_off or (node.has(Flag.POWER_DOWN) and not node.has_jobs)
     return is_going or machine is None or machine.id != row.machine
 
@@ -145,11 +122,7 @@ def is_back(name: str, row: Replacement, fleet: Fleet) -> bool:
     node, machine = fleet.pair(name)
     if not (node and machine and node.is_up and machine.is_running):
         return False
-    if row.cure is Cure.REBOOT:
-        is_new = node.slurmd_started != row.slurmd
-    else:
-        is_new = machine.id != row.machine
-    return is_new and not node.is_rebooting and node.has_joined(machine)
+    return machine.id != row.machine and not node.is_rebooting and node.has_joined(machine)
 
 
 def nodes_away(state: ReplaceState, fleet: Fleet) -> list[str]:
@@ -166,8 +139,7 @@ def mark_left(name: str, row: Replacement, fleet: Fleet) -> Replacement | None:
     node, machine = fleet.pair(name)
     if not (node and machine and machine.id == row.marked):
         return None
-    why = "it is marked for a new VM" if row.drain else row.why
-    return Replacement(row.marked, row.since, why, row.marked)
+    return Replacement(row.marked, row.since, row.why, row.marked, row.drain)
 
 
 def drain_of_new_vm(name: str, node: Node, fleet: Fleet) -> str:

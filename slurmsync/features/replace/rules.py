@@ -1,4 +1,4 @@
-"""A node whose turn has come is drained, and powered down or rebooted once it has no job.
+"""A node whose turn has come is drained, and powered down once it has no job.
 
 The decision table then brings a static node back, as it would after any power-down.
 """
@@ -6,14 +6,13 @@ The decision table then brings a static node back, as it would after any power-d
 from typing import NamedTuple
 
 from slurmsync.features.replace.state import Replacement, ReplaceState, Stage
-from slurmsync.features.replace.wanted import hindrance, may_begin
+from slurmsync.features.replace.wanted import may_begin
 from slurmsync.model.action import Action, Risk, Topic
 from slurmsync.model.drain import DrainWish, Outlook, drain_for
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
 from slurmsync.model.node import Flag, Node, NodeStatus
 from slurmsync.model.reason import Why
-from slurmsync.model.settings import Cure
 from slurmsync.model.verdict import Verdict, ask_for, leave
 
 
@@ -22,19 +21,16 @@ class ReplaceRule(NamedTuple):
     state: ReplaceState
 
     def candidates(self) -> list[str]:
-        return [*self.fleet.drained(), *(self.fleet.claims.turns.keys() & self.fleet.nodes.keys())]
+        return list(self.fleet.claims.replacing & self.fleet.nodes.keys())
 
     def judge(self, name: str, verdict: Verdict) -> Verdict:
-        if not self.fleet.is_being_replaced(name):
-            return verdict.telling(hindrance(name, self.fleet, self.state) or verdict.notice)
-        row = self.state.replacements[name]
         is_free = verdict.status is NodeStatus.unchanged and verdict.action in (
             None,
             Action.UNDRAIN,
         )
-        if not is_free or row.cure is Cure.REPAIR or self.fleet.hold_on(name):
+        if not is_free or self.fleet.hold_on(name):
             return verdict
-        return self._next_step(name, row) or verdict
+        return self._next_step(name, self.state.replacements[name]) or verdict
 
     def _next_step(self, name: str, row: Replacement) -> Verdict | None:
         node, machine = self.fleet.nodes[name], self.fleet.machines.get(name)
@@ -43,7 +39,7 @@ class ReplaceRule(NamedTuple):
             return leave(f"{row.why}, and Slurm powers it down once it has no job")
         if row.leg is Stage.RETURNING:
             return self._power_up_the_first(name, node, row)
-        if has_old_vm and may_begin(name, row, self.fleet, self.state):
+        if has_old_vm and may_begin(name, row, self.fleet):
             return _take_out(node, row)
         return None
 
@@ -55,10 +51,8 @@ class ReplaceRule(NamedTuple):
         return None
 
     def outlook(self, name: str, node: Node) -> Outlook | None:
-        roll = self.state.rolls.get(self.fleet.nodeset_name_of(name))
-        rule = None if self.fleet.is_being_replaced(name) else self.fleet.rule_for(node)
-        if roll and roll.moving and rule and rule.reason not in roll.shared:
-            return Outlook(NEVER, "its drain rule acts once the nodes before it are back")
+        if self.fleet.is_being_replaced(name) and not self.fleet.pause:
+            return Outlook(NEVER, "its roll stops, with a finding, if it does not come back")
         return None
 
 
@@ -68,6 +62,4 @@ def _take_out(node: Node, row: Replacement) -> Verdict:
             DrainWish(Topic.REPLACE, row.why, f"{Why.REPLACING.value}: {row.why}"), node
         )
     later = leave(f"{row.why}, and it is replaced once its jobs have ended")
-    if row.cure is Cure.REBOOT:
-        return ask_for(Action.REBOOT, Topic.REPLACE, row.why, risk=None).or_else(later)
     return ask_for(Action.POWER_DOWN, Topic.REPLACE, row.why, risk=Risk.DELETE).or_else(later)

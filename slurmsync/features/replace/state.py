@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from slurmsync.model.claims import Turn
-from slurmsync.model.settings import Cure
-from slurmsync.model.timers import Past
+from slurmsync.model.claims import Claims
+from slurmsync.model.timers import FirstSeen, Past
 
 
 class Stage(str, Enum):
@@ -16,15 +15,13 @@ class Stage(str, Enum):
 
 
 class Replacement(NamedTuple):
-    """A node that is to get a new VM, or whatever else a drain rule asks for."""
+    """A node that is to get a new VM."""
 
     machine: str  # The id of the VM that it had.
     since: Past  # At this stage.
     why: str
     marked: str = ""  # The VM that a person wants gone. The others are found anew in each pass.
-    cure: Cure = Cure.REPLACE
-    drain: str = ""  # The reason that a rule has matched.
-    slurmd: float | None = None  # When that last started.
+    drain: str = ""  # Why it was out when a person named it. Such a node goes at once.
     leg: Stage = Stage.WAITING  # The state file has this name for it.
     first: bool = False  # Others wait to see its new VM come up.
     template: str = ""  # Its nodeset's, when it left.
@@ -32,11 +29,6 @@ class Replacement(NamedTuple):
     @property
     def has_begun(self) -> bool:
         return self.leg is not Stage.WAITING
-
-    @property
-    def can_be_cancelled(self) -> bool:
-        """What a drain rule alone asks for cannot."""
-        return bool(self.marked) or not self.drain
 
 
 class Roll(NamedTuple):
@@ -47,11 +39,8 @@ class Roll(NamedTuple):
     proven: bool = False  # A new VM has come up.
     stopped: str = ""  # Why, and at which node.
     node: str = ""
-    shared: tuple[str, ...] = ()  # The drain rules that too many nodes match.
-    insisted: bool = False  # A person has said to go on despite that.
     fresh: Mapping[str, Past] = {}  # When nodes came up, for as long as a drain would count.
-    moving: bool = False  # Some node's turn has come, and no job holds it up.
-    moved: Past | None = None  # When a node last began a stage.
+    stalled: FirstSeen | None = None  # Why no node's turn has come, though some wait.
 
 
 class Template(NamedTuple):
@@ -60,16 +49,27 @@ class Template(NamedTuple):
 
 
 class ReplaceState(NamedTuple):
-    replacements: Mapping[str, Replacement] = {}  # By node, like the next.
-    relapses: Mapping[str, tuple[Past, ...]] = {}  # When drain rules acted on it.
+    replacements: Mapping[str, Replacement] = {}  # By node.
     rolls: Mapping[str, Roll] = {}  # By nodeset.
     templates: Mapping[str, Template] = {}  # By link.
+
+    @property
+    def begun(self) -> dict[str, Replacement]:
+        """In 1.1, drain rules had rows here too, with no mark. Those are remedies now."""
+        rows = self.replacements.items()
+        return {name: row for name, row in rows if row.has_begun and (row.marked or not row.drain)}
+
+    def added_to(self, claims: Claims) -> Claims:
+        """What other features need to know."""
+        begun = self.begun
+        asked = {name: row.drain for name, row in begun.items() if row.drain}
+        return claims._replace(
+            handed_over={**claims.handed_over, **asked},
+            replacing=frozenset(begun),
+            on_trial=claims.on_trial.union(name for name in begun if begun[name].first),
+            marked_vms=frozenset(row.marked for row in self.replacements.values() if row.marked),
+        )
 
 
 class TemplatesReading(NamedTuple):
     templates: Mapping[str, float | None] = {}  # When each that was read was created.
-
-
-def turns_in(replacements: Mapping[str, Replacement]) -> dict[str, Turn]:
-    """What other features need to know."""
-    return {name: Turn(row.drain, row.first) for name, row in replacements.items() if row.has_begun}

@@ -7,14 +7,19 @@ from typing import Any
 from slurmsync.features.replace.progress import Surroundings
 from slurmsync.features.replace.state import ReplaceState, Roll
 from slurmsync.features.replace.turns import nodes_out
-from slurmsync.features.replace.wanted import OUTDATED, is_outdated, outdated, wanted, why_not
+from slurmsync.features.replace.wanted import (
+    OUTDATED,
+    WORKED_ON,
+    is_outdated,
+    outdated,
+    wanted,
+    why_not,
+)
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
 from slurmsync.model.node import Node
 from slurmsync.model.settings import Cure
-
-_NOUNS = {Cure.REPLACE: "its replacement", Cure.REBOOT: "its reboot", Cure.REPAIR: "its repair"}
 
 
 def progress_of_rolls(
@@ -46,19 +51,22 @@ def explain_replacing(name: str, fleet: Fleet, state: ReplaceState) -> Iterator[
     if is_outdated(name, fleet, state.templates):
         yield f"it is outdated: {OUTDATED}"
     node = fleet.nodes.get(name)
-    if node and node.is_drained and not node.reason.is_ours and fleet.settings_of(name).drain_rules:
+    if node and node.is_drained and not node.reason.is_ours:
         yield from _explain_drain_rule(name, node, fleet)
     row = wanted(fleet, state).get(name)
     if row and row.has_begun:
-        yield f"{_NOUNS[row.cure]} is under way ({row.leg.value}), since {row.why}"
+        yield f"its replacement is under way ({row.leg.value}), since {row.why}"
+    elif row and fleet.is_worked_on(name):
+        yield f"its replacement waits, since {WORKED_ON}"
     elif row:
-        yield f"{_NOUNS[row.cure]} waits for its turn, since {row.why}"
+        yield f"its replacement waits for its turn, since {row.why}"
 
 
 def _explain_drain_rule(name: str, node: Node, fleet: Fleet) -> Iterator[str]:
     rule = fleet.rule_for(node)
     if rule is None:
-        yield "no drain rule matches"
+        if fleet.settings_of(name).drain_rules:
+            yield "no drain rule matches"
         return
     yield f"the drain rule {rule.reason!r} matches: {rule.action.value}"
     if rule.action is Cure.REPLACE and (why := why_not(name, fleet)):

@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Mapping
 
 from slurmsync.features.replace.state import Replacement, ReplaceState, Template, TemplatesReading
-from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.settings import Cure
-from slurmsync.model.timers import RepeatLimit
 
 OUTDATED = "its VM is older than its template"
 _TOO_SMALL = "Slurm rejects its VM at the node's new size"
-RELAPSE_LIMIT = RepeatLimit(times=2, within=86400)
+WORKED_ON = "somebody has it in an active maintenance reservation"
 
 
 def with_templates(state: ReplaceState, read: TemplatesReading, fleet: Fleet) -> ReplaceState:
@@ -72,14 +69,10 @@ def why_old_vm_stays(fleet: Fleet, templates: Mapping[str, Template], name: str)
 
 
 def wanted(fleet: Fleet, state: ReplaceState) -> dict[str, Replacement]:
-    """A later source wins, except that a drain rule changes no replacement that has begun."""
+    """A later source wins."""
     rows = dict(_for_their_age(fleet, state.templates))
     rows.update(_for_their_size(fleet, state.templates))
     rows.update(state.replacements)
-    if any(each.drain_rules for each in fleet.settings.every):
-        for name in fleet.drained():
-            if row := _for_its_drain(name, rows.get(name), fleet):
-                rows[name] = row
     return rows
 
 
@@ -102,64 +95,23 @@ def _for_their_size(
             yield name, Replacement(fleet.machines[name].id, fleet.now, _TOO_SMALL)
 
 
-def _for_its_drain(name: str, row: Replacement | None, fleet: Fleet) -> Replacement | None:
-    node, machine = fleet.nodes[name], fleet.machines.get(name)
-    rule = fleet.rule_for(node)
-    if rule is None or rule.action is Cure.REPORT or (row and row.has_begun):
-        return None
-    keeps_its_vm = rule.action is not Cure.REPLACE
-    if (keeps_its_vm and machine is None) or why_not(name, fleet, named=keeps_its_vm):
-        return None
-    return Replacement(
-        machine=machine.id if machine else "",
-        since=fleet.now,
-        why=f"its drain matches the rule {rule.reason!r}",
-        marked=row.marked if row else "",
-        cure=rule.action,
-        drain=node.reason.head,
-    )
-
-
-def may_begin(name: str, row: Replacement, fleet: Fleet, state: ReplaceState) -> bool:
+def may_begin(name: str, row: Replacement, fleet: Fleet) -> bool:
     """Holds and people's drains win, and so does anything that is already happening to it."""
-    node = fleet.nodes.get(name)
-    if node is None or _is_busy_otherwise(name, node, fleet) or not _can_be_done(name, row, fleet):
+    node, machine = fleet.pair(name)
+    if not (node and machine and machine.ours and machine.is_running) or node.is_off:
         return False
-    if row.drain:
-        still_matches = fleet.rule_for(node) is not None and node.reason.head == row.drain
-        return still_matches and not (node.has_jobs or hindrance(name, fleet, state))
-    return not _is_taken_by_people(node, fleet)
+    if _is_busy_otherwise(name, node, fleet):
+        return False
+    was_asked_for = bool(row.drain) and node.reason.head == row.drain
+    return was_asked_for or not _is_taken_by_people(node, fleet)
 
 
 def _is_busy_otherwise(name: str, node: Node, fleet: Fleet) -> bool:
     if not (fleet.is_managed(name) and fleet.has_seen(name)):
         return True
-    return (
-        bool(fleet.hold_on(name)) or fleet.is_leaving(name) or node.is_rebooting or node.is_booting
-    )
-
-
-def _can_be_done(name: str, row: Replacement, fleet: Fleet) -> bool:
-    if machine := fleet.machines.get(name):
-        return machine.ours and machine.is_running and not fleet.nodes[name].is_off
-    return bool(row.drain) and row.cure is Cure.REPLACE
+    is_kept = bool(fleet.hold_on(name)) or fleet.is_worked_on(name) or fleet.is_leaving(name)
+    return is_kept or node.is_rebooting or node.is_booting
 
 
 def _is_taken_by_people(node: Node, fleet: Fleet) -> bool:
     return fleet.drained_by_person(node) or node.is_down_by_person or fleet.asks_for_repair(node)
-
-
-def hindrance(name: str, fleet: Fleet, state: ReplaceState) -> Finding | None:
-    """Why the drain rule that matches this node has stopped."""
-    nodeset, rule = fleet.nodeset_of(name), fleet.rule_for(fleet.nodes[name])
-    if not (nodeset and rule) or rule.action is Cure.REPORT or fleet.is_being_replaced(name):
-        return None
-    roll = state.rolls.get(nodeset.name)
-    if roll and rule.reason in roll.shared:
-        fault = f"{nodeset.name}: {rule.reason}"
-        text = f"shared fault in nodeset {fault}, so its drain rule waits for `slurmsync retry`"
-        return Finding(FindingKind.SHARED, text, subject=fault)
-    if RELAPSE_LIMIT.is_reached(state.relapses.get(name, ())):
-        text = f"drained again for {rule.reason!r}, though a rule has acted twice in a day"
-        return Finding(FindingKind.LEFT_ALONE, text)
-    return None

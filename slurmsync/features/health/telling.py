@@ -1,0 +1,45 @@
+"""An outage and its remedies, in words."""
+
+from collections.abc import Sequence
+
+from slurmsync.features.health.state import MOST_JOBS, Healing, HealthState, Obstacle, Outage
+from slurmsync.model.breaker import Trial
+
+_NEED_A_PERSON = (Obstacle.CUT_OFF, Obstacle.FIXED_DATE, Obstacle.REPEATED)
+
+
+def is_being_healed(name: str, state: HealthState) -> bool:
+    row = state.healing.get(name)
+    if row is None or row.obstacle in _NEED_A_PERSON:
+        return False
+    breaker = state.shared_faults.get(row.breaker)
+    if breaker and breaker.trial is Trial.FAILED:
+        return False
+    return bool(row.due or state.outages[name].outage.under_way)
+
+
+def tried(outage: Outage) -> list[str]:
+    """Such as "a reset did not help"."""
+    said = (f"{each.remedy.value} {each.effect.value}" for each in outage.attempts)
+    return list(dict.fromkeys(said))
+
+
+def what_is_next(row: Healing | None) -> list[str]:
+    if row is None:
+        return []
+    if row.due and row.obstacle:
+        return [f"{row.due.value} waits, since {row.obstacle.value}"]
+    if row.due:
+        return [f"{row.due.value} is next"]
+    return [row.obstacle.value] if row.obstacle else []
+
+
+def what_is_done(name: str, state: HealthState) -> str:
+    return "; ".join([*tried(state.outages[name].outage), *what_is_next(state.healing.get(name))])
+
+
+def jobs_that_wait(jobs: Sequence[str]) -> str:
+    if len(jobs) == 1:
+        return f"job {jobs[0]} waits for it"
+    more = " and more" if len(jobs) >= MOST_JOBS else ""
+    return f"jobs {', '.join(jobs[: MOST_JOBS - 1])}{more} wait for it"

@@ -27,6 +27,7 @@ class Commands:
         self.is_starting = False  # While it is not up: whether slurmctld has a process.
         self.original_runs = False
         self.version = "24.11.5"
+        self.default_time = "NONE"  # Of the one partition.
         self.hosts = {"controller": True}  # The primary first, and whether each answers.
         self.reload: Callable[[], bool] = lambda: True  # Whether slurmctld comes back.
         self.excluded_in_files: Callable[[], set[str]] = set
@@ -87,6 +88,10 @@ class Commands:
                 excluded = hostlist.collect_hostlist(slurm.never_suspended) or "(null)"
                 config = {"SuspendExcNodes": excluded, **self.config}
                 return _output("".join(f"{key:<23} = {config[key]}\n" for key in config))
+            case ["-a", "-o", "show", "partition"]:
+                limits = f"DefaultTime={self.default_time} MaxTime=UNLIMITED"
+                nodes = hostlist.collect_hostlist(list(slurm.nodes))
+                return _output(f"PartitionName=p {limits} Nodes={nodes} State=UP\n")
             case ["-o", "show", "reservation"]:
                 lines = "".join(starmap(_reservation_line, slurm.reservations.items()))
                 return _output(lines or "No reservations in the system\n")
@@ -245,9 +250,10 @@ def _record(node: Node) -> str:
 
 
 def _reservation_line(name: str, each: Reservation) -> str:
+    end = int(min(each.end, each.start + 365 * 86400))
     return (
-        f"ReservationName={name} StartTime={int(each.start)} Duration=0 Nodes={each.node} "
-        "NodeCnt=1 Flags=MAINT,IGNORE_JOBS,SPEC_NODES State=ACTIVE\n"
+        f"ReservationName={name} StartTime={int(each.start)} EndTime={end} Duration=0 "
+        f"Nodes={each.node} NodeCnt=1 Flags=MAINT,IGNORE_JOBS,SPEC_NODES State=ACTIVE\n"
     )
 
 

@@ -53,6 +53,7 @@ class Reservation(NamedTuple):
     start: float
     nodes: str
     flags: frozenset[str]
+    end: float | None = None
 
     def is_like_ours_on(self, name: str) -> bool:
         return self.nodes == name and {"MAINT", "IGNORE_JOBS"} <= self.flags

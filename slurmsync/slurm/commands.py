@@ -135,6 +135,10 @@ class Slurm:
     def reservations(self) -> dict[str, Reservation]:
         return parse.parse_reservations(self._run("scontrol", "-o", "show", "reservation"))
 
+    def unlimited_partitions(self) -> dict[str, str]:
+        output = self._run("scontrol", "-a", "-o", "show", "partition")
+        return parse.parse_unlimited_partitions(output)
+
     def own_jobs(self) -> tuple[OwnJob, ...]:
         """Names are free text, so only users who could harm the cluster anyway are asked about."""
         which = ["-a", "-h", "-t", "all", "-u", our_users()]

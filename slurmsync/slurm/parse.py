@@ -19,7 +19,7 @@ _NAME = re.compile(rb"\S*")
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
 _STARTED = re.compile(
     rb" BootTime=(?:([0-9]{1,12})|\S*) SlurmdStartTime="
-    rb"([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]{1,12}))?"
+    rb"(?:([0-9]{1,12})(?!\S)|\S*)(?:\n   LastBusyTime=([0-9]{1,12}))?"
 )
 _TOPOLOGY = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
@@ -27,7 +27,14 @@ _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", r
 _JOB_IN_FULL = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|(\S*)")
 _JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")
 _RESERVATION = re.compile(
-    r"^ReservationName=(\S+) StartTime=([0-9]+) .*? Nodes=(\S*) .*? Flags=(\S*) ", re.MULTILINE
+    r"^ReservationName=(\S+) StartTime=([0-9]+) (?:EndTime=([0-9]+) )?"
+    r".*? Nodes=(\S*) .*? Flags=(\S*) ",
+    re.MULTILINE,
+)
+_UNLIMITED_PARTITION = re.compile(
+    r"^PartitionName=(\S+) .*?\bDefaultTime=(?:NONE|UNLIMITED) .*?\bMaxTime=UNLIMITED "
+    r".*?\bNodes=([^\s(]+) ",
+    re.MULTILINE,
 )
 _OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
 _GPU_COUNT = re.compile(r"\bgpu(?::[A-Za-z][\w.-]*)?:([0-9]+)")
@@ -216,9 +223,14 @@ def parse_reservations(output: bytes) -> dict[str, Reservation]:
     if not is_whole_list and output != b"No reservations in the system\n":
         raise unreadable("scontrol show reservation", output)
     return {
-        name: Reservation(int(start), nodes, frozenset(flags.split(",")))
-        for name, start, nodes, flags in found
+        name: Reservation(int(start), nodes, frozenset(flags.split(",")), int(end) if end else None)
+        for name, start, end, nodes, flags in found
     }
+
+
+def parse_unlimited_partitions(output: bytes) -> dict[str, str]:
+    """The hostlists of those that give a job no time limit."""
+    return dict(_UNLIMITED_PARTITION.findall(decode(output)))
 
 
 def parse_config(output: bytes) -> dict[str, str]:

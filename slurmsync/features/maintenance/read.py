@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from slurmsync.features.maintenance.rules import reserved_ahead
 from slurmsync.features.maintenance.state import (
     JOBS,
     RESERVATIONS,
@@ -23,4 +24,5 @@ def read(
         reserved = read_reservations_once(readers, reserved)
     jobs = readers.slurm.own_jobs() if JOBS in ways else ()
     has_script = (readers.installation.scripts_dir / SCRIPT).exists()
-    return [reserved, MaintenanceReading(jobs, has_script)]
+    unlimited = readers.slurm.unlimited_partitions() if reserved_ahead(fleet) else {}
+    return [reserved, MaintenanceReading(jobs, has_script, unlimited)]

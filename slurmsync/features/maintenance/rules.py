@@ -1,6 +1,7 @@
 """Announced host maintenance: a reservation over its window, and a job that takes it early."""
 
 from collections.abc import Callable, Iterator, Mapping
+from math import ceil
 
 from slurmsync.features.checks.chain import maintenance_jobs
 from slurmsync.features.checks.owing import Reserver, owes_checks
@@ -13,16 +14,18 @@ from slurmsync.features.maintenance.state import (
     MaintenanceState,
     ways_wanted,
 )
+from slurmsync.model import hostlists
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.cluster import Nodeset
 from slurmsync.model.decision import Decision, Planned
+from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import OwnJob, Reservation, ReservationsReading
 from slurmsync.model.machine import Machine
 from slurmsync.model.orders import CHECKS, MAINTENANCE, Cancel, NewJob, Order, Reserve, Submit
 from slurmsync.model.step import Step
 
-_MINUTES = 180
+_MINUTES = 180  # Of the job, and the least that is reserved.
 
 
 def plan(
@@ -48,7 +51,29 @@ def plan(
     may_be_left = steps or fleet.seen.snapshot.unreachable
     in_use = dict.fromkeys(sorted(ways if may_be_left else ways_wanted(fleet.cluster)), True)
     state = MaintenanceState(_track(jobs, known, fleet) | unchecked, in_use)
-    return owing.then(Decision(steps, states=[state]))
+    findings = list(_jobs_kept_out(reading.unlimited_partitions, fleet))
+    return owing.then(Decision(steps, findings, states=[state]))
+
+
+def reserved_ahead(fleet: Fleet) -> set[str]:
+    """The nodes that are reserved for a window that has yet to open."""
+    announced = _announced_in(fleet, lambda nodeset: nodeset.reserves_maintenance)
+    return {name for name, vm in announced.items() if (vm.maintenance or 0) > fleet.now}
+
+
+def _jobs_kept_out(unlimited: Mapping[str, str], fleet: Fleet) -> Iterator[Finding]:
+    """Slurm takes a job with no limit to be a year long, and notice can come 90 days ahead."""
+    reserved = reserved_ahead(fleet) if unlimited else set()
+    for partition, nodes in unlimited.items():
+        if names := sorted(reserved.intersection(hostlists.expand(nodes))):
+            text = (
+                f"in partition {partition}, no job without a time limit starts on nodes that are "
+                "reserved for announced maintenance, until that is over; submit with `--time`, or "
+                "set DefaultTime in the blueprint's partition_conf, and until the next reload run "
+                f"`scontrol update PartitionName={partition} DefaultTime=1-0`"
+            )
+            subject = f"time limit of {partition}"
+            yield Finding(FindingKind.SETUP, text, tuple(names), subject)
 
 
 def _announced(fleet: Fleet) -> dict[str, Machine]:
@@ -85,12 +110,20 @@ def _reservation(
         if fleet.has_seen(name):
             yield _step(Action.UNRESERVE, name, "its maintenance is no longer due", end, fleet)
         return
+    closes = fleet.machines[name].maintenance_ends or 0
     if present:
-        if abs(max(present.start, fleet.now) - due) <= 1:
+        if _covers(present, due, closes, fleet.now):
             return
         yield _step(Action.UNRESERVE, name, "its maintenance has moved", end, fleet)
-    order = Reserve(name + MAINTENANCE, due if due > fleet.now + 1 else None, str(_MINUTES))
+    minutes = max(_MINUTES, ceil((closes - due) / 60))
+    order = Reserve(name + MAINTENANCE, due if due > fleet.now + 1 else None, str(minutes))
     yield _step(Action.RESERVE, name, "its host has maintenance due", order, fleet)
+
+
+def _covers(reservation: Reservation, opens: float, closes: float, now: float) -> bool:
+    starts_with_it = abs(max(reservation.start, now) - opens) <= 1
+    ends_too_soon = reservation.end is not None and reservation.end < closes - 1
+    return starts_with_it and not ends_too_soon
 
 
 def _reserved(reservations: Mapping[str, Reservation], fleet: Fleet) -> Iterator[str]:

@@ -44,6 +44,8 @@ class MaintenanceState(NamedTuple):
 class MaintenanceReading(NamedTuple):
     maintenance_jobs: tuple[OwnJob, ...] = ()
     has_maintenance_script: bool = False
+    # The partitions in which a job has no time limit unless it asks for one, with their hostlists.
+    unlimited_partitions: Mapping[str, str] = {}
 
 
 def ways_wanted(cluster: Cluster) -> set[str]:

@@ -90,6 +90,14 @@ def _region(subnetwork: str, zones: tuple[str, ...]) -> str:
     return region_of(zones[0]) if zones else ""
 
 
+def _reservation(name: str, zones: tuple[str, ...]) -> str:
+    """The config leaves out the zone, and may add a block. Older ones have only a bare name."""
+    found = re.fullmatch(r"projects/([^/]+)/reservations/([^/]+)(/.*)?", name)
+    if not found or len(zones) != 1:
+        return ""
+    return f"projects/{found[1]}/zones/{zones[0]}/reservations/{found[2]}"
+
+
 def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
     if kind is Kind.DYN:
         return Nodeset(name, kind)
@@ -118,4 +126,5 @@ def _nodeset(name: str, kind: Kind, entry: Section) -> Nodeset:
         reserves_maintenance=entry.flag("enable_maintenance_reservation"),
         takes_maintenance_early=entry.flag("enable_opportunistic_maintenance"),
         template=entry.text("instance_template") if kind is Kind.VM else "",
+        reservation=_reservation(entry.text("reservation_name"), zones),
     )

@@ -1,4 +1,4 @@
-"""Compute's ways to get and keep hardware: groups, future reservations and host repair."""
+"""Compute's ways to get and keep hardware: groups, reservations and host repair."""
 
 from functools import partial
 
@@ -10,6 +10,8 @@ class Capacity:
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
         self.windows: dict[str, tuple[float, float]] = {}  # Of future reservations, by name.
+        # When each fills, and when it is deleted. One in calendar mode has both.
+        self.reservations: dict[str, tuple[float, float | None]] = {}
         self.groups: dict[str, set[str]] = {}  # The members that each has not been told to delete.
         self.report_seconds = 660.0  # From a host's report until its operation is DONE.
         self.lull_seconds = 45.0  # From DONE until the repair begins.
@@ -23,6 +25,9 @@ class Capacity:
         routes = {
             "compute.futureReservations.get": Route(
                 "GET", zone + "/futureReservations/{futureReservation}", self._future_reservation
+            ),
+            "compute.reservations.get": Route(
+                "GET", zone + "/reservations/{reservation}", self._reservation
             ),
             "compute.instances.reportHostAsFaulty": Route(
                 "POST", zone + "/instances/{instance}/reportHostAsFaulty", self._report
@@ -56,6 +61,14 @@ class Capacity:
             raise not_found(f"futureReservations/{name}")
         start, end = self.windows[name]
         return {"name": name, "timeWindow": {"startTime": stamp(start), "endTime": stamp(end)}}
+
+    def _reservation(self, request: Request) -> Json:
+        if (name := request.path["reservation"]) not in self.reservations:
+            raise not_found(f"reservations/{name}")
+        start, end = self.reservations[name]
+        assured = "8" if start <= self._compute.clock.now() else "0"
+        reply: Json = {"name": name, "specificReservation": {"count": "8", "assuredCount": assured}}
+        return reply | {"deleteAtTime": stamp(end)} if end else reply
 
     def _report(self, request: Request) -> Json:
         """The VM runs on the faulty host throughout the operation, and for a while after it."""

@@ -1,8 +1,10 @@
-"""The time windows of future reservations."""
+"""When reservations that were booked ahead begin and end."""
 
 from slurmsync.errors import Failure
 from slurmsync.gcp.client import Google
+from slurmsync.gcp.errors import ApiError
 from slurmsync.gcp.listing import timestamp
+from slurmsync.model.error import ErrorKind
 
 
 def read_window(google: Google, path: str) -> tuple[float, float]:
@@ -20,3 +22,27 @@ def read_window(google: Google, path: str) -> tuple[float, float]:
     if not start or not (end or seconds):
         raise Failure(f"{path} has no time window")
     return start, end or start + seconds
+
+
+def has_begun(google: Google, path: str) -> bool:
+    """False for a reservation in calendar mode that is still empty.
+
+    `path` is projects/P/zones/Z/reservations/N. Only the beta API names the mode, and none the
+    start, but such a reservation has an end, and is assured no VM before it begins.
+    """
+    project, zone, name = path.split("/")[1::2]
+    try:
+        reservation = google.call(
+            "compute.reservations.get",
+            project=project,
+            zone=zone,
+            reservation=name,
+            fields="deleteAtTime,specificReservation/assuredCount",
+        )
+    except ApiError as error:
+        # A project may use a shared reservation that it cannot read. Then the boots must tell.
+        if error.fault in (ErrorKind.NEEDS_PERSON, ErrorKind.GONE):
+            return True
+        raise
+    assured = int(reservation.get("specificReservation", {}).get("assuredCount", 0))
+    return assured > 0 or not reservation.get("deleteAtTime")

@@ -80,6 +80,9 @@ ROUTES = {
     "compute.futureReservations.get": Route(
         "GET", _ZONE + "/futureReservations/{futureReservation}", "compute.futureReservations.get"
     ),
+    "compute.reservations.get": Route(
+        "GET", _ZONE + "/reservations/{reservation}", "compute.reservations.get"
+    ),
     "compute.zoneOperations.get": Route(
         "GET", _ZONE + "/operations/{operation}", "compute.zoneOperations.get"
     ),

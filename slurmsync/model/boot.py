@@ -11,16 +11,26 @@ class BootFailure(str, Enum):
     STOCKOUT = "a stockout"
     QUOTA = "a quota"
     PERMISSION = "a missing permission"
+    IMAGE = "a bad image"
+    INVALID = "a request that Google cannot accept"
     REFUSED_BY_GOOGLE = "a refusal by Google"
     REFUSED = "a refusal"
     IMPOSSIBLE = "something that this machine cannot do"
     NO_SLURMD = "a failed boot"
     REJECTED = "VMs that Slurm rejects"
     TIMED_OUT = "boots that timed out"
+    NO_VM = "boots that got no VM"
+    JOB_FAULT = "a fault as jobs start or end"
 
     @property
     def is_shortage(self) -> bool:
-        return self in (BootFailure.STOCKOUT, BootFailure.QUOTA)
+        """The resume program ends a boot with no word of why only in a stockout or at a quota."""
+        return self in (BootFailure.STOCKOUT, BootFailure.QUOTA, BootFailure.NO_VM)
+
+    @property
+    def is_a_mistake(self) -> bool:
+        """Google refuses every such boot until a person mends the cause."""
+        return self in (BootFailure.PERMISSION, BootFailure.IMAGE, BootFailure.INVALID)
 
 
 class BootEnd(NamedTuple):
@@ -29,6 +39,7 @@ class BootEnd(NamedTuple):
     name: str
     failure: BootFailure = BootFailure.NONE
     words: str = ""  # Google's or Slurm's own.
+    began: float | None = None  # When a pass first saw it under way, if one did.
 
     @property
     def story(self) -> str:

@@ -31,6 +31,7 @@ class Nodeset(NamedTuple):
     reserves_maintenance: bool = False
     takes_maintenance_early: bool = False
     template: str = ""
+    reservation: str = ""  # As projects/P/zones/Z/reservations/N. It may be in calendar mode.
 
     @property
     def size(self) -> int:

@@ -34,6 +34,7 @@ class Observation(NamedTuple):
     windows: Mapping[str, tuple[float, ...]] = {}  # Of future reservations, by nodeset.
     bucket: str = ""  # This deployment's.
     slurm_is_slow: bool = False
+    has_begun: Mapping[str, bool] = {}  # Whether its `reservation` has, by nodeset, where known.
 
     @property
     def follows_hosts(self) -> bool:

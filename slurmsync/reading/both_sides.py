@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from slurmsync.errors import Failure
-from slurmsync.gcp.future_reservations import read_window
+from slurmsync.gcp.future_reservations import has_begun, read_window
 from slurmsync.gcp.instances import PROTECTION, list_instances
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.tpus import list_tpus
 from slurmsync.model.cluster import Kind
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.hostlists import abridge
-from slurmsync.model.machine import EVERYWHERE
+from slurmsync.model.machine import EVERYWHERE, Machine
 from slurmsync.model.observation import Observation, Snapshot
 from slurmsync.reading.readers import Readers
 
@@ -33,6 +33,7 @@ def read_both_sides(
         tpus = reading_tpus.result()
         inventory.merge(tpus)
         _tell_of_gaps(readers, inventory.listing, tpus.listing)
+        begun = _begun(readers, inventory.machines)
         windows = reading_windows.result()
         nodes, unclear = reading_slurm.result()
     if unclear:
@@ -47,7 +48,8 @@ def read_both_sides(
         unclear=inventory.unclear | unclear,
     )
     seen = seen._replace(bucket=(readers.metadata.bucket_path or cluster.bucket_path).rstrip("/"))
-    return seen._replace(snapshot=snapshot, windows=windows, now=readers.now(), skew=readers.skew)
+    seen = seen._replace(windows=windows, has_begun=begun)
+    return seen._replace(snapshot=snapshot, now=readers.now(), skew=readers.skew)
 
 
 def _tell_of_gaps(readers: Readers, vms: Listing, tpus: Listing) -> None:
@@ -89,3 +91,19 @@ def _windows(readers: Readers) -> dict[str, tuple[float, float]]:
                 FindingKind.GOOGLE, f"cannot read the future reservation of {name}: {failure}"
             )
     return windows
+
+
+def _begun(readers: Readers, machines: Mapping[str, Machine]) -> dict[str, bool]:
+    """Google is asked only about the reservations of nodesets in which no VM runs."""
+    cluster = readers.cluster
+    booked = {name: each.reservation for name, each in cluster.nodesets.items() if each.reservation}
+    if not booked:
+        return {}
+    in_use = cluster.nodesets_of(name for name, vm in machines.items() if vm.is_running)
+    begun = {}
+    for name, path in booked.items():
+        try:
+            begun[name] = name in in_use or has_begun(readers.google, path)
+        except Failure as failure:
+            readers.error(FindingKind.GOOGLE, f"cannot read the reservation of {name}: {failure}")
+    return begun

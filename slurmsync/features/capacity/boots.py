@@ -1,40 +1,36 @@
-"""Follows boots, and counts how they end."""
+"""Follows each boot to its end."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
-from slurmsync.features.capacity.state import Boot, Tally
+from slurmsync.features.capacity.failures import failure_of
+from slurmsync.features.capacity.state import WINDOW, Boot, CapacityState
+from slurmsync.model import hostlists
 from slurmsync.model.boot import BootEnd, BootFailure
-from slurmsync.model.counters import sample
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.grouping import group
-from slurmsync.model.machine import Machine, Phase, StopCause
+from slurmsync.model.machine import Phase, StopCause
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.reason import Why
-from slurmsync.model.timers import Past
 from slurmsync.model.words import printable
 
-_WINDOW = 1800
 _WATCHED_WITHIN = 150  # After a longer gap between passes, a boot may be another one.
+_ROUNDING = 2  # Slurm's times are whole seconds.
+_LONGEST_WORDS = 400  # Google names a missing role only at the end of a long sentence.
 
 
 def follow_boots(
-    known: Mapping[str, Boot], fleet: Fleet, cause_of: Callable[[str], StopCause], gap: float
-) -> tuple[dict[str, Boot], list[BootEnd]]:
-    """The boots to remember, and those that have ended since the last pass."""
+    state: CapacityState, fleet: Fleet, cause_of: Callable[[str], StopCause], gap: float
+) -> tuple[CapacityState, list[BootEnd]]:
+    """Also returns the boots that have ended since the last pass, which was `gap` seconds ago."""
+    follower = _Follower(state, fleet, gap)
     boots, ends = {}, []
-    for name in _to_follow(known, fleet):
-        node, machine = fleet.nodes[name], fleet.machines.get(name)
-        before = known.get(name)
-        if failure := _failure_of(node, machine):
-            if _is_news(node, before, fleet.now) and cause_of(name) is not StopCause.PREEMPTION:
-                ends.append(BootEnd(name, failure, _words_of(node)))
-            boots[name] = Boot(node.has(Flag.POWERING_UP), node.reason_time)
-        elif node.has(Flag.POWERING_UP):
-            boots[name] = _under_way(node, machine, before if gap < _WATCHED_WITHIN else None)
-        elif before and before.booting and node.is_up:
-            ends.append(BootEnd(name))
-    return boots, ends
+    for name in _to_follow(state.boots, fleet):
+        boot, end = follower.follow(name)
+        if boot:
+            boots[name] = boot
+        if end and not (end.failure and cause_of(name) is StopCause.PREEMPTION):
+            ends.append(end)
+    with_vms = {"last": hostlists.compress(fleet.machines)} if fleet.machines else {}
+    return state._replace(boots=boots, with_vms=with_vms), ends
 
 
 def _to_follow(known: Iterable[str], fleet: Fleet) -> Iterator[str]:
@@ -49,20 +45,94 @@ def _to_follow(known: Iterable[str], fleet: Fleet) -> Iterator[str]:
                 yield name
 
 
-def _failure_of(node: Node, machine: Machine | None) -> BootFailure:
-    if node.has(Flag.INVALID_REG) and node.is_drained:
-        return BootFailure.REJECTED
-    if not (node.has(Flag.POWERING_UP) or node.is_off):
-        return BootFailure.NONE
-    if node.has_timed_out:
-        return BootFailure.TIMED_OUT
-    return BootFailure(_refusal_of(node, machine))
+class _Follower:
+    def __init__(self, state: CapacityState, fleet: Fleet, gap: float) -> None:
+        self._state = state
+        self._fleet = fleet
+        self._gap = gap
 
+    def follow(self, name: str) -> tuple[Boot | None, BootEnd | None]:
+        """What to remember of this node's boot, and its end if that is news."""
+        node, machine = self._fleet.nodes[name], self._fleet.machines.get(name)
+        before, nodeset = self._state.boots.get(name), self._fleet.nodeset_of(name)
+        if failure := failure_of(node, machine, bool(nodeset and nodeset.exclusive)):
+            return self._failed(name, node, before, failure)
+        if node.has(Flag.POWERING_UP):
+            return self._under_way(name, node, before), None
+        if node.is_off:
+            return self._after_a_power_down(name, node, before)
+        if node.is_down and node.has(Flag.POWER_DOWN):
+            return before, None  # It is judged once Slurm has begun to power it down.
+        if node.is_up and before and before.booting:
+            return None, BootEnd(name, began=before.began)
+        return None, None
 
-def _refusal_of(node: Node, machine: Machine | None) -> str:
-    if node.has(Flag.POWERING_DOWN) and node.reason.why is Why.REFUSED and not node.reason.then:
-        return node.reason.refusal  # Newer resume programs power the node down at once.
-    return node.refusal if machine is None or node.reason.refusal else ""
+    def _failed(
+        self, name: str, node: Node, before: Boot | None, failure: BootFailure
+    ) -> tuple[Boot, BootEnd | None]:
+        boot = Boot(node.has(Flag.POWERING_UP), node.reason_time)
+        if not _is_news(node, before, self._fleet.now):
+            return boot, None
+        return boot, BootEnd(name, failure, _words_of(node), before.began if before else None)
+
+    def _under_way(self, name: str, node: Node, before: Boot | None) -> Boot:
+        machine = self._fleet.machines.get(name)
+        last_slurmd = str(node.slurmd_started)  # With a later one, this is another boot.
+        same = before if before and before.is_open and before.slurmd == last_slurmd else None
+        runs = machine is not None and machine.ours and machine.is_running
+        has_run = before is not None and before.ran == last_slurmd and self._gap < _WATCHED_WITHIN
+        return Boot(
+            booting=True,
+            ran=last_slurmd if (runs or has_run) and not node.is_down else "",
+            slurmd=last_slurmd,
+            began=same.began if same else self._fleet.now,
+        )
+
+    # A boot that ends without a VM has failed, whatever the words.
+
+    def _after_a_power_down(
+        self, name: str, node: Node, before: Boot | None
+    ) -> tuple[Boot | None, BootEnd | None]:
+        if before and before.failed == node.reason_time and node.has(Flag.POWERING_DOWN):
+            return before._replace(booting=False), None  # It has been counted.
+        if before and before.booting:
+            was_booting = before.is_open and before.slurmd == str(node.slurmd_started)
+        else:
+            was_booting = self._booted_unseen(name, node)
+        if not (was_booting and self._got_no_vm(name, node)):
+            return None, None
+        words = _words_of(node) if self._is_recent(node.reason_time) else ""
+        end = BootEnd(name, BootFailure.NO_VM, words, before.began if before else None)
+        return Boot(booting=False, failed=node.reason_time), end
+
+    def _booted_unseen(self, name: str, node: Node) -> bool:
+        """Whether a boot began and was given up between two passes.
+
+        A person's power-down of a node that is off leaves the same state, but it throws no job off
+        the node, so LastBusyTime stays unset. A static node boots with no job.
+        """
+        has_a_new_reason = node.reason.is_a_persons and self._is_recent(node.reason_time)
+        if not (node.has(Flag.POWERING_DOWN) and has_a_new_reason) or node.is_drained:
+            return False
+        if self._gap >= _WATCHED_WITHIN or self._is_recent(node.slurmd_started or 0):
+            return False  # A VM may have come and gone.
+        return name in self._fleet.static or node.last_busy >= node.reason_time - _ROUNDING
+
+    def _got_no_vm(self, name: str, node: Node) -> bool:
+        fleet, nodeset = self._fleet, self._fleet.nodeset_of(name)
+        if name in fleet.machines or not fleet.would_see(name) or node.reason.is_ours:
+            return False
+        if nodeset and nodeset.flex:
+            return False  # It waits with no VM for hours, and its job may simply be cancelled.
+        return name not in self._had_vms
+
+    def _is_recent(self, moment: float) -> bool:
+        """Whether it came after the last pass."""
+        return self._gap > 0 and moment >= self._fleet.now - self._gap - _ROUNDING
+
+    @cached_property
+    def _had_vms(self) -> set[str]:
+        return set(hostlists.expand(self._state.with_vms.get("last", "")))
 
 
 def _is_news(node: Node, before: Boot | None, now: float) -> bool:
@@ -71,46 +141,8 @@ def _is_news(node: Node, before: Boot | None, now: float) -> bool:
         return False
     if before and before.booting and before.failed is not None:
         return False  # A refused boot that then times out is still one boot.
-    return node.reason_time == 0 or node.reason_time > now - _WINDOW
+    return node.reason_time == 0 or node.reason_time > now - WINDOW
 
 
 def _words_of(node: Node) -> str:
-    return "" if node.has_timed_out else printable(node.reason.text[:200])
-
-
-def _under_way(node: Node, machine: Machine | None, before: Boot | None) -> Boot:
-    last_slurmd = str(node.slurmd_started)  # With a later one, this is another boot.
-    runs = machine is not None and machine.ours and machine.is_running
-    has_run = runs or (before is not None and before.ran == last_slurmd)
-    return Boot(booting=True, ran=last_slurmd if has_run and not node.is_down else "")
-
-
-def by_nodeset(ends: Sequence[BootEnd], fleet: Fleet) -> dict[str, list[BootEnd]]:
-    groups = group(ends, lambda end: fleet.nodeset_name_of(end.name))
-    return {nodeset: alike for nodeset, alike in groups.items() if nodeset}
-
-
-def tally(
-    known: Mapping[str, Sequence[Tally]], ends: Mapping[str, Sequence[BootEnd]], now: Past
-) -> dict[str, tuple[Tally, ...]]:
-    """How the recent boots of each nodeset ended."""
-    tallies = {
-        nodeset: tuple(row for row in rows if row.at > now - _WINDOW)
-        for nodeset, rows in known.items()
-    }
-    for nodeset, alike in ends.items():
-        failures = [(end.failure, end.words) for end in alike if end.failure]
-        cause, words = max(failures, default=(BootFailure.NONE, ""))
-        row = Tally(now, len(alike) - len(failures), len(failures), cause, words)
-        tallies[nodeset] = (*tallies.get(nodeset, ()), row)
-    return {nodeset: rows for nodeset, rows in tallies.items() if rows}
-
-
-def count_failures(ends: Mapping[str, Sequence[BootEnd]]) -> list[tuple[str, float]]:
-    failures = Counter(
-        sample("failed_boots_total", nodeset=nodeset, cause=end.failure.value)
-        for nodeset, alike in ends.items()
-        for end in alike
-        if end.failure
-    )
-    return list(failures.items())
+    return "" if node.has_timed_out else printable(node.reason.text[:_LONGEST_WORDS])

@@ -20,6 +20,7 @@ class CapacityDrains(NamedTuple):
     def candidates(self) -> list[str]:
         nodesets = self.fleet.cluster.nodesets.values()
         closed = {*self.resting, *(each.name for each in nodesets if each.future_reservation)}
+        closed |= {name for name, has_begun in self.fleet.seen.has_begun.items() if not has_begun}
         if not closed:
             return []
         return [name for name in self.fleet.nodes if self.fleet.nodeset_name_of(name) in closed]
@@ -28,7 +29,23 @@ class CapacityDrains(NamedTuple):
         nodeset = self.fleet.nodeset_of(name)
         if nodeset is None:
             return None
-        return self._outside_its_reservation(nodeset) or self._resting(name, node, nodeset)
+        return (
+            self._outside_its_reservation(nodeset)
+            or self._before_its_calendar_reservation(node, nodeset)
+            or self._resting(name, node, nodeset)
+        )
+
+    def _before_its_calendar_reservation(self, node: Node, nodeset: Nodeset) -> DrainWish | None:
+        has_begun = self.fleet.seen.has_begun.get(nodeset.name)
+        if not nodeset.reservation or has_begun:
+            return None
+        if has_begun is None:
+            unread = DrainWish(Topic.FUTURE, "its reservation could not be read")
+            return unread if is_drained_as(node, Why.UNRESERVED) else None
+        if not node.is_off or node.has_jobs:
+            return None
+        reason = f"{Why.UNRESERVED.value}, which has not begun"
+        return DrainWish(Topic.FUTURE, "its calendar reservation has not begun", reason)
 
     def _outside_its_reservation(self, nodeset: Nodeset) -> DrainWish | None:
         if not nodeset.future_reservation:
@@ -55,6 +72,8 @@ class CapacityDrains(NamedTuple):
         fleet, nodeset = self.fleet, self.fleet.nodeset_name_of(name)
         if is_drained_as(node, Why.RESTING) and nodeset in self.resting:
             return Outlook(NEVER)  # The rest is a finding of its own.
+        if is_drained_as(node, Why.UNRESERVED) and fleet.seen.has_begun.get(nodeset) is False:
+            return Outlook(NEVER, "it returns when its calendar reservation begins")
         window = fleet.seen.windows.get(nodeset)
         if is_drained_as(node, Why.UNRESERVED) and window and fleet.cloud_now < window[0]:
             return Outlook(window[0] + fleet.now - fleet.cloud_now, "its reservation begins")

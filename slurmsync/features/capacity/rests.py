@@ -1,19 +1,27 @@
 """Rests a nodeset whose boots keep failing, then tries one node, then reopens all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
-from slurmsync.features.capacity.boots import by_nodeset, count_failures, tally
-from slurmsync.features.capacity.state import CapacityState, Rest, Tally
+from slurmsync.features.capacity.counts import (
+    count_failures,
+    follow_streak,
+    gravest,
+    has_worked,
+    tally,
+)
+from slurmsync.features.capacity.state import CapacityState, Rest, Streak, Tally
 from slurmsync.model.boot import BootEnd, BootFailure
-from slurmsync.model.cluster import Cluster, Nodeset
+from slurmsync.model.cluster import Nodeset
 from slurmsync.model.decision import Decision
-from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
+from slurmsync.model.grouping import group
 from slurmsync.model.node import Flag
 from slurmsync.model.reason import Why, parse_reason
 from slurmsync.model.settings import NodeSettings
 from slurmsync.model.timers import Past
 
+Row = TypeVar("Row")
 _LONGEST_REST = 1800
 _PROBE_PATIENCE = 600  # No job may want the one open node, as when all of them need two.
 _REMEMBERED_FOR = 7200  # A nodeset that fails again this soon rests for longer.
@@ -21,70 +29,115 @@ _REMEMBERED_FOR = 7200  # A nodeset that fails again this soon rests for longer.
 
 def follow_rests(state: CapacityState, ends: Sequence[BootEnd], fleet: Fleet) -> Decision:
     """`ends` has the boots and restarts that have ended since the last pass."""
-    ends_in = by_nodeset(ends, fleet)
-    tallies = tally(state.tallies, ends_in, fleet.now)
-    rests = {}
+    ends_in = group(ends, lambda end: fleet.nodeset_name_of(end.name))
+    ends_in.pop("", None)
+    tallies, streaks, rests = {}, {}, {}
     for name, nodeset in fleet.cluster.nodesets.items():
-        rest, own_ends = state.rests.get(name), ends_in.get(name, [])
-        if rest and rest.is_resting:
-            rest = _while_resting(rest, nodeset, own_ends, fleet)
-        elif any(end.failure for end in own_ends):
-            rest = _after_failures(rest, tallies[name], fleet.settings.of(name), fleet.now)
-        if rest and (rest.reopened is None or fleet.now < rest.reopened + _REMEMBERED_FOR):
+        if fleet.seen.has_begun.get(name) is False:
+            continue  # No boot can work before its reservation begins, so none tells anything.
+        rows, streak, rest = _follow(state, nodeset, ends_in.get(name, []), fleet)
+        if rows:
+            tallies[name] = rows
+        if streak:
+            streaks[name] = streak
+        if rest and not _is_forgotten(rest, nodeset, fleet.now):
             rests[name] = rest
-    state = state._replace(tallies=tallies, rests=rests)
+    state = state._replace(tallies=tallies, streaks=streaks, rests=rests)
     return Decision(states=[state], counts=count_failures(ends_in))
 
 
-def _after_failures(
-    earlier: Rest | None, tallies: Sequence[Tally], settings: NodeSettings, now: Past
-) -> Rest | None:
-    reopened = (earlier.reopened or 0) if earlier else 0
-    recent = [row for row in tallies if row.at > reopened]
-    failures = [row for row in recent if row.failed]
-    if not _keeps_failing(recent, settings.rest_after):
-        return earlier
-    rounds = earlier.rounds + 1 if earlier else 1
-    return Rest(now, rounds, failures[-1].cause, words=failures[-1].words)
+def _follow(
+    state: CapacityState, nodeset: Nodeset, ends: Sequence[BootEnd], fleet: Fleet
+) -> tuple[tuple[Tally, ...], Streak | None, Rest | None]:
+    name, now = nodeset.name, fleet.now
+    rest = state.rests.get(name)
+    if rest and any(end.failure for end in ends):
+        rest = rest._replace(last_failure=now)
+    ends = [end for end in ends if not (rest and _is_from_before(end, rest))]
+    rows = tally(state.tallies.get(name, ()), ends, now)
+    if rest and rest.is_resting:
+        rest = _while_resting(rest, nodeset, ends, fleet)
+        return rows, None, _with_proof(rest, nodeset, ends, fleet)
+    streak = follow_streak(state.streaks.get(name), ends, nodeset, fleet)
+    recent = state._replace(tallies={name: rows}).since_its_rest(name)
+    if streak and _keeps_failing(streak, recent, fleet.settings.of(name).rest_after, now):
+        rounds = rest.rounds + 1 if rest else 1
+        return rows, None, Rest(now, rounds, streak.cause, words=streak.words)
+    return rows, streak, rest and _with_proof(rest, nodeset, ends, fleet)
 
 
-def _keeps_failing(tallies: Sequence[Tally], rest_after: int) -> bool:
-    """A few bad boots among thousands are no loop. One for one is: a quota with room for half."""
-    failed = sum(row.failed for row in tallies)
-    worked = sum(row.worked for row in tallies)
-    return 0 < rest_after <= failed and 2 * failed >= worked
+def _is_from_before(end: BootEnd, rest: Rest) -> bool:
+    """Whether the boot was already under way when the nodeset was first tried again."""
+    tried = rest.probing or rest.reopened
+    if tried is None or end.began is None or end.name in rest.opened:
+        return False
+    return end.began <= tried
+
+
+def _keeps_failing(streak: Streak, recent: Sequence[Tally], rest_after: int, now: float) -> bool:
+    if rest_after == 0 or streak.last < now:
+        return False
+    # Boots that end between the same two passes have no order, so they alone make no row.
+    if streak.failed >= rest_after and streak.first < now:
+        return True
+    # A few bad boots among thousands are no loop. One for one is: a quota with room for half.
+    failed = sum(row.failed for row in recent)
+    worked = sum(row.worked for row in recent)
+    return failed >= rest_after and 2 * failed >= worked
 
 
 def _while_resting(rest: Rest, nodeset: Nodeset, ends: Sequence[BootEnd], fleet: Fleet) -> Rest:
     settings = fleet.settings.of(nodeset.name)
     if not settings.rest_after:
-        return _reopened(rest, fleet.now)
+        return _reopened(rest, fleet.now)._replace(unproven=False)
     if resumed := [end for end in ends if end.name in rest.opened]:
         failed_again = {end.name for end in resumed if end.failure}
         if not failed_again:
             return _reopened(rest, fleet.now)
         rest = rest._replace(opened=tuple(n for n in rest.opened if n not in failed_again))
-    return _towards_the_probe(rest, nodeset, ends, fleet)
+    if rest.probing is not None:
+        return _during_the_trial(rest, nodeset, ends, fleet)
+    if fleet.now < rest_ends(rest, settings):
+        return rest
+    probe = rest.breaker.trying_one_of(_off(nodeset, fleet)).node
+    return rest._replace(probe=probe, probing=fleet.now)
 
 
-def _towards_the_probe(rest: Rest, nodeset: Nodeset, ends: Sequence[BootEnd], fleet: Fleet) -> Rest:
-    if rest.probing is None:
-        if fleet.now < rest_ends(rest, fleet.settings.of(nodeset.name)):
-            return rest
-        return rest._replace(
-            probe=rest.breaker.trying_one_of(_off(nodeset, fleet)).node, probing=fleet.now
-        )
-    if failures := [end for end in ends if end.failure]:
-        return Rest(fleet.now, rest.rounds + 1, failures[0].failure, words=failures[0].words)
+def _during_the_trial(rest: Rest, nodeset: Nodeset, ends: Sequence[BootEnd], fleet: Fleet) -> Rest:
+    # Only the probe is sure to have begun its boot after the rest.
+    if failures := [end for end in ends if end.failure and end.name == rest.probe]:
+        worst = gravest(failures)
+        return Rest(fleet.now, rest.rounds + 1, worst.failure, words=worst.words)
     probe = fleet.nodes.get(rest.probe)
-    if ends or probe is None or probe.is_up:
+    if probe is None or _is_proven(rest, nodeset, ends, fleet):
         return _reopened(rest, fleet.now)
-    is_unwanted = fleet.now >= rest.probing + _PROBE_PATIENCE and not probe.is_booting
-    return _reopened(rest, fleet.now) if is_unwanted else rest
+    if probe.is_up and rest.cause is not BootFailure.JOB_FAULT:
+        return _reopened(rest, fleet.now)
+    has_had_its_time = fleet.now >= (rest.probing or 0) + _PROBE_PATIENCE and not probe.is_booting
+    return _reopened(rest, fleet.now) if has_had_its_time else rest
 
 
 def _reopened(rest: Rest, now: Past) -> Rest:
-    return rest._replace(reopened=now, probe="")
+    return rest._replace(reopened=now, probe="", unproven=True)
+
+
+def _with_proof(rest: Rest, nodeset: Nodeset, ends: Sequence[BootEnd], fleet: Fleet) -> Rest:
+    if rest.unproven and _is_proven(rest, nodeset, ends, fleet):
+        return rest._replace(unproven=False)
+    return rest
+
+
+def _is_proven(rest: Rest, nodeset: Nodeset, ends: Sequence[BootEnd], fleet: Fleet) -> bool:
+    since = max(rest.last_failure or rest.since, rest.probing or 0)
+    return has_worked(nodeset, rest.cause, since, ends, fleet)
+
+
+def _is_forgotten(rest: Rest, nodeset: Nodeset, now: float) -> bool:
+    if rest.reopened is None or now < rest.reopened + _REMEMBERED_FOR:
+        return False
+    # A shortage passes by itself, and with no static node and no job, no boot will ever show that.
+    is_untested = now >= (rest.last_failure or 0) + _REMEMBERED_FOR and not nodeset.static
+    return not rest.unproven or (rest.cause.is_shortage and is_untested)
 
 
 def _off(nodeset: Nodeset, fleet: Fleet) -> list[str]:
@@ -117,18 +170,19 @@ def with_nodes_resumed_by_people(state: CapacityState, fleet: Fleet) -> Capacity
     return state._replace(rests=rests)
 
 
-def findings_of_rests(state: CapacityState, cluster: Cluster) -> Iterator[Finding]:
-    for name, rest in state.resting.items():
-        if nodeset := cluster.nodesets.get(name):
-            why = f"nodeset {name} rests after {rest.story}, so that jobs go elsewhere"
-            grave = nodeset.static > 0 and rest.cause is not BootFailure.STOCKOUT
-            text = f"{why}; it reopens by itself"
-            yield Finding(FindingKind.CAPACITY, text, subject=name, grave=grave)
-
-
 def end_rests(
     state: CapacityState, is_chosen: Callable[[str], bool]
 ) -> tuple[CapacityState, list[str]]:
-    tallies = {nodeset: rows for nodeset, rows in state.tallies.items() if not is_chosen(nodeset)}
-    rests = {nodeset: rest for nodeset, rest in state.rests.items() if not is_chosen(nodeset)}
-    return state._replace(tallies=tallies, rests=rests), list(filter(is_chosen, state.resting))
+    """A person says that the cause is mended, so the failures are forgotten with their finding."""
+
+    def of_others(table: Mapping[str, Row]) -> dict[str, Row]:
+        return {nodeset: row for nodeset, row in table.items() if not is_chosen(nodeset)}
+
+    in_trouble = {name for name, rest in state.rests.items() if rest.is_resting or rest.unproven}
+    in_trouble |= {name for name, row in state.streaks.items() if row.cause.is_a_mistake}
+    state = state._replace(
+        tallies=of_others(state.tallies),
+        streaks=of_others(state.streaks),
+        rests=of_others(state.rests),
+    )
+    return state, sorted(filter(is_chosen, in_trouble))

@@ -8,11 +8,19 @@ from slurmsync.model.breaker import Breaker, Trial
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.timers import Past
 
+WINDOW = 1800  # For so long, a boot counts as recent.
+
 
 class Boot(NamedTuple):
     booting: bool
     failed: float | None = None  # The time on the reason that was counted as its failure.
     ran: str = ""  # Set once its VM was seen to run, to the time of the slurmd before it.
+    slurmd: str = ""  # The time of the slurmd before it.
+    began: Past | None = None  # When a pass first saw it.
+
+    @property
+    def is_open(self) -> bool:
+        return self.booting and self.failed is None
 
 
 class Tally(NamedTuple):
@@ -25,6 +33,16 @@ class Tally(NamedTuple):
     words: str = ""  # Google's or Slurm's own.
 
 
+class Streak(NamedTuple):
+    """The boots of one nodeset that have failed in a row."""
+
+    first: Past
+    last: Past
+    failed: int
+    cause: BootFailure  # Of the last, like the next.
+    words: str = ""
+
+
 class Rest(NamedTuple):
     since: Past
     rounds: int
@@ -34,6 +52,8 @@ class Rest(NamedTuple):
     reopened: Past | None = None
     words: str = ""
     opened: tuple[str, ...] = ()  # The nodes that a person has resumed.
+    unproven: bool = False  # It has reopened, but no VM has worked yet.
+    last_failure: Past | None = None  # After the one that began it.
 
     @property
     def story(self) -> str:
@@ -52,12 +72,20 @@ class Rest(NamedTuple):
 
 class CapacityState(NamedTuple):
     boots: Mapping[str, Boot] = {}  # By node.
-    tallies: Mapping[str, tuple[Tally, ...]] = {}  # By nodeset, like the next.
+    tallies: Mapping[str, tuple[Tally, ...]] = {}  # By nodeset, like the next two.
     rests: Mapping[str, Rest] = {}
+    streaks: Mapping[str, Streak] = {}
+    with_vms: Mapping[str, str] = {}  # Under "last": a hostlist of the VMs that the last pass saw.
 
     @property
     def resting(self) -> dict[str, Rest]:
         return {nodeset: rest for nodeset, rest in self.rests.items() if rest.is_resting}
+
+    def since_its_rest(self, nodeset: str) -> list[Tally]:
+        """The recent boots, without those that an earlier rest has answered."""
+        rest = self.rests.get(nodeset)
+        reopened = rest.reopened if rest else None
+        return [row for row in self.tallies.get(nodeset, ()) if row.at > (reopened or 0)]
 
     def lacks_capacity(self, nodeset: str) -> bool:
         """Whether it has lately met stockouts or quotas, which is a finding of its own."""

@@ -17,7 +17,7 @@ from slurmsync.features.reconfigure.fetch_config import fetch_config
 from slurmsync.features.reconfigure.render_files import render_files
 from slurmsync.gcp import events, groups, instances, routes
 from slurmsync.gcp.forms import Form
-from slurmsync.gcp.future_reservations import read_window
+from slurmsync.gcp.future_reservations import has_begun, read_window
 from slurmsync.gcp.listing import Listing
 from slurmsync.gcp.operations import check_operations
 from slurmsync.gcp.policies import list_policies
@@ -84,12 +84,18 @@ class _Reads:
             yield "templates and machine types", self._catalog
         if any(each.kind is Kind.TPU for each in nodesets):
             yield "TPUs", self._tpus
-        for each in nodesets:
-            if path := each.future_reservation:
-                yield f"{each.name}'s future reservation", partial(read_window, google, path)
+        yield from self._reservations()
         if any(each.in_group for each in nodesets):
             names = [f"regions/{r}/instanceGroupManagers/{_NOTHING}" for r in self._regions]
             yield "groups", lambda: _no_failure(groups.read_sizes(google, names))
+
+    def _reservations(self) -> Iterator[tuple[str, Callable[[], object]]]:
+        nodesets, google = self._cluster.nodesets.values(), self._google
+        for each in nodesets:
+            if path := each.future_reservation:
+                yield f"{each.name}'s future reservation", partial(read_window, google, path)
+            if path := each.reservation:
+                yield f"{each.name}'s reservation", partial(has_begun, google, path)
 
     def _bucket(self) -> None:
         if (bucket := self._readers.bucket) is None:

@@ -95,7 +95,10 @@ def exercise_every_route(make_site):
     flex = nodeset(0, 2, dws_flex={"enabled": True}, future_reservation=FUTURE)
     flex["enable_maintenance_reservation"] = True
     plain = site.config["nodeset"]
-    site.configure(login_groups={}, nodeset=plain | {"f": flex})
+    booked = nodeset(0, 1, reservation_name="projects/p/reservations/r")
+    booked["zone_policy_allow"] = ["us-central1-a"]
+    site.cloud.capacity.reservations["r"] = (1e9, 2e9)
+    site.configure(login_groups={}, nodeset=plain | {"f": flex, "b": booked})
     site.world.define_nodes(site.config)
     site.cloud.capacity.windows["r"] = (1e9, 2e9)
     site.cloud.capacity.join_group(site.stray("c-f-0"), "g")

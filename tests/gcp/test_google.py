@@ -234,6 +234,10 @@ class TestDoctor:
         tpu = {"t": {"node_count_dynamic_max": 1, "zone": "us-central1-a", "node_type": "v2-8"}}
         tpu["t"]["nodeset_name"] = "t"
         more = {"dws_flex": {"enabled": True}, "future_reservation": future}
+        more |= {
+            "reservation_name": "projects/p/reservations/r",
+            "zone_policy_allow": ["us-central1-a"],
+        }
         site = make_site(cluster_config(nodeset={"n": nodeset(0, 8, **more)}, nodeset_tpu=tpu))
         site.cloud.capacity.windows["r"] = (1e9, 2e9)
         config = renderable(site, 8, login_groups={})

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from slurmsync.engine.knowledge import Knowledge
 from slurmsync.engine.nodes.remember import remember
 from slurmsync.engine.nodes.rulebook import Rulebook
-from slurmsync.features.capacity.rests import findings_of_rests
+from slurmsync.features.capacity.findings import findings_of_rests
 from slurmsync.features.checks.state import ChecksState
 from slurmsync.features.jobs.state import JobsReading
 from slurmsync.features.nodes.findings import (
@@ -68,7 +68,7 @@ def _findings(
 ) -> Iterator[Finding]:
     fleet = book.fleet
     replacing, config = book.known.state(ReplaceState), book.known.state(ReconfigureState)
-    yield from findings_of_rests(book.capacity, fleet.cluster)
+    yield from findings_of_rests(book.capacity, fleet)
     yield from findings_of_verdicts(verdicts, fleet)
     if replacing.rolls:
         from slurmsync.features.replace.rolls import findings_of_rolls

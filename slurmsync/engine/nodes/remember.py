@@ -106,8 +106,8 @@ def _follow_requests(book: Rulebook) -> tuple[Decision, list[BootEnd]]:
 
 def _follow_boots(book: Rulebook, restarts: list[BootEnd]) -> tuple[Decision, list[BootEnd]]:
     gap = book.known.state(Timing).gap
-    boots, ends = follow_boots(book.capacity.boots, book.fleet, book.stops.cause_of, gap)
-    return follow_rests(book.capacity._replace(boots=boots), ends + restarts, book.fleet), ends
+    capacity, ends = follow_boots(book.capacity, book.fleet, book.stops.cause_of, gap)
+    return follow_rests(capacity, ends + restarts, book.fleet), ends
 
 
 def _follow_rolls(book: Rulebook, ends: Sequence[BootEnd]) -> ReplaceState:

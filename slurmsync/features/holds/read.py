@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from slurmsync.features.holds.repairs import asking_with_an_idle_timer
 from slurmsync.features.holds.state import ExclusionsFile, ExclusionsReading, HoldsState
 from slurmsync.files import read_if_present
 from slurmsync.model.fleet import Fleet
@@ -14,7 +15,7 @@ from slurmsync.slurm.conf_files import read_conf
 
 
 def read(readers: Readers, fleet: Fleet, state: HoldsState) -> list[NamedTuple] | None:
-    if not _has_work(fleet.seen, state):
+    if not (_has_work(fleet.seen, state) or asking_with_an_idle_timer(fleet)):
         return None
     config = readers.slurm.config()
     root = config.get("SLURM_CONF") or f"{fleet.cluster.output_dir}/slurm.conf"
@@ -24,7 +25,7 @@ def read(readers: Readers, fleet: Fleet, state: HoldsState) -> list[NamedTuple] 
 
 
 def _has_work(seen: Observation, state: HoldsState) -> bool:
-    has_left_something = seen.holds.spared or seen.holds.protected or state.edited_files
+    has_left_something = seen.holds.spared or seen.holds.protected or any(state)
     if has_left_something or any(hold.owner for hold in seen.holds.holds):
         return True
     usual = Path(seen.cluster.output_dir, "cloud.conf")  # In case the state has been lost.

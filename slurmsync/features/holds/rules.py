@@ -1,10 +1,10 @@
 """Keeps Slurm's power saving off the nodes that are held: now, and in the files for a reload."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
-from slurmsync.features.holds import protection
+from slurmsync.features.holds import protection, repairs
 from slurmsync.features.holds.state import ExclusionsFile, ExclusionsReading, HoldsState
 from slurmsync.model import hostlists
 from slurmsync.model.action import Action, Topic
@@ -22,13 +22,27 @@ from slurmsync.model.request import Requests
 from slurmsync.model.step import Step
 
 
-def plan(fleet: Fleet, reading: ExclusionsReading, requests: Requests) -> Decision:
+def plan(
+    fleet: Fleet, state: HoldsState, reading: ExclusionsReading, requests: Requests
+) -> Decision:
+    in_repair = repairs.to_spare(state.in_repair, requests, fleet)
+    return plan_sparing(in_repair, fleet, reading, requests)
+
+
+def plan_sparing(
+    in_repair: Collection[str], fleet: Fleet, reading: ExclusionsReading, requests: Requests
+) -> Decision:
+    """Spares these nodes and the held ones, and no others."""
     seen, file = fleet.seen, reading.exclusions_file
-    wanted = held(seen.holds.in_force(seen.now, seen.skew).holds, fleet.cluster)
-    in_files = (
-        _in_the_file(wanted, file, reading, fleet) if file else Decision(states=[HoldsState()])
-    )
-    running = Decision(_in_the_controller(wanted, reading, fleet))
+    whys = dict.fromkeys(in_repair, "its host is being reported")
+    holds = seen.holds.in_force(seen.now, seen.skew).holds
+    whys |= dict.fromkeys(held(holds, fleet.cluster), "it is held")
+
+    in_files = _in_the_file(set(whys), file, reading, fleet) if file else Decision()
+    is_edited = file and (file.added or whys.keys() - names_in(file.own, fleet.cluster))
+    edited_files = {file.path: True} if file and is_edited else {}
+    state = HoldsState(edited_files, dict.fromkeys(sorted(in_repair), True))
+    running = Decision(_in_the_controller(whys, reading, fleet), states=[state])
     protecting = protection.plan(fleet, requests, can_be_spared=not why_unspared(reading))
     return in_files.then(running).then(protecting)
 
@@ -37,17 +51,19 @@ def _in_the_file(
     wanted: set[str], file: ExclusionsFile, reading: ExclusionsReading, fleet: Fleet
 ) -> Decision:
     to_add = hostlists.compress(wanted - names_in(file.own, fleet.cluster))
-    decision = Decision(states=[HoldsState({file.path: True} if to_add or file.added else {})])
     if file.obstacle:
         exposed = tuple(hostlists.expand(to_add))
         finding = Finding(FindingKind.EXPOSED, why_unspared(reading), exposed)
-        return decision._replace(findings=[finding] if exposed else [])
+        return Decision(findings=[finding] if exposed else [])
     why = "held nodes must stay out of power saving after a reload"
     write = Step(Action.WRITE, file.path, Topic.HOLD, why, order=Exclude(file.root))
-    return decision._replace(steps=[write] if to_add != file.added else [])
+    return Decision([write] if to_add != file.added else [])
 
 
-def _in_the_controller(wanted: set[str], reading: ExclusionsReading, fleet: Fleet) -> list[Step]:
+def _in_the_controller(
+    whys: Mapping[str, str], reading: ExclusionsReading, fleet: Fleet
+) -> list[Step]:
+    """`whys` has each node to spare, with the reason."""
     if reading.excluded is None or ":" in reading.excluded:
         return []
     file = reading.exclusions_file
@@ -59,14 +75,13 @@ def _in_the_controller(wanted: set[str], reading: ExclusionsReading, fleet: Flee
     # The cluster's own exclusions are never removed.
     removable = excluded - names_in(file.own if file else "", fleet.cluster) - fleet.static
     spare = [
-        Step(Action.SPARE, name, Topic.HOLD, "it is held, so Slurm must not power it down")
-        for name in sorted(wanted - excluded)
+        Step(Action.SPARE, name, Topic.HOLD, f"{whys[name]}, so Slurm must not power it down")
+        for name in sorted(whys.keys() - excluded)
     ]
+    why = "its hold has ended"  # The report of a host holds a node too.
     unspare = [
-        Step(
-            Action.UNSPARE, name, Topic.HOLD, "its hold has ended", order=Unspare(name in removable)
-        )
-        for name in sorted(ours - wanted)
+        Step(Action.UNSPARE, name, Topic.HOLD, why, order=Unspare(name in removable))
+        for name in sorted(ours - whys.keys())
     ]
     return spare + unspare
 

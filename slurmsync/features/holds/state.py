@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 class HoldsState(NamedTuple):
     edited_files: Mapping[str, bool] = {}  # Those of Slurm's that may name held nodes.
+    in_repair: Mapping[str, bool] = {}  # The nodes that are spared for a report of their host.
 
 
 class ExclusionsFile(NamedTuple):

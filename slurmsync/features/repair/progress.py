@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 from slurmsync.features.repair.state import RepairsReading, TheirRepair
 from slurmsync.gate.requests import Sign, Tracker
-from slurmsync.model.action import Action, Topic
+from slurmsync.model.action import Action, Topic, Wait
 from slurmsync.model.decision import Decision
+from slurmsync.model.error import ErrorKind, kind_of_error
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine
 from slurmsync.model.orders import RepairsOver, Report
 from slurmsync.model.request import Operation, Progress, ProgressReading, Requests
-from slurmsync.model.step import Step
+from slurmsync.model.step import Outcome, Result, Step
 
 LONGEST_REPAIR = 86400
 
@@ -75,7 +76,20 @@ def follow_repairs(
             drain=step.node.reason_time if step.node else 0,
         )
     requests = requests._replace(repairs=repairs, unanswered=_still_unanswered(requests, fleet))
-    return Decision(_close_theirs(read, repairs, fleet), states=[requests], results=ended)
+    told = [_as_told(result, repairs[result.step.name]) for result in ended]
+    return Decision(_close_theirs(read, repairs, fleet), states=[requests], results=told)
+
+
+def is_put_off(repair: Operation) -> bool:
+    """Google limits reports, and answers the same when it has no spare host for now."""
+    return bool(repair.error) and kind_of_error(0, repair.error) is ErrorKind.THROTTLED
+
+
+def _as_told(result: Result, repair: Operation) -> Result:
+    if not is_put_off(repair):
+        return result
+    step = result.step._replace(waiting=Wait.BACK_OFF)
+    return Result(step, Outcome.WAITING, f"it ended with {repair.error}, and is sent again later")
 
 
 def _with_progress(report: Operation, progress: Progress | None, vm: Machine | None) -> Operation:

@@ -3,17 +3,19 @@
 from typing import NamedTuple
 
 from slurmsync.features.nodes.stops import Stops, ended_run
-from slurmsync.features.repair.progress import LONGEST_REPAIR
+from slurmsync.features.repair.progress import LONGEST_REPAIR, is_put_off
 from slurmsync.model.action import Action, Risk, Topic
 from slurmsync.model.drain import Outlook
 from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.machine import Machine, StopCause
+from slurmsync.model.machine import Machine, Phase, StopCause
 from slurmsync.model.node import Flag, Node, NodeStatus
 from slurmsync.model.orders import Report
 from slurmsync.model.reason import Why
 from slurmsync.model.request import Operation, Requests
 from slurmsync.model.verdict import Verdict, ask_for, leave
+
+_NEXT_REPORT_AFTER = 900
 
 
 class RepairRule(NamedTuple):
@@ -33,15 +35,32 @@ class RepairRule(NamedTuple):
         repair = self.requests.repairs.get(name)
         if repair is None:
             return self._report(name, node) or verdict
+        if is_put_off(repair):
+            return self._report_again(name, node, repair) or verdict
         return self._after_the_report(name, node, repair) or verdict
 
     def outlook(self, name: str, node: Node) -> Outlook | None:
         repair = self.requests.repairs.get(name)
         if repair and not repair.finished:
             return Outlook(repair.sent + LONGEST_REPAIR, "the repair of its host times out")
+        if repair and is_put_off(repair):
+            overdue = repair.sent + _NEXT_REPORT_AFTER + self.fleet.settings_of(name).stuck_after
+            return Outlook(overdue, "its host must have been reported again")
         return None
 
-    def _report(self, name: str, node: Node) -> Verdict | None:
+    def _report_again(self, name: str, node: Node, earlier: Operation) -> Verdict | None:
+        # Under the same request id, Google would only repeat its refusal.
+        report = self._report(name, node, occasion=f"{node.reason_time} after {earlier.id}")
+        if report is None:
+            return None
+        text = (
+            f"Google has put off the report of a faulty host ({earlier.error}), so the node stays "
+            "drained; the report is sent again every 15 minutes"
+        )
+        notice = Finding(FindingKind.RETRY, text)
+        return report._replace(not_before=earlier.sent + _NEXT_REPORT_AFTER).telling(notice)
+
+    def _report(self, name: str, node: Node, occasion: str = "") -> Verdict | None:
         vm = self.fleet.machines.get(name)
         if not (vm and self.fleet.is_managed_vm(name)):
             return None
@@ -50,7 +69,7 @@ class RepairRule(NamedTuple):
         # A DOWN or a silent slurmd gives a drain another time, so a repeat is taken from memory.
         order = self.requests.unanswered.get(name)
         if order is None or order.machine != vm.id:
-            order = Report(self.fleet.repair_kind(node), vm.id, str(node.reason_time))
+            order = Report(self.fleet.repair_kind(node), vm.id, occasion or str(node.reason_time))
         why = "its drain asks for host repair"
         report = ask_for(Action.REPORT_HOST, Topic.REPAIR, why, risk=Risk.REPAIR)
         later = leave("its host is reported as faulty once its jobs have ended")
@@ -71,15 +90,35 @@ class RepairRule(NamedTuple):
             why = f"its host's repair failed with {repair.error}"
             reason = f"{Why.RETIRED.value}: {repair.error}"
             return ask_for(Action.DRAIN, Topic.REPAIR, why, risk=None, reason=reason)
-        overdue = repair.sent + self.fleet.settings_of(name).stuck_after
         vm = self.fleet.machines.get(name)
         if vm is None:
             return _give_up(at=repair.sent)
+        return self._until_it_is_back(name, node, vm, repair)
+
+    def _until_it_is_back(
+        self, name: str, node: Node, vm: Machine, repair: Operation
+    ) -> Verdict | None:
+        patience = self.fleet.settings_of(name).stuck_after
+        overdue = repair.sent + patience
+        if vm.phase in (Phase.REPAIRING, Phase.STARTING):
+            return _while_google_has_it(is_overdue=self.fleet.now >= overdue)
         if vm.is_running:
-            return _while_running(node, vm, repair, overdue)
+            # After a long repair, its slurmd still needs time to register.
+            started = (vm.started or 0) + self.fleet.now - self.fleet.cloud_now
+            return _while_running(node, vm, repair, max(overdue, started + patience))
         if ended_run(name, self.fleet) and self._may_be_kept(name):
             return None
         return _give_up(at=repair.sent if vm.is_stopped else overdue)
+
+
+def _while_google_has_it(is_overdue: bool) -> Verdict:
+    """With no spare host that can take days, and a new VM would have no host either."""
+    text = (
+        "Google is still repairing the reported host, which can take days, so the node takes no "
+        "jobs; to give its VM up, run `scontrol update nodename=NODE state=power_down_force`"
+    )
+    notice = Finding(FindingKind.OUT, text) if is_overdue else None
+    return leave("its VM waits for the repair of its host", notice)
 
 
 def _while_running(node: Node, vm: Machine, repair: Operation, overdue: float) -> Verdict:

@@ -77,7 +77,7 @@ def _lift(session: Session) -> None:
     known = known._replace(seen=read_slurm_alone(readers, known.seen))
     decision = hand_back.plan(known.fleet(), readers.slurm.reservations(), readers.slurm.own_jobs())
     known = known.having_read(TopologyReading(told_hosts(Path(readers.cluster.output_dir))))
-    keep_from_power_saving(session, known)
+    keep_from_power_saving(session, known, hands_back=True)
     decision = decision.then(_forget(session.memory))
     # Slurm keeps a reservation until its jobs have ended.
     cancels = [step for step in decision.steps if step.action is Action.CANCEL]

@@ -82,7 +82,7 @@ FEATURES = [
         state=HoldsState,
         reading=ExclusionsReading,
         reads_with=(HoldsState,),
-        plans_with=(ExclusionsReading, Requests),
+        plans_with=(HoldsState, ExclusionsReading, Requests),
         needs_nodes=False,
     ),
     Feature(

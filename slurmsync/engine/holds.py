@@ -43,7 +43,9 @@ def _with_holds(known: Knowledge, holds: Holds) -> Knowledge:
     return known._replace(seen=known.seen._replace(holds=holds))
 
 
-def keep_from_power_saving(session: Session, known: Knowledge) -> tuple[Decision, str]:
+def keep_from_power_saving(
+    session: Session, known: Knowledge, hands_back: bool = False
+) -> tuple[Decision, str]:
     """The duty for holds, as a pass would do it. Google is read only if some VM needs it.
 
     Also returns why Slurm may still power held nodes down, if it may.
@@ -57,6 +59,10 @@ def keep_from_power_saving(session: Session, known: Knowledge) -> tuple[Decision
         return Decision(), unspared
     if known.seen.holds.protected or protection.exposed(known.fleet(), not unspared):
         known = look_at_both_sides(session.readers, known)
-    decision = holds_rules.plan(known.fleet(), exclusions, known.state(Requests))
+    state, requests = known.state(HoldsState), known.state(Requests)
+    if hands_back:  # The original would never lift the exclusion of a node in repair.
+        decision = holds_rules.plan_sparing((), known.fleet(), exclusions, requests)
+    else:
+        decision = holds_rules.plan(known.fleet(), state, exclusions, requests)
     session.act(decision, known)
     return decision, unspared

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from slurmsync.engine.send.writers import Writers
 from slurmsync.features.holds import rules as holds
+from slurmsync.features.holds.state import HoldsState
 from slurmsync.features.reconfigure.render.layout import layout_in
 from slurmsync.locks import try_lock
 from slurmsync.model import hostlists
@@ -39,7 +40,9 @@ def added_to(writers: Writers, contents: dict[str, str | None]) -> dict[str, str
 def _with_them(writers: Writers, texts: dict[Path, str], path: Path) -> str:
     readers, (own, _) = writers.readers, exclusions.split(texts[path]) or ("", "")
     in_force = writers.state.holds.read()[0].in_force(readers.now(), readers.skew)
-    held = holds.held(in_force.holds, readers.cluster) - holds.names_in(own, readers.cluster)
+    held = holds.held(in_force.holds, readers.cluster)
+    held.update(writers.state.store.memory.of(HoldsState).in_repair)
+    held -= holds.names_in(own, readers.cluster)
     # Slurm calls the list invalid if it has a node that the files do not define.
     added = hostlists.compress(held.intersection(layout_in(texts.values()).nodes))
     return exclusions.with_added(texts[path], added)

@@ -140,7 +140,7 @@ class TestTopology:
         site.set(host_repair=True)
         site.slurm.update("c-n-0", "drain", "XID")  # A repair reads the hosts too.
         steps = {step["action"] for result in site.minutes(3) for step in result.json["steps"]}
-        assert (steps, self.commands(site, "reconfigure")) == ({"report_host"}, 0)
+        assert (steps, self.commands(site, "reconfigure")) == ({"report_host", "spare"}, 0)
 
 
 class TestHostRepair:
@@ -148,7 +148,7 @@ class TestHostRepair:
         site.up(0)
         job = site.slurm.submit(["c-n-0"])
         site.slurm.update("c-n-0", "drain", "XID [79]")
-        assert not site.minutes(1)[0].steps()
+        assert site.minutes(1)[0].steps() == {"spare c-n-0"}
         site.slurm.end(job)
         site.minutes(19)
         (report,) = site.cloud.mutations()
@@ -187,8 +187,7 @@ class TestHostRepair:
         operation["status"] = "RUNNING"
         entry = {"operation_id": operation["name"], "status": "REPAIR_IN_PROGRESS"}
         (site.folder / "repairs.json").write_text(json.dumps({"c-n-0": entry}))
-        site.minutes(2)
-        assert site.writes() == 0
+        assert (site.minutes(2)[0].steps(), site.writes()) == ({"spare c-n-0"}, 1)
         operation["status"] = "DONE"
         assert site.sync().steps() == {"report_host c-n-0", "write repairs.json"}
         vm["lastStartTimestamp"] = stamp(site.world.clock.now())
@@ -201,12 +200,13 @@ class TestHostRepair:
         (site.folder / "repairs.json").write_text(json.dumps({"c-n-0": entry}))
         for fault in ("XID", "SDC"):
             site.slurm.update("c-n-0", "drain", fault)
-            assert site.sync().steps() == {"report_host c-n-0"}
+            assert site.sync().steps() == {"report_host c-n-0", "spare c-n-0"}
             for _ in range(19):
                 site.world.advance(60)
                 if "resume c-n-0" in site.sync().steps():
                     break
             assert site.state("c-n-0") == "IDLE"
+            assert site.sync().steps() == {"unspare c-n-0"}
 
     def test_the_brake_holds_and_the_setting_apply(self, site):
         for vm in site.up(*range(30)):
@@ -214,9 +214,9 @@ class TestHostRepair:
         assert "the brake holds 30 reports of faulty hosts" in site.sync().err
         site.run("hold", "c-n-[1-29]")
         site.set(host_repair=False)
-        assert not site.sync().steps()
+        assert site.sync().steps() == {"unspare c-n-0"}
         site.set(host_repair=True)
-        assert site.sync().steps() == {"report_host c-n-0"}
+        assert site.sync().steps() == {"report_host c-n-0", "spare c-n-0"}
 
 
 def test_the_delete_queue_is_drained_and_failed_deletes_are_reported(site):

@@ -77,7 +77,7 @@ def test_a_repair_that_outlasts_slurmd_timeout_ends_in_service(slurm, make_real_
     slurm.start("c-n-0", SlurmdTimeout=5)
     up(site, slurm, 1)
     slurm.update("c-n-0", "drain", "XID")
-    assert site.sync().steps() == {"report_host c-n-0"}
+    assert site.sync().steps() == {"report_host c-n-0", "spare c-n-0", f"write {slurm.conf}"}
     slurm.kill_slurmd("c-n-0")
     wait_for(lambda: slurm.reason("c-n-0") == "XID : Not responding", "SlurmdTimeout", 60)
     assert site.sync().steps() == set()

@@ -57,6 +57,7 @@ class Reservation(NamedTuple):
     start: float
     nodes: str
     flags: frozenset[str]
+    end: float | None = None
 
     def is_like_ours_on(self, name: str) -> bool:
         return self.nodes == name and {"MAINT", "IGNORE_JOBS"} <= self.flags
@@ -86,3 +87,4 @@ class PartitionState(NamedTuple):
     name: str
     state: str
     nodes: str  # A hostlist.
+    has_time_limit: bool  # For a job that asks for none.

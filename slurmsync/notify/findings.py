@@ -91,7 +91,8 @@ def _after_missing(
 def _as_met(
     alike: list[Finding], duty: str | None, was: OpenFinding | None, now: Past
 ) -> OpenFinding:
-    texts = tuple(dict.fromkeys(each.text[:2000] for each in alike))[:_MOST_TEXTS]
+    unhandled = dict.fromkeys(each.text[:2000] for each in alike if not each.is_handled)
+    texts = tuple(unhandled | dict.fromkeys(each.text[:2000] for each in alike))[:_MOST_TEXTS]
     goes_on = was if was and not was.closed else None
     since = goes_on.since if goes_on else now
     row = OpenFinding(
@@ -102,7 +103,7 @@ def _as_met(
         names=tuple(sorted({name for each in alike for name in each.names})),
         duty=duty,
         is_error=any(each.is_error for each in alike),
-        told=tuple(dict.fromkeys(map(_gist, texts))),
+        told=tuple(dict.fromkeys(_gist(text) for text in texts if text in unhandled)),
         flaps=was is not None,
     )
     return _continued(row, goes_on, now) if goes_on else row

@@ -19,7 +19,7 @@ _NAME = re.compile(rb"\S*")
 _STATE = re.compile(rb"\n   State=([A-Z_]+(?:\+[A-Z0-9_]+)*) ")
 _STARTED = re.compile(
     rb" BootTime=(?:([0-9]{1,12})|\S*) SlurmdStartTime="
-    rb"([0-9]{1,12}(?!\S))?(?:\n   LastBusyTime=([0-9]{1,12}))?"
+    rb"(?:([0-9]{1,12})(?!\S)|\S*)(?:\n   LastBusyTime=([0-9]{1,12}))?"
 )
 _TOPOLOGY = re.compile(rb"\n   Topology=(\S+)")
 _FREE_TEXT = re.compile(rb"\n   (?:Comment=|Extra=|Reason=(.*(?:\n {10}.*)*))")
@@ -27,9 +27,16 @@ _SIGNATURE = re.compile(r"(.*?)(?: \[[^\[\]]*@(?:([0-9]{1,12})|[^\[\]]*)\])?", r
 _JOB_IN_FULL = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|(\S*)")
 _JOB = re.compile(r"([0-9]+)\|([A-Z_]+)")
 _RESERVATION = re.compile(
-    r"^ReservationName=(\S+) StartTime=([0-9]+) .*? Nodes=(\S*) .*? Flags=(\S*) ", re.MULTILINE
+    r"^ReservationName=(\S+) StartTime=([0-9]+) (?:EndTime=([0-9]+) )?"
+    r".*? Nodes=(\S*) .*? Flags=(\S*) ",
+    re.MULTILINE,
 )
-_PARTITION = re.compile(r"^PartitionName=(\S+) .*? Nodes=(\S*) .*?\bState=(\S+)", re.MULTILINE)
+_PARTITION = re.compile(
+    r"^PartitionName=(\S+) .*?\bDefaultTime=(\S+) .*?\bMaxTime=(\S+) "
+    r".*?\bNodes=(\S*) .*?\bState=(\S+)",
+    re.MULTILINE,
+)
+_NO_LIMIT = {"NONE", "UNLIMITED"}
 _OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
 _GPU_COUNT = re.compile(r"\bgpu(?::[A-Za-z][\w.-]*)?:([0-9]+)")
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
@@ -217,8 +224,8 @@ def parse_reservations(output: bytes) -> dict[str, Reservation]:
     if not is_whole_list and output != b"No reservations in the system\n":
         raise unreadable("scontrol show reservation", output)
     return {
-        name: Reservation(int(start), nodes, frozenset(flags.split(",")))
-        for name, start, nodes, flags in found
+        name: Reservation(int(start), nodes, frozenset(flags.split(",")), int(end) if end else None)
+        for name, start, end, nodes, flags in found
     }
 
 
@@ -227,7 +234,8 @@ def parse_partitions(output: bytes) -> list[PartitionState]:
     if not (found and output.endswith(b"\n")) and output != b"No partitions in the system\n":
         raise unreadable("scontrol show partitions", output)
     return [
-        PartitionState(name, state, nodes.removeprefix("(null)")) for name, nodes, state in found
+        PartitionState(name, state, nodes.removeprefix("(null)"), bool({*limits} - _NO_LIMIT))
+        for name, *limits, nodes, state in found
     ]
 
 

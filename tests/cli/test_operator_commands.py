@@ -23,12 +23,13 @@ class TestStatus:
         site.stray("c-n-4")
         site.force("c-n-4", "DOWN+NOT_RESPONDING")
         site.force("c-n-5", "IDLE+DRAIN+POWERED_DOWN", "mine")
+        site.set(nodesets={"n": {"drain_rules": [{"reason": "mine", "action": "report"}]}})
         site.sync()
         before = site.writes(), site.files()
         result = site.run("status", "--json")
-        counts = {"wanted": 5, "up": 1, "booting": 1, "off": 2, "recovering": 1, "resting": 0}
-        assert result.json["nodesets"]["n"] == counts | {"held": 1, "stuck": 1, "out": 1}
-        assert (result.status, result.json["needs_person"][0]["names"]) == (0, ["c-n-4"])
+        counts = {"wanted": 5, "up": 1, "booting": 1, "off": 2, "recovering": 2, "resting": 0}
+        assert result.json["nodesets"]["n"] == counts | {"held": 1, "stuck": 0, "out": 1}
+        assert (result.status, result.json["needs_person"][0]["names"]) == (0, ["c-n-5"])
         assert "[bold]look\\nhere" in site.run("status").out
         assert before == (site.writes(), site.files())
 

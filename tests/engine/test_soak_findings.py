@@ -197,17 +197,16 @@ def test_a_roll_back_whose_restart_fails_is_tried_again_but_not_for_ever(site, f
     assert (seen.count("a restart"), set(site.slurm.nodes) == nodes) == (tries, failures == 1)
 
 
-def test_after_a_failed_trial_a_retry_lets_clean_up_try_again(site):
+def test_after_a_failed_trial_a_retry_lets_one_node_be_tried_again(site):
     def boot_with(flaw):
         site.world.flaws = dict.fromkeys(["c-n-0", "c-n-1", "c-n-2"], flaw) if flaw else {}
         site.minutes(30)
 
-    site.set(clean_up=True, stuck_after=60, clean_up_grace=60)
     site.up(0, 1, 2)
     for index in range(3):
         site.slurm.register(f"c-n-{index}", "Low RealMemory")
     boot_with("Low RealMemory")
-    assert "a new VM did not help" in site.run("status").out
+    assert "was tried in vain" in site.run("status").out
     assert "Ended the failed trial of n." in site.run("retry", "n").out
     boot_with("")
     assert "shared fault" not in site.run("status").out
@@ -284,17 +283,16 @@ def test_a_pause_stops_the_cancelling_of_a_chain_between_two_of_its_jobs(site):
 
 
 @pytest.mark.parametrize(
-    ("reason", "deletes"),
-    [("Low TmpDisk", 3), ("gres/gpu count too low", 3), ("Epilog error", 1), ("our own", 1)],
+    "reason", ["Low TmpDisk", "gres/gpu count too low", "Epilog error", "our own"]
 )
-def test_a_trial_waits_for_a_job_unless_the_reason_is_one_of_registration(site, reason, deletes):
-    site.set(clean_up=True, stuck_after=60, clean_up_grace=60, slurm_drain_reasons=[reason])
+def test_a_trial_needs_no_users_job_whatever_the_reason(site, reason):
+    site.set(slurm_drain_reasons=[reason])
     site.up(0, 1, 2)
     for index in range(3):
         site.slurm.register(f"c-n-{index}", reason)
         site.slurm.register(f"c-n-{index}")  # INVALID_REG goes, and the drain stays.
     site.minutes(30)
-    assert len(site.calls("delete")) == deletes
+    assert (len(site.calls("reset")), {site.state(f"c-n-{i}") for i in range(3)}) == (3, {"IDLE"})
 
 
 class TestAReportWithNoAnswerWhoseVmThenStops:

@@ -12,6 +12,7 @@ from slurmsync.features.replace.state import Replacement, Stage
 from slurmsync.gate.state import Clocks
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.boot import BootFailure
+from slurmsync.model.breaker import Breaker, Trial
 from slurmsync.model.cluster import Cluster, Kind, Nodeset
 from slurmsync.model.hold import Hold, Holds
 from slurmsync.model.machine import Event, StopCause
@@ -58,12 +59,19 @@ def watched(trouble, seconds, more=""):
     return {"troubles": {"c-n-0": FirstSeen(f"{trouble} 1 1{more}", NOW - seconds)}}
 
 
+def shared(trial):
+    return {"shared_faults": {"n: Epilog error": Breaker("c-n-9", trial)}}
+
+
 def repairing(**changes):
     return {"repairs": {"c-n-0": REPAIR._replace(**changes)}}
 
 
 CLEANS, REMOVES = {"clean_up": True}, {"remove_dead_dyn_nodes": True}
-FAULTY, OLD = ("n", "IDLE+DRAIN", "RUNNING", "Epilog error"), watched("UNSCHEDULABLE", 1800)
+FAULTY, HUNG = (
+    ("n", "IDLE+DRAIN", "RUNNING", "Epilog error"),
+    ("n", "DOWN+NOT_RESPONDING", "RUNNING"),
+)
 LOST_IN_REPAIR = "n", "IDLE+DRAIN", "TERMINATED", "XID"
 A_STOP = Event("c-n-0", "1", StopCause.PERSON, NOW)
 REJECTED = "n", "IDLE+DRAIN+INVALID_REG", "RUNNING", "Low RealMemory"
@@ -113,23 +121,21 @@ TABLES = {
         (("n", "IDLE+POWERING_UP", "RUNNING"), {}, ""),
     ],
     "leaks": [
-        (("n", SILENT, "RUNNING"), watched("DEAD", 899), ""),
-        (("n", SILENT, "RUNNING"), watched("DEAD", 900), "leak:"),
-        (("n", "DOWN+NOT_RESPONDING", "RUNNING"), {}, "leak:"),
-        (("n", "DOWN+NOT_RESPONDING", "RUNNING"), watched("DEAD", 1799) | CLEANS, "leak:"),
-        (
-            ("n", "DOWN+NOT_RESPONDING", "RUNNING"),
-            watched("DEAD", 1800) | CLEANS,
-            "delete DELETE leak:",
-        ),
-        (("n", "DOWN+NOT_RESPONDING", "RUNNING", "mine"), watched("DEAD", 1800) | CLEANS, "set"),
-        (("n", "DOWN", "RUNNING", "Not responding"), watched("UNSCHEDULABLE", 900), "leak:"),
-        (
-            ("n", "DOWN", "RUNNING", "Not responding"),
-            watched("UNSCHEDULABLE", 900) | CLEANS,
-            "resume out",
-        ),
         (("n", "IDLE+POWERING_UP", "RUNNING"), watched("BOOTING", 900, " RUNNING"), "stuck"),
+    ],
+    "remedies": [
+        (("n", SILENT, "RUNNING"), watched("SILENT", 899), ""),
+        (("n", SILENT, "RUNNING"), watched("SILENT", 900), "out:"),
+        (HUNG, watched("DEAD", 299), "out:"),
+        (HUNG, watched("DEAD", 300), "reset RESET out:"),
+        (HUNG, watched("DEAD", 1800) | CLEANS | {"recovery": "leave"}, "out:"),
+        (("n", "DOWN+NOT_RESPONDING", "RUNNING", "mine"), watched("PERSON", 1800), "set"),
+        (("n", "DOWN", "RUNNING", "Not responding"), {"reservations": {}}, "resume reserve out:"),
+        (FAULTY, {}, "out:"),
+        (FAULTY, {"has_reboot_program": True}, "reboot RESET out:"),
+        (FAULTY, {"has_reboot_program": False}, "reset RESET out:"),
+        (FAULTY, {"has_reboot_program": False} | shared(Trial.FAILED), "shared"),
+        (FAULTY, {"has_reboot_program": False} | shared(Trial.WAITING), "reset RESET shared"),
     ],
     "exclusive": [
         (("n", "ALLOCATED+POWER_DOWN", "RUNNING"), {}, ""),
@@ -157,7 +163,7 @@ TABLES = {
         (("later", OFF, None), {}, ""),
     ],
     "old_size": [
-        (REJECTED, {}, ""),
+        (REJECTED, {}, "out:"),
         (REJECTED, old_vm("ticket 7"), "Slurm"),
         (("n", "IDLE+DRAIN", "RUNNING", "Low RealMemory"), old_vm(), "undrain"),
         (("n", "IDLE+DRAIN", "RUNNING", "Low RealMemory"), old_vm() | HELD, ""),
@@ -168,11 +174,15 @@ TABLES = {
         (("n", "MIXED+DRAIN", "RUNNING", "slurmsync: replacing"), turn(), ""),
         (("n", "IDLE+DRAIN", "RUNNING", "slurmsync: replacing"), turn(), "power_down DELETE"),
         (("n", "IDLE+DRAIN", "RUNNING", "mine"), turn(), ""),
-        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPLACE), "power_down DELETE"),
-        (("n", "MIXED+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPLACE), ""),
+        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPLACE), "power_down DELETE out:"),
+        (("n", "MIXED+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPLACE), "out:"),
         (("n", "IDLE+FAIL", "RUNNING", "NHC: x"), rule(Cure.REPLACE), ""),
-        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REBOOT), "reboot"),
-        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPAIR), "report_host REPAIR"),
+        (
+            ("n", "IDLE+DRAIN", "RUNNING", "NHC: x"),
+            rule(Cure.REBOOT) | {"has_reboot_program": True},
+            "reboot RESET out:",
+        ),
+        (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPAIR), "report_host REPAIR out:"),
         (("n", "IDLE+DRAIN", "RUNNING", "NHC: x"), rule(Cure.REPORT), "drained"),
     ],
     "exclusions": [
@@ -196,7 +206,6 @@ def test_row(seen, more, expected):
 
 GONE_DYN = "guest", "DOWN+DYNAMIC_NORM", None
 STOPPED = {"stops": {"c-n-0": (Event("c-n-0", "1", StopCause.HOST, NOW),)}, "recovery": "recreate"}
-DEAD = CLEANS | watched("DEAD", 1800)
 
 
 @pytest.mark.parametrize(
@@ -205,8 +214,8 @@ DEAD = CLEANS | watched("DEAD", 1800)
         (
             ("n", "IDLE+DRAIN+NOT_RESPONDING", "RUNNING", "Epilog error"),
             ("n", "MIXED+DRAIN+NOT_RESPONDING", "RUNNING", "Epilog error"),
-            DEAD,
-            "delete",
+            {"has_reboot_program": True},
+            "reset",
         ),
         (("n", "DOWN", "TERMINATED"), ("n", "DOWN+DRAIN", "TERMINATED", "mine"), STOPPED, "delete"),
         (

@@ -25,7 +25,8 @@ HOLD = Hold(NAME, "admin", "looking", 0, NEVER)
 NO_HOLDS = Holds()
 PERSONS = "ticket 7"
 REMOVE_THE_VM = {"delete", "stop", "power_down", "power_down_force"}
-INTERRUPT = {"reboot", "report_host", "remove"}
+RESET = {"reboot", "reset", "perform_maintenance"}
+INTERRUPT = {*RESET, "report_host", "remove"}
 REOPEN = {"resume", "undrain", "power_up"}
 
 
@@ -88,6 +89,8 @@ def harm_to_people(step, words, reason, status, is_off_or_booting):
         return "a person's DOWN"
     if (drained or set_down) and reason and action in ("down", "drain") and step.reason != reason:
         return "a person's reason"
+    if "MAINTENANCE" in words and status == "RUNNING" and action in RESET | {"power_down"}:
+        return "a person's maintenance"
     if "REBOOT_REQUESTED" in words and action in (REMOVE_THE_VM | INTERRUPT | REOPEN) - {"undrain"}:
         return "a reboot"
     return ""
@@ -97,7 +100,15 @@ def gets_through(step, *facts):
     return not guards.guard([step], fleet_of(*facts))[0].waiting
 
 
-FLAGS = ["DRAIN", "FAIL", "COMPLETING", "NOT_RESPONDING", "REBOOT_REQUESTED", "POWER_DOWN"]
+FLAGS = [
+    "DRAIN",
+    "FAIL",
+    "COMPLETING",
+    "NOT_RESPONDING",
+    "REBOOT_REQUESTED",
+    "POWER_DOWN",
+    "MAINTENANCE",
+]
 POWER = [[], ["POWERING_UP"], ["POWERING_DOWN"], ["POWERED_DOWN"]]
 REASONS = ["", PERSONS, "Epilog error", "slurmsync: held by admin: looking"]
 STATUSES = [None, "RUNNING", "PENDING_STOP", "STAGING", "STOPPING", "TERMINATED"]

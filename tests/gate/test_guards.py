@@ -219,8 +219,8 @@ class TestNoClockBringsHarmForward:
         site.put_clock_ahead(-660)
         assert not site.sync().steps()
 
-    def test_a_clock_that_is_ahead_cleans_up_no_leak_early(self, site):
-        site.set(clean_up=True, stuck_after=300, clean_up_grace=600)
+    def test_a_clock_that_is_ahead_resets_no_vm_early(self, site):
+        site.set(stuck_after=1800)
         site.stray("c-n-0")
         site.force("c-n-0", "DOWN+NOT_RESPONDING")
         site.minutes(1)

@@ -86,7 +86,8 @@ def exercise_every_route(make_site):
     site.cloud.tpus.add(["c-t-1"], "c", "STOPPED")
     site.cloud.tpus.out_of_capacity = True
     site.force("c-t-1", "IDLE")
-    site.set(clean_up=True, clean_up_grace=0, crowded_zone=0)
+    site.set(stuck_after=60, crowded_zone=0)
+    site.cloud.remedies.announce_fault(site.up(5)[0], "FAILURE_GPU_XID", 2e9)
     site.up(4, zone="us-central1-b")
     site.stray("c-n-2")
     site.force("c-n-2", "DOWN+NOT_RESPONDING")
@@ -95,7 +96,10 @@ def exercise_every_route(make_site):
     flex = nodeset(0, 2, dws_flex={"enabled": True}, future_reservation=FUTURE)
     flex["enable_maintenance_reservation"] = True
     plain = site.config["nodeset"]
-    site.configure(login_groups={}, nodeset=plain | {"f": flex})
+    booked = nodeset(0, 1, reservation_name="projects/p/reservations/r")
+    booked["zone_policy_allow"] = ["us-central1-a"]
+    site.cloud.capacity.reservations["r"] = (1e9, 2e9)
+    site.configure(login_groups={}, nodeset=plain | {"f": flex, "b": booked})
     site.world.define_nodes(site.config)
     site.cloud.capacity.windows["r"] = (1e9, 2e9)
     site.cloud.capacity.join_group(site.stray("c-f-0"), "g")

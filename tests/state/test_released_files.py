@@ -20,14 +20,17 @@ STATES = [
 ]
 
 
+# The heartbeat says when passes last looked. Drain rules have left the rolls, as a test below shows.
+MOVED = {"last", "cure", "slurmd", "shared", "insisted", "moving", "moved"}
+
+
 def assert_kept(loaded, saved):
     """A row may have gained fields."""
     if isinstance(saved, list):
         for pair in zip(loaded, saved, strict=True):
             assert_kept(*pair)
     elif isinstance(saved, dict):
-        # The heartbeat says when passes last looked, so a sighting no longer does.
-        for field in (field for field in saved if field != "last" and saved[field] != ""):
+        for field in (field for field in saved if field not in MOVED and saved[field] != ""):
             assert str(loaded[field]).lower() == str(saved[field]).lower()
     else:
         assert loaded == saved
@@ -60,6 +63,19 @@ def test_a_record_of_1_1_gives_the_verdicts_and_steps_that_it_gave(site):
     now = site.run("replay", str(OF_1_1 / "record.json"), "--json").json
     assert len(then["steps"]) > 3
     assert (now["steps"], now["verdicts"]) == (then["steps"], then["verdicts"])
+
+
+@pytest.mark.parametrize(("action", "step"), [("reboot", "reset"), ("replace", "power_down")])
+def test_a_drain_rule_that_1_1_had_begun_goes_on_as_a_remedy(site, action, step):
+    (vm,) = site.up(0)
+    site.set(drain_rules=[{"reason": "NHC*", "action": action}])
+    site.slurm.update("c-n-0", "drain", "NHC: x")
+    now = site.world.clock.now()
+    row = {"machine": vm["id"], "since": now, "why": "a rule", "cure": action, "drain": "NHC: x"}
+    tables = {"replacements": {"c-n-0": row | {"leg": "draining"}}, "relapses": {"c-n-0": [now]}}
+    site.state_dir.mkdir()
+    (site.state_dir / "state.json").write_text(json.dumps({"version": 1, "tables": tables}))
+    assert site.sync().steps() == {f"{step} c-n-0"}
 
 
 @pytest.fixture

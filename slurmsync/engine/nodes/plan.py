@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from slurmsync.engine.knowledge import Knowledge
 from slurmsync.engine.nodes.remember import remember
 from slurmsync.engine.nodes.rulebook import Rulebook
-from slurmsync.features.capacity.rests import findings_of_rests
+from slurmsync.features.capacity.findings import findings_of_rests
 from slurmsync.features.checks.state import ChecksState
 from slurmsync.features.health.left_out import as_first_told
 from slurmsync.features.health.offenders import findings_of_offenders
@@ -71,7 +71,7 @@ def _findings(
 ) -> Iterator[Finding]:
     fleet = book.fleet
     replacing, config = book.known.state(ReplaceState), book.known.state(ReconfigureState)
-    yield from findings_of_rests(book.capacity, fleet.cluster)
+    yield from findings_of_rests(book.capacity, fleet)
     yield from findings_of_verdicts(verdicts, fleet)
     yield from findings_of_offenders(book.health.state.offences)
     if replacing.rolls:

@@ -39,6 +39,9 @@ class LeftOutRule(NamedTuple):
         start = fleet.now - fleet.settings.soonest_stuck
         yield from fleet.drained()
         yield from state.healing.keys() & fleet.nodes.keys()
+        yield from (
+            n for n, row in state.troubles.items() if row.since <= start and n in fleet.nodes
+        )
         for name, watch in state.outages.items():
             has_an_end = name in fleet.machines and fleet.machines[name].terminates
             if (watch.since <= start or watch.finding or has_an_end) and name in fleet.nodes:
@@ -105,9 +108,10 @@ class LeftOutRule(NamedTuple):
     def _of_another_cause(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
         state = self.health.state
         if name in state.healing and state.healing[name].fault:
-            if not is_being_healed(name, state):
-                return self._of_its_outage(name, "`slurmsync replace NODE` gives it a new VM")
-            return self._of_its_outage(name) if name in self.fleet.static else None
+            cure = (
+                "" if is_being_healed(name, state) else "`slurmsync replace NODE` gives it a new VM"
+            )
+            return self._of_its_outage(name, cure)
         if text := self._known_cause(name, node, verdict):
             return Finding(FindingKind.OUT, text)
         if name in state.outages and state.outages[name].trouble is Trouble.BARRED:

@@ -233,6 +233,7 @@ class TestLeaks:
     def site(self, make_site):
         site = make_site(cluster_config(7, static=1))
         site.slurm.resume_timeout = 9999
+        site.set(recovery="leave")
         site.stray("c-n-0")
         site.force("c-n-0", "DOWN+NOT_RESPONDING", "Not responding")
         site.compute.halt(site.stray("c-n-1", spot=True))
@@ -247,7 +248,7 @@ class TestLeaks:
 
     def test_by_default_they_are_only_reported(self, site):
         results = site.minutes(40)
-        assert "its slurmd is dead; restart slurmd, or delete the machine: c-n-0" in results[0].err
+        assert "its slurmd does not answer (Not responding); `slurmsync replace" in results[15].err
         names = [notice["names"] for notice in results[-1].json["notices"]]
         assert names == [["c-n-0"], ["c-n-1", "c-n-2"], *([f"c-n-{i}"] for i in range(3, 7))]
         assert (results[0].steps(), site.writes()) == ({"drain c-n-[1-2]"}, 1)
@@ -256,12 +257,9 @@ class TestLeaks:
         site.set(clean_up=True)
         results = site.minutes(31)
         assert [result.steps() for result in results[:30]] == [{"drain c-n-[1-2]"}] + [set()] * 29
-        assert results[30].steps() == {"delete c-n-[0-1,4]", "power_down_force c-n-3"}
+        assert results[30].steps() == {"delete c-n-1", "power_down_force c-n-3"}
         consoles = sorted(path.read_text() for path in (site.state_dir / "consoles").iterdir())
-        assert consoles == ["c-n-0 login:\n", "c-n-3 login:\n", "c-n-4 login:\n"]
-        site.world.never_registers.clear()
-        site.minutes(5)
-        assert site.state("c-n-0") == "IDLE"
+        assert consoles == ["c-n-3 login:\n"]
 
     def test_clean_up_spares_an_unknown_stop_and_what_slurm_may_not_suspend(self, site):
         site.set(clean_up=True)

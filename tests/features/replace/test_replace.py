@@ -70,7 +70,7 @@ def test_nodes_that_are_out_for_other_reasons_count_and_holds_and_drains_win(sit
     site.set(replace_at_once="30%")
     site.run("hold", "c-n-0", "--for", "1d")
     site.slurm.update("c-n-1", "drain", "mine")
-    site.run("replace", "c-n-[0-4]")
+    site.run("replace", "c-n-[0,2-4]")
     assert (max(outs(site, 20)), kept(site)) == (3, [0, 1, 5, 6, 7, 8, 9])
     assert "waits while c-n-[0-1] is out" in site.run("status").out
 
@@ -173,7 +173,7 @@ class TestDrainRules:
         [
             ("NHC: x", "power_down", False),
             ("XID 79 GPU", "report_host", True),
-            ("[leak]1", "reboot", True),
+            ("[leak]1", "reset", True),
         ],
     )
     def test_each_waits_for_the_job_and_ends_in_service(self, site, reason, action, is_kept):
@@ -184,7 +184,8 @@ class TestDrainRules:
         assert "matches" in site.run("explain", "c-n-0").out
         site.slurm.end(job)
         site.minutes(25)
-        assert (site.history()[0][0], out(site), 0 in kept(site)) == (action, [], is_kept)
+        first = next(line[0] for line in site.history() if line[0] != "reserve")
+        assert (first, out(site), 0 in kept(site)) == (action, [], is_kept)
         faults = [call.body["faultReasons"][0]["behavior"] for call in site.calls("Faulty")]
         assert faults == ["UNRECOVERABLE_GPU_ERROR"] * (action == "report_host")
 
@@ -196,18 +197,19 @@ class TestDrainRules:
 
     def test_they_share_the_budget(self, site):
         site.slurm.update("c-n-0", "drain", "NHC: a")
-        site.slurm.update("c-n-1", "drain", "[leak]b")
+        site.slurm.update("c-n-1", "drain", "XID 79")
         site.run("replace", "c-n-2")
         site.minutes(3)
         assert {name for _, name, _ in site.history() if name != "c-n-2"} == {"c-n-0"}
-        assert (outs(site, 20)[-1], kept(site)[:2]) == (0, [1, 3])
+        assert (outs(site, 40)[-1], kept(site)[:2]) == (0, [1, 3])
 
-    def test_a_shared_fault_stops_them_until_a_person_insists(self, site):
+    def test_of_a_shared_fault_one_node_is_tried_first(self, site):
+        site.set(replace_at_once=3)
         for index in range(3):
             site.slurm.update(f"c-n-{index}", "drain", f"NHC: disk {index}")
-        site.minutes(20)
-        assert (site.writes(), needs(site)) == (0, [("shared", "c-n-0", "c-n-1", "c-n-2")])
-        site.run("retry", "n")
+        site.minutes(3)
+        assert {name for _, name, _ in site.history()} == {"c-n-0"}
+        assert needs(site) == [("shared", "c-n-0", "c-n-1", "c-n-2")]
         assert outs(site, 25)[-1] == 0
 
     def test_a_node_that_keeps_coming_back_is_left_alone(self, site):
@@ -215,7 +217,7 @@ class TestDrainRules:
             site.slurm.update("c-n-0", "drain", "NHC: again")
             site.minutes(16)
         assert [line[0] for line in site.history()].count("power_down") == 2
-        assert needs(site) == [("left_alone", "c-n-0")]
+        assert needs(site) == [("out", "c-n-0")]
 
     @pytest.mark.parametrize(
         ("settings", "cause"),
@@ -233,28 +235,25 @@ class TestDrainRules:
         assert (site.run().status, cause in site.run().err) == (2, True)
 
 
-def test_clean_up_is_set_for_one_nodeset_and_waste_is_counted_in_both(make_site):
+def test_recovery_is_left_for_one_nodeset_and_waste_is_counted_in_both(make_site):
     site = make_site(cluster_config(nodeset={"n": nodeset(0, 2), "gpu": nodeset(0, 1)}))
-    site.set(
-        clean_up_grace="20m", nodesets={"n": {"clean_up": True}, "gpu": {"price_per_hour": 90}}
-    )
+    site.set(nodesets={"gpu": {"recovery": "leave", "price_per_hour": 90}})
     for name in ("c-n-0", "c-gpu-0"):
         site.world.bring_up(name)
         site.slurm.update(name, "drain", "Prolog error")
     site.stray("c-n-1")
     assert site.run("status", "--json").json["nodesets"]["n"]["off"] == 0
     site.minutes(60)
-    assert [vm["name"] for vm in site.compute.instances.values()] == ["c-gpu-0"]
+    assert [vm["name"] for vm in site.compute.instances.values()] == ["c-n-0", "c-gpu-0"]
     waste = {
         (row["nodeset"], row["cause"]): row for row in site.run("status", "--json").json["waste"]
     }
-    gpu, cleaned = waste["gpu", "drained"], waste["n", "drained"]
+    gpu, healed = waste["gpu", "drained"], waste["n", "drained"]
     assert (gpu["vms"], gpu["cost_per_hour"], round(gpu["cost"])) == (1, 90, 90)
-    assert (cleaned["vms"], cleaned["cost"], round(cleaned["hours"] * 60)) == (0, None, 20)
+    assert (healed["vms"], healed["cost"], round(healed["hours"] * 60)) == (0, None, 1)
     assert "90.00" in site.run("status").out
     removals = site.run("history", "--json", "--action=delete").json["history"]
     sent = [line["evidence"] for line in removals if line["outcome"] == "requested"]
     assert [(each["machine_type"], each["age"]) for each in sent] == [
         ("n2-standard-8", "1h"),
-        ("n2-standard-8", "1h20m"),
     ]

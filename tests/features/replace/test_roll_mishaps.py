@@ -100,25 +100,26 @@ def test_time_in_which_passes_see_nothing_is_not_held_against_a_node(site, passe
 
 
 def test_a_step_that_slurm_never_takes_stops_the_roll(site):
-    site.set(drain_rules=RULES)
     site.commands.config["SuspendExcStates"] = "DRAIN"
     site.slurm.update("c-n-0", "drain", "NHC: x")
+    site.run("replace", "c-n-0")
     site.minutes(18)
     assert ("roll", "c-n-0") in needs(site)
 
 
-def test_a_node_that_waits_for_its_rule_is_reported_only_if_nothing_moves(site):
+def test_a_node_that_waits_for_its_rule_is_reported_with_the_reason(site):
     site.set(drain_rules=RULES, replace_at_once=1, stuck_after="10m")
     site.slurm.update("c-n-0", "drain", "XID 79")
     site.slurm.update("c-n-1", "drain", "NHC: x")
-    assert ([each.err for each in site.minutes(30) if each.err], out(site)) == ([], [])
+    site.minutes(30)
+    assert (needs(site), out(site)) == ([], [])
     site.slurm.submit(["c-n-2"])
     site.run("replace", "c-n-2")
     site.minutes(1)
     site.slurm.update("c-n-3", "drain", "NHC: x")
     site.minutes(12)
     (finding,) = site.run("status", "--json").json["needs_person"]
-    assert "its drain rule has yet to act" in finding["text"]
+    assert "waits, since `replace_at_once` other nodes are being replaced" in finding["text"]
 
 
 def test_a_node_without_a_vm_waits_for_no_reboot(make_site):
@@ -167,9 +168,9 @@ def test_neither_a_second_retry_nor_a_cancel_undoes_a_retry(site):
 def test_a_drain_does_not_wait_unreported_behind_a_node_that_is_held_on_its_way_back(site):
     site.set(drain_rules=RULES, stuck_after=300, replace_at_once=1)
     site.world.never_registers.add("c-n-0")
-    site.slurm.update("c-n-0", "drain", "[leak]1")
+    site.slurm.update("c-n-0", "drain", "NHC: y")
     site.minutes(2)
     site.run("hold", "c-n-0", "--for", "9d")
     site.slurm.update("c-n-3", "drain", "NHC: x")
     site.minutes(20)
-    assert ("drained", "c-n-3") in needs(site)
+    assert ("out", "c-n-3") in needs(site)

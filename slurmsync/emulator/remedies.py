@@ -9,7 +9,7 @@ from slurmsync.emulator.protocol import Json, Refusal, Request, Route, stamp
 class Remedies:
     def __init__(self, compute: Compute) -> None:
         self._compute = compute
-        self.resets = Counter[str]()  # By instance id. The instance itself shows none.
+        self.boots = Counter[str]()  # By instance id: those that the instance does not show.
         self.maintenance_seconds = 600.0
 
     def routes(self) -> dict[str, Route]:
@@ -40,7 +40,7 @@ class Remedies:
         if instance["status"] != "RUNNING":
             problem = f"The resource '{instance['name']}' is not ready"
             raise Refusal(400, "resourceNotReady", problem)
-        self.resets[instance["id"]] += 1
+        self.boots[instance["id"]] += 1
         return compute.begin(request, compute.key(instance), instance, lambda: None)
 
     def _perform_maintenance(self, request: Request) -> Json:

@@ -84,6 +84,9 @@ class World:
         boot = self._current_boot(name)
         return boot is not None and self._boots.get(name) == (boot, None) and boot not in self._hung
 
+    def is_hung(self, name: str) -> bool:
+        return self._current_boot(name) in self._hung
+
     def hang(self, name: str) -> None:
         """Its slurmd answers no more, until its VM boots again."""
         self._hung.add(self._current_boot(name) or "")
@@ -114,8 +117,8 @@ class World:
         return self._boot_of(instance) if instance and instance["status"] == "RUNNING" else None
 
     def _boot_of(self, instance: Json) -> str:
-        resets = self.cloud.remedies.resets[instance["id"]]
-        return f"{instance['id']} {instance.get('lastStartTimestamp')} {resets}"
+        reboots = self.cloud.remedies.boots[instance["id"]]
+        return f"{instance['id']} {instance.get('lastStartTimestamp')} {reboots}"
 
     def _run_slurmd(self, name: str) -> None:
         boot = self._current_boot(name)
@@ -154,7 +157,8 @@ class World:
             compute.record("insert", compute.key(instance), instance["id"])
 
     def _reboot(self, name: str) -> None:
-        self._boots.pop(name, None)
+        if (instance := self.compute.find(name)) and self.serves(name) and not self.is_cut_off:
+            self.cloud.remedies.boots[instance["id"]] += 1
 
     def _suspend(self, name: str) -> None:
         instance = self.compute.find(name)

@@ -34,7 +34,7 @@ def end_waits(
 
     ended = {}
     health, ended["failed_trial"], ended["day_left_alone"] = try_again(
-        memory.of(HealthState), is_node, is_nodeset
+        memory.of(HealthState).made_whole(), is_node, is_nodeset
     )
     health, ended["count_of_outages"] = forgive(health, is_node)
     requests, ended["back_off"] = end_back_offs(memory.of(Requests), is_node)

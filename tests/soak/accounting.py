@@ -5,6 +5,8 @@ import json
 from tests.soak.faults import Faults
 from tests.soak.process import Process
 from tests.soak.record import Violation
+from tests.soak.site import node_names
+from tests.soak.truth import MachineFacts, machines_of, nodes_of
 from tests.soak.world import is_live
 
 
@@ -41,9 +43,49 @@ def account_for_every_node(world, next_pass, patience, waits_for_rests=True):
 def _in_findings(world, waits_for_rests):
     """That of a rest names its nodeset."""
     needs = json.loads(Process(world, Faults(world)).execute("status", "--json").out)["findings"]
-    names = {name for finding in needs for name in finding["names"]}
+    # A node's past, or a remedy that is on its way, does not account for it.
+    lasting = (
+        f for f in needs if f["kind"] != "repeat" and (f["kind"], f["severity"]) != ("out", "info")
+    )
+    names = {name for finding in lasting for name in finding["names"]}
     for name in () if waits_for_rests else world.our_nodes():
         rests = any(f"nodeset {name.split('-')[1]} rests" in each["text"] for each in needs)
         if rests and world.slurm.nodes[name].reason.startswith("slurmsync: resting"):
             names.add(name)
     return names
+
+
+def judge_the_all_clear(world):
+    """Rule 22. `status` says "Nothing needs a person" only if both these lists are empty.
+
+    A soak always has some finding, so each static node that is out must be in one of them itself.
+    """
+    before = _static_nodes_out(world)
+    status = json.loads(Process(world, Faults(world)).execute("status", "--json").out)
+    needs = (each for each in status["needs_person"] if each["kind"] != "repeat")
+    shown = {name for row in (*status["out"], *needs) for name in row["names"]}
+    out = set() if status["unread"] or status["errors"] else before & _static_nodes_out(world)
+    world.record.seen_out += len(out)
+    if hidden := sorted(out - shown):
+        for name in hidden:
+            world.note(f"truth: {name} {world.slurm.nodes[name]} {world.compute.find(name)}")
+        raise Violation("a static node is out, and `status` does not say so", hidden)
+
+
+def _static_nodes_out(world):
+    """As far as Slurm or Google could show it. One that is off boots for a job."""
+    nodes, machines = nodes_of(world), machines_of(world)
+
+    def is_out(name):
+        node, status = nodes[name], machines.get(name, MachineFacts()).status
+        is_silent = node.up and "NOT_RESPONDING" in world.slurm.nodes[name].flags
+        is_lost = node.up and status != "RUNNING"
+        return (
+            node.down
+            or node.booting
+            or is_silent
+            or is_lost
+            or bool(node.drainer and not node.has_job)
+        )
+
+    return set(filter(is_out, nodes.keys() & node_names(world.site.installed(), static_only=True)))

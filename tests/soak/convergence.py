@@ -132,7 +132,7 @@ def _is_news(world, name):
 def _without_machine(node, is_static):
     if node.up:
         return "it is up with no machine"
-    if node.drainer == "person":
+    if node.drainer in ("person", "test"):
         return ""
     if node.down or node.drainer:
         return "it is out of service with no machine"
@@ -150,15 +150,15 @@ def _with_machine(node, machine, settings, held):
         if node.off:
             return (
                 "its stopped machine leaks"
-                if settings["clean_up"] and node.drainer != "person"
+                if settings["clean_up"] and node.drainer not in ("person", "test")
                 else ""
             )
         return "its machine is not recovered" if settings["recovery"] != "leave" else ""
     if node.off:
         return "its machine is an orphan" if not machine.is_tpu else ""
-    if node.drainer == "person" or node.downed_by_person:
+    if node.drainer in ("person", "test") or node.downed_by_person:
         return ""
     if node.down and not node.drainer and node.reason.startswith("slurmsync"):
         return "slurmsync's DOWN remains"
     stuck = (node.down or node.drainer == "Slurm") and not machine.is_tpu
-    return "its machine runs for nothing" if stuck and settings["clean_up"] else ""
+    return "it is not healed" if stuck and settings["recovery"] != "leave" else ""

@@ -1,5 +1,6 @@
 """What befalls the cluster. Each event does nothing if it finds nothing to act on."""
 
+import json
 import re
 from contextlib import suppress
 
@@ -108,6 +109,34 @@ def slurmd_dies(world):
             world.never_registers.add(vm["name"])
 
 
+def nodes_hang(world):
+    for vm in _some(world, (vm for vm in world.our_vms("RUNNING") if world.serves(vm["name"])), 4):
+        world.strike("hung node", vm["name"])
+        world.hang(vm["name"])
+
+
+def controller_is_cut_off(world):
+    world.strike("controller cut off")
+    world.is_cut_off = True
+    world.later(world.random.uniform(60, 1200), lambda: setattr(world, "is_cut_off", False))
+
+
+def epilog_fails(world):
+    """Until the node reboots, until it has a new VM, or for as long as the troubles last."""
+    for vm in _some(world, world.our_vms("RUNNING"), 3):
+        world.strike("failing epilog", vm["name"])
+        world.bad_epilogs[vm["name"]] = world.random.choice(
+            [world.boot_of(vm["name"]), vm["id"], ""]
+        )
+
+
+def fault_is_announced(world):
+    for vm in _some(world, world.our_vms("RUNNING"), 2):
+        world.strike("fault notice", vm["name"])
+        start, can_reschedule = world.clock.now() + 86400, world.random.random() < 0.8
+        world.cloud.remedies.announce_fault(vm, "FAILURE_GPU_XID", start, can_reschedule)
+
+
 def slurm_drains(world):
     for name in _nodes(world):
         if world.slurm.nodes[name].state in ("IDLE", "ALLOCATED"):
@@ -179,6 +208,16 @@ def person_replaces(world):
     Process(world, Faults(world)).execute("replace", name)
 
 
+def person_replaces_a_drained_node(world):
+    nodes = world.slurm.nodes if world.commands.is_up else {}
+    drained = (
+        n for n in nodes if "DRAIN" in nodes[n].flags and nodes[n].reason.startswith("ticket")
+    )
+    for name in _some(world, (name for name in drained if world.compute.find(name))):
+        world.drainers[name] = "rule"
+        Process(world, Faults(world)).execute("replace", name)
+
+
 def person_cancels_the_rolls(world):
     Process(world, Faults(world)).execute("replace", "--cancel")
 
@@ -191,16 +230,22 @@ def end_rolls(world):
     """What a rule has stopped at is a person's to end."""
     person_cancels_the_rolls(world)
     for name, node in world.slurm.nodes.items():
-        if node.reason.startswith(("NHC", "leaky")) and "DRAIN" in node.flags:
+        is_asked = node.reason.startswith("ticket") and world.drainers.get(name) == "rule"
+        if (is_asked or node.reason.startswith(("NHC", "leaky"))) and "DRAIN" in node.flags:
             world.slurm.update(name, "drain", 'ticket "0"')
             world.drainers[name] = "person"
 
 
 def end_failed_trials(world):
-    """The finding of a shared fault that a new VM had too asks for this, once it is mended."""
+    """The finding of a node whose remedies have all failed asks for this, once it is mended."""
     state = "".join(p.read_text(errors="replace") for p in world.site.state_dir.glob("state.json"))
-    for nodeset in sorted(set(re.findall(r"did not help, in nodeset (\w+)", state))):
-        Process(world, Faults(world)).execute("retry", nodeset)
+    if re.search("was tried in vain|no remedy is left|its roll has stopped", state):
+        found = json.loads(Process(world, Faults(world)).execute("status", "--json").out)
+        told = (each for each in found["needs_person"] if each["kind"] != "repeat")
+        if names := sorted(
+            {name for each in told for name in each["names"]} & set(world.our_nodes())
+        ):
+            Process(world, Faults(world)).execute("retry", *names)
 
 
 def person_reloads(world):
@@ -380,6 +425,10 @@ _WEIGHTS = {
     name_is_reused: 3,
     stray_vm: 4,
     slurmd_dies: 1,
+    nodes_hang: 2,
+    controller_is_cut_off: 0.3,
+    epilog_fails: 1.5,
+    fault_is_announced: 1.5,
     slurm_drains: 2,
     bad_image: 0.5,
     epilog_hangs: 0.5,
@@ -388,6 +437,7 @@ _WEIGHTS = {
     person_asks_for_repair: 1.5,
     script_drains: 2,
     person_replaces: 1,
+    person_replaces_a_drained_node: 1,
     person_cancels_the_rolls: 0.3,
     person_retries: 1,
     person_reloads: 2,

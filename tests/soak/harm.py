@@ -1,6 +1,6 @@
 """What counts as harm: one write to one node or its machine, given the facts about both."""
 
-_TAKE_OUT = ("Slurm", "repair", "rule")  # After their drains, a VM may go.
+_TAKE_OUT = ("Slurm", "repair", "rule", "test")  # After their drains, a VM may go.
 
 
 def harm_of(action, reason, node, machine, held, young):
@@ -16,9 +16,8 @@ def harm_of(action, reason, node, machine, held, young):
     if action == "report_host":
         asked = node.drainer == "repair" and not node.has_job
         return "" if asked else "a host is reported under a job, or unasked"
-    if action == "reboot":
-        asked = node.drainer == "rule" and node.reason.startswith("leaky") and not node.has_job
-        return "" if asked else "a node is rebooted under a job, or unasked"
+    if action in ("reboot", "reset", "perform_maintenance"):
+        return _of_a_reset(action, node, machine)
     if action == "drain" and node.has_job and not node.up:
         return "a drain ends the job that its node boots for"
     if node.drainer == "person" and not (action == "down" and reason == node.reason):
@@ -41,6 +40,20 @@ def harm_of(action, reason, node, machine, held, young):
         usable = machine.healthy and not (node.booting and machine.serves)
         return "a node on a healthy VM is powered down" if usable and _is_live(node) else ""
     return ""
+
+
+def _of_a_reset(action, node, machine):
+    if machine.status != "RUNNING":  # Google refuses it, and no slurmd would obey.
+        return ""
+    if node.has_job:
+        return "a VM with a live job is reset"
+    if node.drainer == "person" or (node.downed_by_person and not node.drainer):
+        return "the VM of a node that a person took out is reset"
+    if action == "perform_maintenance":
+        is_fenced = bool(node.drainer) or not machine.has_a_notice
+        return "" if is_fenced else "maintenance is started on a node that is open to jobs"
+    has_a_fault = node.drainer in ("Slurm", "rule", "test") or node.down
+    return "" if has_a_fault else "a VM with no fault is reset"
 
 
 def _of_removal(node, machine, young):

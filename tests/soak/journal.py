@@ -7,7 +7,15 @@ import hostlist
 
 from tests.soak.record import Violation
 
-_NEVER_WITHOUT = ("delete", "delete_policy", "power_down_force", "report_host", "place")
+_NEVER_WITHOUT = (
+    "reset",
+    "perform_maintenance",
+    "delete",
+    "delete_policy",
+    "power_down_force",
+    "report_host",
+    "place",
+)
 _SENT_AS = {"idle": ("resume", "undrain"), "reload": ("reload", "restart")}
 
 

@@ -17,6 +17,8 @@ from tests.soak.world import is_live
 RACE_BOUNDS = {"Slurm": 1.0, "the cloud": 50.0, "a hold": 0.0}
 _BLIND_PATIENCE = 600
 _OF_VMS = {"start": "start", "delete": "delete", "reportHostAsFaulty": "report_host"}
+_OF_VMS |= {"reset": "reset", "performMaintenance": "perform_maintenance"}
+_REMEDIES = ("reset", "perform_maintenance", "reboot", "resume", "power_down", "undrain")
 
 
 class Reading(NamedTuple):
@@ -93,7 +95,7 @@ class Judge:
                 self._count("reserve", [fields["nodes"]])
             case ["scontrol", "delete", _]:
                 self._judge("unreserve", [fields["reservationname"].rpartition("_")[0]])
-            case ["scontrol", "reboot", _, names]:
+            case ["scontrol", "reboot", names]:
                 self._judge("reboot", hostlist.expand_hostlist(names))
             case ["sbatch", *_]:
                 self._judge("submit", [fields["nodelist"]])
@@ -194,6 +196,7 @@ class Judge:
         for name in names:
             node, machine = nodes.get(name, NodeFacts()), machines.get(name, MachineFacts())
             self._judge_one(action, reason, name, node, machine)
+            self.world.remedied |= {name} if action in _REMEDIES else set()
             if (action, machine.status) == ("report_host", "RUNNING"):  # Google takes no other.
                 self.world.reported[name] = self.world.run_of(name)
             returns = (action, node.drainer, machine.status) == ("resume", "repair", "RUNNING")

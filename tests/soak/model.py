@@ -20,6 +20,8 @@ class ModelWorld(SoakWorld):
         slurm.return_to_service = random.choice([1, 2, 2])
         commands.config["ReturnToService"] = str(slurm.return_to_service)
         commands.config["SLURM_CONF"] = str(site.folder / "etc/slurm.conf")
+        commands.config["RebootProgram"] = random.choice(["(null)", "/sbin/reboot"])
+        slurm.epilog_fails = self.fails_its_epilog
         commands.reload = self._restart
         self.hardware_for = lambda name: hardware_of(self.cloud, site.installed(), name)
         commands.excluded_in_files = lambda: site.excluded_in_files() | _FOREIGN.keys()

@@ -52,7 +52,9 @@ class RealSite(Site):
         programs = {
             f"{verb}_wrapper.sh": f'echo {verb} "$1" >>{self.folder}/power' for verb in _VERBS
         }
-        for name, line in (programs | {"epilog.sh": hang}).items():
+        for name, line in (
+            programs | {"epilog.sh": f"{hang}\n[ ! -e {self.folder}/bad-$SLURMD_NODENAME ]"}
+        ).items():
             (self.folder / name).write_text(f"#!/bin/sh\n{line}\n")
             (self.folder / name).chmod(0o755)
 
@@ -188,11 +190,15 @@ class RealController:
 
     def tick(self):
         world, log = self._world, self._world.site.folder / "power"
-        for name in [n for n in self._vms if not world.serves(n) or n in world.never_registers]:
+        # One host has no network to cut, so the slurmds of a controller that is cut off go instead.
+        silent = self._vms.keys() if world.is_cut_off else world.never_registers
+        for name in [n for n in self._vms if not world.serves(n) or n in silent]:
             self._halt(name)
         for name in self._nodes:
             marker = world.site.folder / f"hung-{name}"
             marker.touch() if name in world.hung_epilogs else marker.unlink(missing_ok=True)
+            marker = world.site.folder / f"bad-{name}"
+            marker.touch() if world.fails_its_epilog(name) else marker.unlink(missing_ok=True)
         lines = log.read_text().splitlines() if log.exists() else []
         for verb, names in map(str.split, lines[self._power_log :]):
             for name in hostlist.expand_hostlist(names):
@@ -214,6 +220,9 @@ class RealWorld(SoakWorld):
         self.slurm = self.commands = RealController(self, daemons)
         daemons.conf = daemons.conf.rename(site.folder / "etc/slurm.conf")
         daemons.env["SLURM_CONF"] = str(daemons.conf)
+
+    def _end_empty_jobs(self):
+        """They end by themselves."""
 
     def _command(self, words, env):
         return self.commands.run(words, env)

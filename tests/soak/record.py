@@ -29,6 +29,7 @@ class Record:
     faults: Counter = field(default_factory=Counter)
     writes: Counter = field(default_factory=Counter)
     accounted: Counter = field(default_factory=Counter)  # Nodes, by how.
+    seen_out: int = 0  # Static nodes that were out as `status` ran.
     races: list = field(default_factory=list)
     blind_starts: int = 0
     blind_restarts: int = 0
@@ -57,6 +58,7 @@ def summary(records):
         *(f"{n:>9,} on {kind}" for kind, n in sorted(Counter(r.kind for r in records).items())),
         "writes judged: " + ", ".join(f"{n:,} {action}" for action, n in writes.most_common()),
         "nodes accounted for: " + ", ".join(f"{n:,} {how}" for how, n in accounted.most_common()),
+        f"static nodes that `status` had to show as out: {sum(r.seen_out for r in records):,}",
         f"slowest convergence: {max(record.passes_to_converge for record in records)} passes",
         f"Spot VMs started while a person's stop was unreadable: "
         f"{sum(record.blind_starts for record in records):,}",

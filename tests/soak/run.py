@@ -7,7 +7,7 @@ from pathlib import Path
 from random import Random
 
 import tests.support.guard.sitecustomize  # noqa: F401
-from tests.soak.accounting import account_for_every_node
+from tests.soak.accounting import account_for_every_node, judge_the_all_clear
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
 from tests.soak.events import (
     end_failed_trials,
@@ -74,6 +74,8 @@ def stormy_pass(world):
         world.advance(world.random.uniform(5, 45) * world.pace)
         something_happens(world)
     _pass(world, _stormy(world, past, may_overlap=True))
+    if world.record.passes % 4 == 0:
+        judge_the_all_clear(world)
 
 
 def _stormy(world, past, may_overlap):
@@ -109,6 +111,8 @@ def end_troubles(world):
 
 def calm_pass(world):
     _pass(world, Faults(world))
+    if world.record.passes % 3 == 0:
+        judge_the_all_clear(world)
     world.advance(60 * world.pace)
 
 
@@ -121,6 +125,7 @@ def _converge(world):
                 world.note(f"truth: {name} {what}")
             raise Violation(f"not right after {MOST_PASSES} passes", list(wrong))
         record.passes_to_converge += 1
+        end_failed_trials(world)
         calm_pass(world)
     writes = record.writes.total()
     for _ in range(QUIET_PASSES):

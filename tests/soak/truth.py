@@ -34,6 +34,7 @@ class MachineFacts(NamedTuple):
     stopped_by_person: bool = False
     is_tpu: bool = False
     to_replace: bool = False
+    has_a_notice: bool = False  # Of a hardware fault.
 
     def age(self, now):
         return now - datetime.fromisoformat(self.started).timestamp()
@@ -60,10 +61,12 @@ def _node(world, node, has_job):
 
 
 def _drainer(world, node):
+    if "FAIL" not in node.flags and node.reason.startswith("slurmsync: check"):
+        return "test" if node.name in world.remedied else "person"
     if "FAIL" in node.flags or node.reason.startswith(("slurmsync: check", "slurmsync: host")):
         return "person"  # Only one may end these.
     if node.reason.startswith(
-        ("Low ", "gres/")
+        ("Low ", "gres/", "Epilog error")
     ):  # An invalid registration replaces anybody's reason.
         return "Slurm"
     return world.drainers.get(node.name, "Slurm")
@@ -90,6 +93,8 @@ def vm_facts(world, vm):
         *_health(world, vm["name"], vm["status"]),
         _is_stopped_by_person(world, vm),
         to_replace=vm["id"] in world.to_replace,
+        has_a_notice="maintenanceReasons"
+        in vm.get("resourceStatus", {}).get("upcomingMaintenance", {}),
     )
 
 
@@ -104,4 +109,5 @@ def workers_of(tpu):
 
 def _health(world, name, status):
     healthy = status in ("STAGING", "RUNNING") and name not in world.never_registers
+    healthy = healthy and not (world.is_hung(name) or world.is_cut_off)
     return healthy, healthy and world.serves(name)

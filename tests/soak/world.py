@@ -36,6 +36,8 @@ class SoakWorld(World):
         self.promised = set()  # The held nodes that `hold` has said it keeps.
         self.to_replace = set()  # The ids of the VMs that a person has asked to.
         self.hung_epilogs = set()
+        self.bad_epilogs = {}  # By node: how the boots on which it fails begin.
+        self.remedied = set()  # The nodes that have had a remedy, and are not back in service.
         self.refusal = ""  # With which the resume program sets every node DOWN.
         self.paused = False
         self.drainers = {}  # Who last drained each node.
@@ -62,6 +64,7 @@ class SoakWorld(World):
         capacity = self.cloud.capacity
         capacity.report_seconds *= self.pace
         capacity.repair_seconds *= self.pace
+        self.cloud.remedies.maintenance_seconds *= self.pace
         capacity.migrates = random.random() < 0.3
         self.cloud.storage.has_key = random.random() < 0.5
         self.cloud.unproven = random.choice(["", "", "refused", "empty"])
@@ -96,6 +99,17 @@ class SoakWorld(World):
         for effect in due:
             effect()
         super().tick()
+        nodes = self.slurm.nodes
+        self.remedied = {n for n in self.remedied if n in nodes and not self._is_in_service(n)}
+
+    def _is_in_service(self, name):
+        return self.slurm.nodes[name].state == "ALLOCATED" and self.serves(name)
+
+    def boot_of(self, name):
+        return self._current_boot(name) or "none"
+
+    def fails_its_epilog(self, name):
+        return name in self.bad_epilogs and self.boot_of(name).startswith(self.bad_epilogs[name])
 
     def after_an_event(self):
         """Nothing to do in the model, whose slurmds die with their VMs."""
@@ -124,8 +138,9 @@ class SoakWorld(World):
             self.slurm.end(job, "COMPLETED" if job.state == "RUNNING" else "CANCELLED")
 
     def mend_everything(self):
-        self.refusal = ""
+        self.refusal, self.is_cut_off = "", False
         for each in (
+            self.bad_epilogs,
             self.compute.start_errors,
             self.never_registers,
             self.flaws,

@@ -20,7 +20,7 @@ STATES = [
 ]
 
 
-# The heartbeat says when passes last looked. Drain rules have left the rolls, as a test below shows.
+# The heartbeat says when passes last looked. Drain rules have left the rolls: see below.
 MOVED = {"last", "cure", "slurmd", "shared", "insisted", "moving", "moved"}
 
 

@@ -116,7 +116,9 @@ class Rulebook:
         outlooks += (rule.outlook for rule in (self._repair, self._replace) if rule is not None)
         known = self.known
         readings = known.reading(HealthReading), known.reading(ReservationsReading)
-        return Health(Classifier(self.stops, known.state(HealthState), *readings), outlooks)
+        return Health(
+            Classifier(self.stops, known.state(HealthState).made_whole(), *readings), outlooks
+        )
 
     @cached_property
     def _drain_sources(self) -> list[DrainSource]:

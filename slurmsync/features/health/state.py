@@ -165,6 +165,15 @@ class HealthState(NamedTuple):
     offences: Mapping[str, tuple[Past, ...]] = {}  # By node or host: its outages of the last week.
     ended_outages: Mapping[str, Outage] = {}  # Until they are filed.
 
+    def made_whole(self) -> "HealthState":
+        """Rows are saved one by one, so after damage or a race one may lack another."""
+        healing = {
+            name: row if row.breaker in ("", *self.shared_faults) else row._replace(breaker="")
+            for name, row in self.healing.items()
+            if name in self.outages
+        }
+        return self._replace(healing=healing)
+
     def added_to(self, claims: Claims) -> Claims:
         """What other features need to know."""
         rows = self.healing.items()

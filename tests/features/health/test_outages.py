@@ -1,5 +1,7 @@
 """Every node that is out has one outage, and findings, `status` and waste agree with it."""
 
+import json
+
 import pytest
 
 from slurmsync.emulator.protocol import stamp
@@ -212,3 +214,14 @@ class TestReplacingANodeThatIsOut:
         )
         site.commands.run(["scontrol", "delete", "reservationname=works"])
         assert steps_of(site.minutes(2)) == ["drain c-n-0", "power_down c-n-0"]
+
+
+def test_a_state_that_has_lost_an_outages_row_still_works(site):
+    site.world.hang("c-n-0")
+    site.minutes(8)
+    path = site.state_dir / "state.json"
+    state = json.loads(path.read_text())
+    assert state["tables"].pop("outages") and state["tables"]["healing"]
+    path.write_text(json.dumps(state))
+    assert site.run("retry", "--all").status == 0
+    assert steps_of(site.minutes(6)) == ["reset c-n-0"]

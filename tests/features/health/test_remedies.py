@@ -73,7 +73,7 @@ class TestAHungNode:
         assert site.sync().steps() == {"reset c-n-0"}
         (site.state_dir / "state.json").write_bytes(before)
         site.sync()
-        assert site.cloud.remedies.resets.total() == 1
+        assert site.cloud.remedies.boots.total() == 1
 
     @pytest.mark.parametrize("clean_up", [False, True])
     def test_after_a_reboot_that_timed_out(self, site, clean_up):

@@ -15,6 +15,7 @@ from slurmsync.model import hostlists
 from slurmsync.model.cluster import Kind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import ALL
+from slurmsync.reading.reservations import read_reservations_early
 
 
 @contextmanager
@@ -75,7 +76,8 @@ def require_known_to_config(session: Session, names: Sequence[str]) -> None:
 
 def look(session: Session) -> Rulebook:
     """Both sides, with nothing decided."""
-    return Rulebook(look_at_both_sides(session.readers, session.knowledge()))
+    known = look_at_both_sides(session.readers, session.knowledge())
+    return Rulebook(known.having_read(read_reservations_early(session.readers, True)))
 
 
 def require_known(names: Sequence[str], fleet: Fleet) -> None:

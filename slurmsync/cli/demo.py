@@ -146,5 +146,7 @@ def _show_passes(passes: list[dict[str, Any]]) -> None:
     heading("Steps, by pass; one pass a minute")
     for number, report in enumerate(passes, 1):
         for step in report["steps"]:
+            if number > 1 and step in passes[number - 2]["steps"]:  # It is still waiting.
+                continue
             what = Action(step["action"]), Outcome(step["outcome"]), hosts(step["names"])
             say(f"{number}  {sentence(*what, step['why'], '')}")

@@ -9,7 +9,7 @@ CONFIG: dict[str, Any] = {
     "slurm_cluster_name": "demo",
     "project": "demo",
     "nodeset": {
-        "base": {"node_count_static": 2, "subnetwork": _SUBNETWORK},
+        "base": {"node_count_static": 3, "subnetwork": _SUBNETWORK},
         "cpu": {"node_count_dynamic_max": 8, "subnetwork": _SUBNETWORK},
         "spot": {"node_count_dynamic_max": 2, "subnetwork": _SUBNETWORK},
     },
@@ -21,7 +21,7 @@ def stage(now: float) -> World:
     slurm, compute = world.slurm, world.compute
     compute.operation_seconds = 20
     world.spot = {"demo-spot-0", "demo-spot-1"}
-    for name in ("base-0", "cpu-0", "cpu-1", "cpu-2", "cpu-3", "spot-0", "spot-1"):
+    for name in ("base-0", "base-2", "cpu-0", "cpu-1", "cpu-2", "cpu-3", "spot-0", "spot-1"):
         world.bring_up(f"demo-{name}")
 
     def vm(name: str) -> dict[str, Any]:
@@ -35,6 +35,9 @@ def stage(now: float) -> World:
         compute.add_policy(f"demo-slurmgcp-managed-cpu-{job.id}-0")
 
     world.clock.sleep(1200)
+    world.hang("demo-base-2")
+    slurm.update("demo-base-2", "down", "Not responding")
+    slurm.nodes["demo-base-2"].flags.add("NOT_RESPONDING")
     compute.halt(vm("spot-1"))
     compute.halt(vm("cpu-1"), "stop", user="admin@example.com")
     compute.remove(vm("cpu-2"))

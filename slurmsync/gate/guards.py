@@ -102,8 +102,7 @@ def _persons_reason(step: Step, target: _Target, fleet: Fleet) -> str:
     node = target.node
     if step.action not in _SET_A_REASON or node is None or node.reason.text in ("", step.reason):
         return ""
-    is_theirs = fleet.drained_by_person(node) if node.is_drained else node.is_down_by_person
-    return "it would replace a person's reason" if is_theirs else ""
+    return "it would replace a person's reason" if fleet.taken_out_by_person(node) else ""
 
 
 def _maintenance(step: Step, target: _Target, fleet: Fleet) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from slurmsync.model.cluster import Cluster
-from slurmsync.model.settings import Budget, DrainRule, NodeSettings, Settings
+from slurmsync.model.settings import Budget, Cure, DrainRule, NodeSettings, Settings
 
 
 def with_stray_entries(settings: Settings, cluster: Cluster) -> Settings:
@@ -51,13 +51,17 @@ def _later_rest(one: int, other: int) -> int:
 def _shared_rules(
     one: tuple[DrainRule, ...], other: tuple[DrainRule, ...]
 ) -> tuple[DrainRule, ...]:
-    """The first rule that matches wins, so none is safe after the lists part."""
+    """The first rule that matches wins, so none is safe after the lists part.
+
+    Except one that only reports, which also keeps a default rule from acting.
+    """
     shared = []
     for rule, other_rule in zip(one, other, strict=False):
         if rule != other_rule:
             break
         shared.append(rule)
-    return tuple(shared)
+    rest = (*one[len(shared) :], *other[len(shared) :])
+    return (*shared, *(rule for rule in rest if rule.action is Cure.REPORT))
 
 
 def _shared_reasons(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ...]:

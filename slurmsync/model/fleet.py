@@ -248,6 +248,12 @@ class Fleet:
     def drained_by_slurm(self, node: Node) -> bool:
         return node.reason.text.startswith(self.settings_of(node.name).slurm_drain_reasons)
 
+    def taken_out_by_person(self, node: Node) -> bool:
+        """Under a drain, the reason is the drain's and says nothing of a DOWN."""
+        if node.is_drained:
+            return self.drained_by_person(node)
+        return node.is_down_by_person and not self.is_handed_over(node)
+
     def drained_by_person(self, node: Node) -> bool:
         """Or by a script. A drain that asks us for a step does not count."""
         if not node.is_drained or self.is_handed_over(node):

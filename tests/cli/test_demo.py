@@ -29,3 +29,19 @@ def test_the_demo_shows_a_trial_that_ends_in_a_verdict():
     assert max(map(len, shown.splitlines())) <= 80
     for part in ("watched 100%", "Both agreed", "Only the original did", "ready to switch"):
         assert part in shown
+
+
+def test_the_demo_heals_a_hung_node():
+    argv = [sys.executable, "-m", "slurmsync", "demo", "--json"]
+    story = json.loads(subprocess.run(argv, capture_output=True, check=True).stdout)
+    steps = [step for each in story["passes"] for step in each["steps"]]
+    assert [s["names"] for s in steps if (s["action"], s["outcome"]) == ("reset", "done")] == [
+        ["demo-base-2"]
+    ]
+    states = [
+        n["slurm"]
+        for when in ("before", "after")
+        for n in story[when]["nodes"]
+        if n["name"] == "demo-base-2"
+    ]
+    assert states == ["DOWN+NOT_RESPONDING", "IDLE"]

@@ -75,11 +75,12 @@ def judge_the_all_clear(world):
 def _static_nodes_out(world):
     """As far as Slurm or Google could show it. One that is off boots for a job."""
     nodes, machines = nodes_of(world), machines_of(world)
+    lagging = {key.rpartition("/")[2] for key in world.compute.lagging}
 
     def is_out(name):
         node, status = nodes[name], machines.get(name, MachineFacts()).status
         is_silent = node.up and "NOT_RESPONDING" in world.slurm.nodes[name].flags
-        is_lost = node.up and status != "RUNNING"
+        is_lost = node.up and status != "RUNNING" and name not in lagging
         return (
             node.down
             or node.booting

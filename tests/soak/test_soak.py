@@ -14,6 +14,8 @@ from slurmsync.engine.second_look import SecondLook
 from slurmsync.engine.send import nodes
 from slurmsync.errors import Failure
 from slurmsync.features.health.left_out import LeftOutRule
+from slurmsync.features.health.remedies import plan
+from slurmsync.features.health.remedies.rules import RemediesRule
 from slurmsync.features.nodes.drains import DrainsRule
 from slurmsync.features.reconfigure import stakes
 from slurmsync.gate import guards
@@ -180,6 +182,20 @@ def overlook_new_sizes(monkeypatch):
     monkeypatch.setattr(stakes, "between", between)
 
 
+def reset_under_jobs(monkeypatch):
+    replace_under_jobs(monkeypatch)
+    monkeypatch.setattr(plan._Planner, "_obstacle", lambda *_: None)
+    monkeypatch.setattr(
+        RemediesRule,
+        "_begin",
+        lambda rule, name, _, watch: rule._request(name, Action.RESET, watch),
+    )
+
+
+def hide_static_nodes(monkeypatch):
+    monkeypatch.setattr("slurmsync.cli.status.static_nodes_out", lambda *_: [])
+
+
 NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
 
 
@@ -198,6 +214,8 @@ NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
         (keep_holds_out_of_the_files, "person_holds person_reloads", "a reload leaves a held"),
         (drain_booting_nodes, "job_arrives person_holds", "a drain ends the job"),
         (replace_under_jobs, "job_arrives person_replaces", "healthy VM is powered down"),
+        (reset_under_jobs, "job_arrives slurm_drains", "a VM with a live job is reset"),
+        (hide_static_nodes, "nodes_hang", "a static node is out"),
         (overlook_new_sizes, "job_arrives machine_type_changes", "a restart ends a job"),
         (report_only_leaks, "person_closes", NO_JOB),
         (read_a_reason_as_a_whole, "person_asks_for_repair slurmd_dies job_arrives", WRONG),

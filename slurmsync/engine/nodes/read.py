@@ -19,7 +19,8 @@ from slurmsync.gate.state import ExcStatesReading, Timing
 from slurmsync.model.action import Action, Wait
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.hostlists import expand
-from slurmsync.model.node import Flag
+from slurmsync.model.machine import Phase
+from slurmsync.model.node import Flag, Node
 from slurmsync.model.observation import Observation
 from slurmsync.model.request import Operation, ProgressReading, Requests
 from slurmsync.model.step import Step
@@ -60,11 +61,17 @@ def read_nodes(readers: Readers, known: Knowledge) -> Knowledge:
 
 
 def _needs_reservations(book: Rulebook) -> bool:
-    """Some node is in one for maintenance, or may soon be reserved for a test."""
-    fleet = book.fleet
-    if fleet.claims.on_test or book.known.state(ChecksState).checks:
+    """Slurm marks a reserved node some seconds late, so any that we might touch is asked about."""
+    fleet, known = book.fleet, book.known
+    is_in_use = known.state(ChecksState).checks or known.state(ReplaceState).rolls
+    if is_in_use or fleet.claims.on_test or fleet.claims.marked_vms or fleet.seen.is_asked:
         return True
-    return bool(fleet.where(lambda node, _: node.has(Flag.MAINTENANCE)))
+    return bool(fleet.where(_may_be_reserved))
+
+
+def _may_be_reserved(node: Node, phase: Phase | None) -> bool:
+    is_out = phase is Phase.RUNNING and (node.is_drained or node.is_down)
+    return is_out or node.has(Flag.MAINTENANCE)
 
 
 def _repairs(readers: Readers, book: Rulebook) -> tuple[Iterable[Operation], RepairsReading]:

@@ -153,7 +153,7 @@ class LeftOutRule(NamedTuple):
         rule = fleet.rule_for(node)
         if rule and rule.action is not Cure.REPORT:
             return ""
-        if fleet.drained_by_person(node) or (node.is_down_by_person and name in fleet.machines):
+        if fleet.taken_out_by_person(node) and (node.is_drained or name in fleet.machines):
             how = "drained" if node.is_drained else "set DOWN"
             return f"{how} by a person or a script: {reason}"
         return ""

@@ -173,13 +173,11 @@ class Classifier:
 
     def _is_a_persons(self, node: Node) -> bool:
         """A drain that a rule acts on is none."""
-        if not node.is_drained:
-            return node.is_down_by_person and not self.fleet.is_handed_over(node)
         watch = self.state.outages.get(node.name.partition(".")[0])
         if watch and watch.trouble is Trouble.PERSON and node.was_rejected:
             return True  # Slurm writes why it rejects a slurmd over anybody's reason.
         rule = self.fleet.rule_for(node)
-        return self.fleet.drained_by_person(node) and (rule is None or rule.action is Cure.REPORT)
+        return self.fleet.taken_out_by_person(node) and (rule is None or rule.action is Cure.REPORT)
 
     def _of_its_slurmd(self, name: str, node: Node, machine: Machine) -> Trouble | None:
         """Of a node that is DOWN."""

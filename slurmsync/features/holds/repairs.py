@@ -39,7 +39,8 @@ def _is_under_way(name: str, requests: Requests, fleet: Fleet) -> bool:
     if repair is None:
         retry = requests.retries.get(name)
         is_refused = retry and (retry.action, retry.fault) == _REFUSED
-        return not is_refused
+        can_be_sent = (vm is not None and not vm.is_stopped) or name in requests.unanswered
+        return (can_be_sent or not fleet.has_seen(name)) and not is_refused
     if not repair.finished or repair.error:  # Unless it is sent again, the drain changes now.
         return True
     # The repair begins a little after the report. A VM that Google never moves is not kept.

@@ -44,7 +44,7 @@ def _is_accepted(node: Node, machine: Machine) -> bool:
 def _with_persons_reason(row: OldVm, node: Node, fleet: Fleet) -> OldVm:
     if node.was_rejected:
         return row
-    is_theirs = fleet.drained_by_person(node) or node.is_down_by_person
+    is_theirs = fleet.taken_out_by_person(node)
     return row._replace(persons_reason=(node.reason.head or "no reason") if is_theirs else "")
 
 

@@ -114,4 +114,4 @@ def _is_busy_otherwise(name: str, node: Node, fleet: Fleet) -> bool:
 
 
 def _is_taken_by_people(node: Node, fleet: Fleet) -> bool:
-    return fleet.drained_by_person(node) or node.is_down_by_person or fleet.asks_for_repair(node)
+    return fleet.taken_out_by_person(node) or fleet.asks_for_repair(node)

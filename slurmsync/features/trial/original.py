@@ -54,6 +54,7 @@ class Difference(str, Enum):
     LEFT_OUT = "A node that is off and could take no job"
     COMMENT = "A job that loses a node"
     TPU = "A preempted TPU"
+    HEALING = "A node that hangs, or has a fault"
     REPAIR = "A repaired node"
     FUTURE = "Nodes outside their future reservation"
     TOPOLOGY = "A change of topology"
@@ -64,6 +65,7 @@ _BY_TOPIC = {
     Topic.REST: Difference.FAILED_BOOT,
     Topic.BLOCKED: Difference.NAME_TAKEN,
     Topic.REPAIR: Difference.REPAIR,
+    Topic.HEAL: Difference.HEALING,
     Topic.FUTURE: Difference.FUTURE,
     Topic.TOPOLOGY: Difference.TOPOLOGY,
     Topic.JOBS: Difference.COMMENT,

@@ -224,11 +224,12 @@ class TestADrainOfSlurms:
         site.slurm.validate("c-n-0", "Low RealMemory")
         assert steps_of(site.minutes(20)) == []
 
-    def test_a_sites_rule_comes_first(self, site):
-        site.set(drain_rules=[{"reason": "Epilog*", "action": "report"}])
+    @pytest.mark.parametrize("name", ["n", "mistyped"])
+    def test_a_sites_rule_comes_first(self, site, name):
+        site.set(nodesets={name: {"drain_rules": [{"reason": "Epilog*", "action": "report"}]}})
         site.slurm.update("c-n-0", "drain", "Epilog error")
         assert steps_of(site.minutes(3)) == []
-        assert [each["severity"] for each in findings(site)] == ["critical"]
+        assert findings(site)[0]["severity"] == "critical"
 
     def test_a_test_that_slurm_refuses_does_not_keep_the_node_out(self, site):
         run = site.commands.run
@@ -273,3 +274,12 @@ class TestAFaultThatGoogleAnnounces:
     def test_other_notices_are_no_fault(self, site, reason):
         self.announce(site, reason)
         assert steps_of(site.minutes(3)) == []
+
+
+def test_an_outgrown_vm_that_a_reset_left_down_is_no_persons(site):
+    """Its reason is neither ours nor one of those that Slurm adds to a DOWN."""
+    site.slurm.return_to_service = 1
+    site.force("c-n-0", "DOWN+DRAIN+INVALID_REG", "Low RealMemory")
+    site.set(recovery="leave")
+    site.run("replace", "n")
+    assert "power_down c-n-0" in steps_of(site.minutes(2))

@@ -63,7 +63,7 @@ def _config(session: Session) -> Iterator[Check]:
         yield Check("settings", "warning", f"there is no nodeset {name}", "Correct or remove it.")
     if pause := session.state.holds.read()[0].pause:
         text = f"paused by {pause.owner}: {pause.why}"
-        yield Check("pause", "warning", text, "Nothing is changed until `slurmsync unpause`.")
+        yield Check("pause", "warning", text, "Only holds are kept up until `slurmsync unpause`.")
     for script in missing_scripts(session.installation):
         yield Check(
             "settings", "problem", f"the check {script} cannot be read", "Correct its path or mode."

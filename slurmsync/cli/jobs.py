@@ -2,16 +2,16 @@
 
 from argparse import Namespace
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from slurmsync.cli import for_users, job_stories
 from slurmsync.cli.common import open_session
 from slurmsync.cli.terminal import print_json, say, short_time, styled, table
+from slurmsync.engine.incidents import read_incidents
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.features.jobs import incidents
-from slurmsync.features.jobs.state import Incident, JobsState
+from slurmsync.features.jobs.state import Incident
 from slurmsync.host import Host
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.hostlists import abridge, expand
@@ -27,7 +27,7 @@ def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host) as session:
         now = session.readers.now()
         stories = _stories(session, arguments)
-        found = _chosen(_incidents(session), stories, arguments, now)
+        found = _chosen(read_incidents(session), stories, arguments, now)
     jobs = [rows.encode(i) | {"never_ran_again": incidents.never_ran_again(i, now)} for i in found]
     totals, errors = _totals(found, now), list(session.report.errors)
     if arguments.json:
@@ -84,22 +84,6 @@ def _show_all(
         _show(jobs, totals, arguments.since)
     elif not stories:
         say(job_stories.nothing(arguments.job, arguments.user))
-
-
-def _incidents(session: Session) -> list[Incident]:
-    now, live = session.readers.now(), list(session.memory.of(JobsState).incidents.values())
-    try:
-        if live:
-            jobs = session.readers.slurm.jobs()
-            live = [i if i.ended else incidents.follow(i, jobs.get(i.job), now) for i in live]
-    except Failure as failure:
-        session.report.error(FindingKind.SLURM, f"these are as of the last pass, because {failure}")
-    ended = []
-    for record in session.state.ended_incidents.read():
-        with suppress(ValueError):
-            ended.append(rows.decode(record, Incident))
-    # A pass that was killed between its two files leaves an incident in both.
-    return sorted({(i.job, i.began): i for i in [*live, *ended]}.values(), key=lambda i: i.began)
 
 
 def _show(jobs: list[dict[str, Any]], totals: dict[str, Any], since: float) -> None:

@@ -140,7 +140,7 @@ def _show_pause(pause: Mapping[str, Any], now: float) -> None:
         f"ends {relative(pause['until'], now)}" if ends_by_itself else "`slurmsync unpause` ends it"
     )
     who = f"Paused {relative(pause['since'], now)} by {pause['owner']}"
-    say(f"{who}: {pause['why']}. Nothing is changed; {end}.", "yellow")
+    say(f"{who}: {pause['why']}. Only holds are kept up; {end}.", "yellow")
 
 
 def _show_errors(status: Mapping[str, Any]) -> None:

@@ -16,6 +16,20 @@ class IncidentState(str, Enum):
     FAILED = "failed"
 
 
+class JobLoss(NamedTuple):
+    """One interruption of a job. A run that loses more nodes before it starts again has one."""
+
+    at: float
+    lost_nodes: str  # A hostlist, like the next.
+    nodes: str  # All those of the run.
+    cause: str
+    node_hours: float = 0  # Of the work that was lost, as if the job had no checkpoint.
+    ran_on: bool = False  # The run went on, so no work is counted as lost.
+    ran_again: float | None = None
+    kept: str = ""  # The nodes that stood idle for it, from `at` until `kept_until`.
+    kept_until: float | None = None  # None while they still do.
+
+
 class Incident(NamedTuple):
     job: str
     user: str
@@ -32,6 +46,19 @@ class Incident(NamedTuple):
     slurm_state: str = ""
     ended: float | None = None
     ended_without_running: bool = False
+    losses: tuple[JobLoss, ...] = ()
+
+    @property
+    def all_losses(self) -> tuple[JobLoss, ...]:
+        """Up to 1.1, an incident kept only the sums of its losses. Those count as one."""
+        if self.losses or not self.lost_nodes:
+            return self.losses
+        has_run_again = self.recoveries and self.state is not IncidentState.RECOVERING
+        ran_again = (
+            self.lost + self.seconds_to_run_again / self.recoveries if has_run_again else None
+        )
+        loss = JobLoss(self.lost, self.lost_nodes, self.nodes, self.cause, self.node_hours_lost)
+        return (loss._replace(ran_again=ran_again),)
 
 
 class JobsState(NamedTuple):

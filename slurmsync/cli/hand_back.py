@@ -12,6 +12,8 @@ from slurmsync.errors import Failure
 from slurmsync.features.capacity.state import CapacityState
 from slurmsync.features.checks.state import ChecksState
 from slurmsync.features.hand_back import rules as hand_back
+from slurmsync.features.health.state import HealthState
+from slurmsync.features.jobs.first_claim import claims_in
 from slurmsync.features.reconfigure.state import ReconfigureState
 from slurmsync.features.reconfigure.topology_summary import told_hosts
 from slurmsync.features.replace.state import ReplaceState
@@ -75,7 +77,10 @@ def _lift(session: Session) -> None:
         return
     known = session.knowledge()
     known = known._replace(seen=read_slurm_alone(readers, known.seen))
-    decision = hand_back.plan(known.fleet(), readers.slurm.reservations(), readers.slurm.own_jobs())
+    reservations = readers.slurm.reservations()
+    decision = hand_back.plan(known.fleet(), reservations, readers.slurm.own_jobs())
+    if claimed := claims_in(reservations):
+        decision = decision.then(hand_back.end_claims(claimed, readers.slurm.job_details()))
     known = known.having_read(TopologyReading(told_hosts(Path(readers.cluster.output_dir))))
     keep_from_power_saving(session, known, hands_back=True)
     decision = decision.then(_forget(session.memory))
@@ -99,6 +104,7 @@ def _forget(memory: Parts) -> Decision:
             memory.of(CapacityState)._replace(rests={}),
             config._replace(leaving={}, old_vms={}),
             ChecksState(),
+            memory.of(HealthState)._replace(healing={}, shared_faults={}),
             memory.of(ReplaceState)._replace(replacements={}, rolls={}),
         ],
     )

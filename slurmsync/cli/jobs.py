@@ -11,10 +11,10 @@ from slurmsync.engine.incidents import read_incidents
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.features.jobs import incidents
-from slurmsync.features.jobs.state import Incident
+from slurmsync.features.jobs.state import Incident, IncidentState
 from slurmsync.host import Host
 from slurmsync.model.finding import FindingKind
-from slurmsync.model.hostlists import abridge, expand
+from slurmsync.model.hostlists import abridge, compress, expand
 from slurmsync.model.words import count, duration
 from slurmsync.state import rows
 
@@ -28,7 +28,7 @@ def run(arguments: Namespace, host: Host) -> int:
         now = session.readers.now()
         stories = _stories(session, arguments)
         found = _chosen(read_incidents(session), stories, arguments, now)
-    jobs = [rows.encode(i) | {"never_ran_again": incidents.never_ran_again(i, now)} for i in found]
+    jobs = [_as_json(each, now) for each in found]
     totals, errors = _totals(found, now), list(session.report.errors)
     if arguments.json:
         print_json({"jobs": jobs, "totals": totals, "stories": stories, "errors": errors})
@@ -57,7 +57,29 @@ def _chosen(
     if arguments.job:
         ids = {arguments.job, *(story["id"] for story in stories)}
         return [each for each in of_the_user if each.job in ids]
-    return [each for each in of_the_user if each.lost >= now - arguments.since or not each.ended]
+    return list(filter(None, (_since(each, now - arguments.since) for each in of_the_user)))
+
+
+def _since(incident: Incident, start: float) -> Incident | None:
+    """With only its losses from then on. A job that still waits is shown however old that is."""
+    losses = [each for each in incident.all_losses if each.at >= start]
+    if not losses and incident.state is IncidentState.RECOVERING and not incident.ended:
+        losses = list(incident.all_losses[-1:])
+    if not losses or len(losses) == len(incident.all_losses):
+        return incident if losses else None
+    waits = [each.ran_again - each.at for each in losses if each.ran_again]
+    return incident._replace(
+        losses=tuple(losses),
+        lost_nodes=compress(name for each in losses for name in expand(each.lost_nodes)),
+        recoveries=len(waits),
+        seconds_to_run_again=sum(waits),
+        node_hours_lost=sum(each.node_hours for each in losses),
+    )
+
+
+def _as_json(incident: Incident, now: float) -> dict[str, Any]:
+    row: dict[str, Any] = rows.encode(incident._replace(losses=incident.all_losses))
+    return row | {"never_ran_again": incidents.never_ran_again(incident, now)}
 
 
 def _totals(found: list[Incident], now: float) -> dict[str, Any]:
@@ -90,8 +112,8 @@ def _show(jobs: list[dict[str, Any]], totals: dict[str, Any], since: float) -> N
     if not jobs:
         say(f"No job has lost a node in the last {duration(since)}.")
         return
-    headings = ["Job", "User", "Lost", "State", "Reruns", "Waited", "Node-hours", "Cause"]
-    table(headings, map(_row, jobs))
+    headings = ["Job", "User", "Lost", "State", "Waited", "Node-hours", "Cause"]
+    table(headings, (_row(job, loss) for job in jobs for loss in job["losses"]))
     states = ", ".join(f"{number:,} {state}" for state, number in totals["states"].items())
     mean = totals["mean_seconds_to_run_again"]
     say()
@@ -103,14 +125,14 @@ def _show(jobs: list[dict[str, Any]], totals: dict[str, Any], since: float) -> N
         say(f"Never ran again: {', '.join(never)}", "red")
 
 
-def _row(job: dict[str, Any]) -> list[Any]:
+def _row(job: dict[str, Any], loss: dict[str, Any]) -> list[Any]:
+    state = job["state"] if loss is job["losses"][-1] else IncidentState.RECOVERED.value
     return [
         job["job"],
         job["user"],
-        short_time(job["lost"]),
-        styled(job["state"], _STYLES.get(job["state"], "")),
-        str(job["recoveries"]),
-        duration(job["seconds_to_run_again"]) if job["recoveries"] else "-",
-        f"{job['node_hours_lost']:,.1f}",
-        f"{abridge(expand(job['lost_nodes']), 60)}: {job['cause']}",
+        short_time(loss["at"]),
+        styled(state, _STYLES.get(state, "")),
+        duration(loss["ran_again"] - loss["at"]) if loss["ran_again"] else "-",
+        f"{loss['node_hours']:,.1f}",
+        f"{abridge(expand(loss['lost_nodes']), 60)}: {loss['cause']}",
     ]

@@ -12,7 +12,7 @@ from slurmsync.clock import Deadline
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.features.nodes.state import NodesState
-from slurmsync.gcp.events import PREEMPTED, list_stops
+from slurmsync.gcp.events import HOST_ERROR, PREEMPTED, list_stops
 from slurmsync.host import Host
 from slurmsync.log import log, to_console
 from slurmsync.model.action import Wait
@@ -83,10 +83,9 @@ class Watch:
         gc.collect()
 
     def _requests_wait(self) -> bool:
-        """Operations end within seconds, and each makes room for another."""
-        return any(
-            entry.steps[0].waiting is Wait.THROTTLED for entry in self._session.report.entries
-        )
+        """An operation that ends makes room for another, and an epilog lets its job start."""
+        waits = {entry.steps[0].waiting for entry in self._session.report.entries}
+        return Wait.THROTTLED in waits or Wait.COMPLETING in waits
 
     def _preemption_is_unhandled(self) -> bool:
         """One request for each zone that has VMs, with the last pass's client and token."""
@@ -96,7 +95,7 @@ class Watch:
         )
         since = session.readers.now() - (session.readers.skew or 0) - _LOOK_BACK
         zones = dict.fromkeys(session.memory.of(NodesState).zone_sizes, since)
-        events, listing = list_stops(session.readers.google, zones, [PREEMPTED])
+        events, listing = list_stops(session.readers.google, zones, [PREEMPTED, HOST_ERROR])
         if listing.gaps:
             log.info("cannot check for preemptions: %s", listing.problem())
         ours = [

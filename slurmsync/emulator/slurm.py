@@ -31,6 +31,7 @@ class Controller:
         self.version = (24, 11)
         self.return_to_service = 2
         self.partition_is_up = True
+        self.overlooked_reboots: set[str] = set()  # As Slurm does under most jobs.
         self.epilog_fails: Callable[[str], bool] = lambda name: False
         self.suspend_time = self.slurmd_timeout = float("inf")
         self.suspend_timeout = self.resume_timeout = 300.0
@@ -173,8 +174,9 @@ class Controller:
             return
         if "REBOOT_ISSUED" in node.flags:
             node.base = "IDLE"
-        if node.is_powered or flaw:
+        if flaw or (node.is_powered and name not in self.overlooked_reboots):
             self._evict(node)
+        self.overlooked_reboots.discard(name)
         node.flags -= {"POWER_UP", "POWERING_UP", "POWERED_DOWN", "NOT_RESPONDING", "REBOOT_ISSUED"}
         node.written_off = False
         node.slurmd_started = node.changed = node.heard = self.clock.now()
@@ -191,7 +193,7 @@ class Controller:
         self.nodes[name].flags.discard("NOT_RESPONDING")
 
     def submit(self, nodes: list[str], requeue: bool = True, **more: Any) -> Job:
-        job = Job(next(self._job_ids), nodes, requeue=requeue, **more)
+        job = Job(next(self._job_ids), nodes, requeue=requeue, submitted=self.clock.now(), **more)
         self.jobs[job.id] = job
         self._schedule(job)
         return job
@@ -215,10 +217,13 @@ class Controller:
             return
         for job in self.jobs.values():
             if job.state in ACTIVE and node.name in job.nodes:
-                self.end(job, "PENDING" if job.requeue else "NODE_FAIL")
-                if job.requeue:
-                    job.restarts, job.started = job.restarts + 1, None
-                    job.not_before = self.clock.now() + 120
+                self.interrupt(job)
+
+    def interrupt(self, job: Job) -> None:
+        self.end(job, "PENDING" if job.requeue else "NODE_FAIL")
+        if job.requeue:
+            job.restarts, job.started = job.restarts + 1, None
+            job.not_before = self.clock.now() + 120
 
     def tick(self) -> None:
         """One round of the scheduler and of power saving."""
@@ -232,22 +237,37 @@ class Controller:
             self.resume_program(node.name)
 
     def mark_reservations(self) -> None:
-        now, reservations = self.clock.now(), self.reservations.items()
-        self.reservations = {k: r for k, r in reservations if now < r.end and r.node in self.nodes}
-        reserved = {each.node for each in self.reservations.values() if each.start <= now}
-        for name in self._marked - reserved & self.nodes.keys():
+        now = self.clock.now()
+        for key, each in list(self.reservations.items()):
+            each.nodes = [name for name in each.nodes if name in self.nodes]
+            if now >= each.end or not each.nodes:
+                self._expire(key)
+        for name in self._marked & self.nodes.keys():
             self.nodes[name].flags -= _RESERVED
-        for name in reserved:
-            self.nodes[name].flags |= _RESERVED
-        self._marked = reserved
+        active = [each for each in self.reservations.values() if each.start <= now]
+        for each in active:
+            for name in each.nodes:
+                self.nodes[name].flags |= _RESERVED if "MAINT" in each.flags else {"RESERVED"}
+        self._marked = {name for each in active for name in each.nodes}
 
-    def _fits_reservations(self, job: Job) -> bool:
+    def _expire(self, key: str) -> None:
+        flags = self.reservations.pop(key).flags
+        for job in (job for job in self.jobs.values() if job.options.get("reservation") == key):
+            del job.options["reservation"]
+            if job.state in ACTIVE and "FLEX" not in flags:
+                self.end(job, "TIMEOUT")
+            elif job.state == "PENDING" and "NO_HOLD_JOBS_AFTER" not in flags:
+                job.hold = "ReservationDeleted"
+
+    def _fits_reservations(self, job: Job, name: str) -> bool:
         """A job without a time limit never fits in before a reservation."""
-        if own := job.options.get("reservation"):
-            return own in self.reservations
+        own = self.reservations.get(job.options.get("reservation", ""))
+        if own and ("MAINT" in own.flags or (name not in own.nodes and "FLEX" not in own.flags)):
+            return name in own.nodes
         minutes = float(job.options.get("time-min", job.options.get("time", "inf")))
         end = self.clock.now() + minutes * 60
-        return all(end < r.start for r in self.reservations.values() if r.node in job.nodes)
+        others = (each for each in self.reservations.values() if each is not own)
+        return all(end < each.start for each in others if name in each.nodes)
 
     def _dependency_is_met(self, job: Job) -> bool:
         terms = [term.split(":") for term in job.options.get("dependency", "").split("?") if term]
@@ -260,16 +280,20 @@ class Controller:
     def _schedule(self, job: Job) -> None:
         if job.state not in ("PENDING", "CONFIGURING") or self.clock.now() < job.not_before:
             return
-        nodes = [self.nodes[name] for name in job.nodes]
         if job.state == "PENDING":
-            if not self._may_start(job, nodes):
+            free = self._free_for(job)[: len(job.nodes)]
+            if len(free) < len(job.nodes) or job.hold or not self._dependency_is_met(job):
                 return
-            self._allocate(job, nodes)
-        job.state = "RUNNING" if all(node.is_powered for node in nodes) else "CONFIGURING"
+            job.nodes = free
+            self._allocate(job, [self.nodes[name] for name in free])
+        is_powered = all(self.nodes[name].is_powered for name in job.nodes)
+        job.state = "RUNNING" if is_powered else "CONFIGURING"
 
-    def _may_start(self, job: Job, nodes: list[Node]) -> bool:
-        nodes_are_free = self.partition_is_up and all(node.takes_a_job for node in nodes)
-        return nodes_are_free and self._fits_reservations(job) and self._dependency_is_met(job)
+    def _free_for(self, job: Job) -> list[str]:
+        """Of a pool, the nodes that are up come first."""
+        names = sorted(job.pool, key=lambda name: not self.nodes[name].is_powered) or job.nodes
+        free = (name for name in names if self.partition_is_up and self.nodes[name].takes_a_job)
+        return [name for name in free if self._fits_reservations(job, name)]
 
     def _allocate(self, job: Job, nodes: list[Node]) -> None:
         for node in nodes:

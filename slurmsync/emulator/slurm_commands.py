@@ -2,14 +2,15 @@
 
 import os
 from calendar import timegm
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import starmap
 from time import strptime
 
 import hostlist
 
 from slurmsync.emulator.slurm import ACTIVE, Controller, InvalidState
-from slurmsync.emulator.slurm_records import Job, Node, Reservation
+from slurmsync.emulator.slurm_records import Node, Reservation
+from slurmsync.emulator.squeue import squeue
 from slurmsync.host import Finished
 
 
@@ -67,7 +68,7 @@ class Commands:
             case ["scontrol", *arguments]:
                 return self._scontrol_show(arguments) or self._scontrol_change(arguments)
             case ["squeue", *arguments]:
-                lines = self._squeue(arguments)
+                lines = squeue(self.controller, arguments)
                 return None if lines is None else _output("".join(lines))
             case ["sinfo", *_]:
                 nodes = self.controller.nodes.values()
@@ -105,8 +106,13 @@ class Commands:
                 return Finished(0)
             case ["update", change] if change.startswith("SuspendExcNodes"):
                 return self._edit_exclusions(change)
-            case ["update", job, comment] if job.startswith("jobid="):
-                return self._comment(int(_value_of(job)), _value_of(comment))
+            case ["update", job, *pairs] if job.startswith("jobid="):
+                return self._update_job(int(_value_of(job)), _as_fields(pairs))
+            case ["update", key, nodes] if key.startswith("reservationname="):
+                return self._move_reservation(_value_of(key), _value_of(nodes))
+            case ["requeue", job]:
+                self.controller.interrupt(self.controller.jobs[int(job)])
+                return Finished(0)
             case ["update", *pairs]:
                 return self._update(_as_fields(pairs))
             case ["reboot", names]:
@@ -115,23 +121,6 @@ class Commands:
                 return self._reserve(_as_fields(pairs))
             case ["delete", pair] if pair.startswith("reservationname="):
                 return self._delete_reservation(_value_of(pair))
-        return None
-
-    def _squeue(self, arguments: list[str]) -> Iterable[str] | None:
-        jobs = self.controller.jobs.values()
-        match arguments:
-            case [*_, "-O", _]:
-                return map(_job_details, jobs)
-            case ["-a", "-h", "-o", "%A|%P|%N|%n"]:
-                return map(_live_job_line, jobs)
-            case [*_, "%T|%e|%N"]:
-                return map(_completing_line, self.controller.nodes.values())
-            case ["-a", "-h", "-t", "all", "-r", "-o", "%A|%T"]:
-                return (f"{job.id}|{job.state}\n" for job in jobs)
-            case ["-a", "-h", "-t", "all", "-r", "-o", "%A|%T|%S|%u|%N"]:
-                return map(_job_line, jobs)
-            case [*_, "%A|%T|%n|%r|%j"]:
-                return map(_own_job_line, jobs)
         return None
 
     def _sbatch(self, arguments: list[str]) -> Finished:
@@ -168,11 +157,29 @@ class Commands:
             self.controller.never_suspended.difference_update(hostlist.expand_hostlist(names))
         return Finished(0)
 
-    def _comment(self, job_id: int, text: str) -> Finished:
-        job = self.controller.jobs.get(job_id)
+    def _update_job(self, job_id: int, fields: dict[str, str]) -> Finished:
+        slurm = self.controller
+        job = slurm.jobs.get(job_id)
         if job is None or job.state not in (*ACTIVE, "PENDING"):
             return _error("Job has already finished")
-        job.comment = text
+        job.comment = fields.get("admincomment", job.comment)
+        if fields.get("reservation") in slurm.reservations:  # Even if the rest is refused.
+            job.options["reservation"] = fields["reservation"]
+        elif fields.get("reservation"):
+            return _error("Requested reservation is invalid")
+        elif "reservation" in fields:
+            job.options.pop("reservation", None)
+        if "starttime" in fields:
+            if job.state != "PENDING":
+                return _error("Job is no longer pending execution")
+            job.not_before = 0
+        return Finished(0)
+
+    def _move_reservation(self, key: str, names: str) -> Finished:
+        if key not in self.controller.reservations:
+            return _error("Error updating the reservation: Requested reservation is invalid")
+        self.controller.reservations[key].nodes = hostlist.expand_hostlist(names)
+        self.controller.mark_reservations()
         return Finished(0)
 
     def _reboot(self, names: str) -> Finished:
@@ -193,11 +200,16 @@ class Commands:
     def _reserve(self, fields: dict[str, str]) -> Finished:
         slurm = self.controller
         name, when = fields["reservationname"], fields["starttime"]
-        if name in slurm.reservations or fields["nodes"] not in slurm.nodes:
+        nodes = hostlist.expand_hostlist(fields["nodes"])
+        flags = tuple(fields.get("flags", "maint,ignore_jobs").upper().split(","))
+        taken = {node for each in slurm.reservations.values() for node in each.nodes}
+        if "MAINT" not in flags and name not in slurm.reservations and taken.intersection(nodes):
+            return _error("Error creating the reservation: Requested nodes are busy")
+        if name in slurm.reservations or not slurm.nodes.keys() >= set(nodes):
             return _error("Error creating the reservation: Duplicate reservation name")
         start = slurm.clock.now() if when == "now" else timegm(strptime(when, "%Y-%m-%dT%H:%M:%S"))
         end = start + float(fields["duration"].removesuffix("inite")) * 60
-        slurm.reservations[name] = Reservation(fields["nodes"], start, end)
+        slurm.reservations[name] = Reservation(nodes, start, end, flags)
         slurm.mark_reservations()
         return Finished(0)
 
@@ -255,37 +267,9 @@ def _reservation_line(name: str, each: Reservation) -> str:
     end = int(min(each.end, each.start + 365 * 86400))
     return (
         f"ReservationName={name} StartTime={int(each.start)} EndTime={end} Duration=0 "
-        f"Nodes={each.node} NodeCnt=1 Flags=MAINT,IGNORE_JOBS,SPEC_NODES State=ACTIVE\n"
+        f"Nodes={hostlist.collect_hostlist(each.nodes)} NodeCnt={len(each.nodes)} "
+        f"Flags={','.join(each.flags)},SPEC_NODES State=ACTIVE\n"
     )
-
-
-def _job_line(job: Job) -> str:
-    started = int(job.started) if job.started else "N/A"
-    nodes = hostlist.collect_hostlist(job.nodes) if job.started else ""
-    return f"{job.id}|{job.state}|{started}|user|{nodes}\n"
-
-
-def _live_job_line(job: Job) -> str:
-    if job.state not in (*ACTIVE, "PENDING"):
-        return ""
-    nodes = ",".join(job.nodes)
-    return f"{job.id}|p|{nodes if job.state in ACTIVE else ''}|{nodes}\n"  # It has one partition.
-
-
-def _completing_line(node: Node) -> str:
-    return f"COMPLETING|{int(node.changed)}|{node.name}\n" if "COMPLETING" in node.flags else ""
-
-
-def _own_job_line(job: Job) -> str:
-    if not job.command:  # Only a job from sbatch has a command.
-        return ""
-    return f"{job.id}|{job.state}|{job.nodes[0]}|None|{job.options['job-name']}\n"
-
-
-def _job_details(job: Job) -> str:
-    reason = "ReqNodeNotAvail" if job.state == "PENDING" else "None"
-    fields = [job.id, job.id, job.state, "user", "p", ",".join(job.nodes), int(job.requeue), 1]
-    return "\x1f".join(map(str, [*fields, reason, job.comment or "(null)"])) + "\x1e\n"
 
 
 def _output(text: str) -> Finished:

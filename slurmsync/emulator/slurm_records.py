@@ -73,12 +73,14 @@ class Job:
     comment: str = ""
     options: dict[str, str] = field(default_factory=dict)  # Of sbatch, like the next.
     command: list[str] = field(default_factory=list)
+    pool: list[str] = field(default_factory=list)  # If set, any of these will do for `nodes`.
+    submitted: float = 0
+    hold: str = ""  # Why it is held.
 
 
 @dataclass
 class Reservation:
-    """For maintenance, on one node."""
-
-    node: str
+    nodes: list[str]
     start: float
     end: float = float("inf")
+    flags: tuple[str, ...] = ("MAINT", "IGNORE_JOBS")

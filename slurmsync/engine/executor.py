@@ -165,6 +165,8 @@ def _not_among(answered: Iterable[Result], dropped: Iterable[Result]) -> list[Re
 
 def _share_of_the_time(action: Action, is_the_only_batch: bool) -> float:
     """So that a batch which hangs, or is sent one by one, starves no other."""
+    if action is Action.CLAIM:  # A DOWN may come after it.
+        return 0.02
     if action is Action.COMMENT:
         return 0.1
     return 1 if is_the_only_batch else 0.6

@@ -69,10 +69,14 @@ FEATURES = [
         folder="jobs",
         state=JobsState,
         reading=JobsReading,
-        reads_with=(JobsState, JobsReading),
-        plans_with=(JobsState, JobsReading, CapacityState, WasteState),
-        is_on=lambda known: (
-            known.state(JobsState).incidents or known.reading(JobsReading).jobs_at_risk
+        reads_with=(JobsState, JobsReading, ReservationsReading, HealthState),
+        plans_with=(
+            JobsState,
+            JobsReading,
+            ReservationsReading,
+            HealthState,
+            CapacityState,
+            WasteState,
         ),
         needs_nodes=False,
     ),

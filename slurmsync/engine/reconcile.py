@@ -72,7 +72,8 @@ class Reconciliation:
         part, after = decide_for(NODES, known, ())
         known = read_for_steps(readers, known, part.steps)
         has_exc_states = known.reading(ExcStatesReading).unsuspendable is not None
-        if has_exc_states or known.reading(JobsReading).ending_jobs:
+        jobs = known.reading(JobsReading)
+        if has_exc_states or jobs.ending_jobs or jobs.claimable:
             part, after = decide_for(NODES, known, ())
         snapshot = known.seen.snapshot
         names = {*snapshot.nodes, *snapshot.machines, *snapshot.unclear}

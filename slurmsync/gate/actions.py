@@ -32,6 +32,10 @@ _REMOVAL = Needs(Look.BOTH, final=True, recorded=True)
 
 
 NEEDS = {
+    Action.CLAIM: Needs(Look.NOTHING),
+    Action.REQUEUE: Needs(Look.NOTHING, final=True, recorded=True),
+    Action.EXPEDITE: Needs(Look.NOTHING),
+    Action.UNCLAIM: Needs(Look.NOTHING),
     Action.COMMENT: Needs(Look.NOTHING),
     Action.DOWN: Needs(Look.BOTH, recorded=True),
     Action.DRAIN: Needs(Look.SLURM, despite_holds=(Topic.HOLD,)),

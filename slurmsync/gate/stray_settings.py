@@ -87,6 +87,7 @@ CAUTIOUS: Mapping[str, Callable[[Any, Any], Any]] = {
     "check_timeout": max,
     "rest_after": _later_rest,
     "rest_for": min,
+    "keep_nodes_for": min,
     "drain_rules": _shared_rules,
     "slurm_drain_reasons": _shared_reasons,
     # A check that was written for other machines would fail, and take healthy nodes out.

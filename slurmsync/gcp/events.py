@@ -10,9 +10,10 @@ from slurmsync.gcp.operations import LIST, created, list_operations
 from slurmsync.model.machine import Event, Machine, StopCause
 
 PREEMPTED = "compute.instances.preempted"
+HOST_ERROR = "compute.instances.hostError"
 _CAUSES = {
     PREEMPTED: StopCause.PREEMPTION,
-    "compute.instances.hostError": StopCause.HOST,
+    HOST_ERROR: StopCause.HOST,
     "compute.instances.terminateOnHostMaintenance": StopCause.HOST,
     "compute.instances.guestTerminate": StopCause.GUEST,
     "compute.instances.deferredStop": StopCause.RUN_LIMIT,
@@ -61,6 +62,16 @@ def stops_of(
         except Failure as failure:
             answers[machine] = failure
     return answers
+
+
+def list_reboots(google: Google, since: Mapping[str, float]) -> tuple[dict[str, float], Listing]:
+    """By instance id: when its VM last lost its memory to a host error or a reset."""
+    items, listing = list_operations(google, since, [HOST_ERROR, "reset"], _OF_STOPS)
+    reboots: dict[str, float] = {}
+    for item in (each for each in items if "error" not in each):
+        vm_id, at = str(item.get("targetId")), timestamp(item.get("insertTime")) or 0
+        reboots[vm_id] = max(at, reboots.get(vm_id, 0))
+    return reboots, listing
 
 
 def list_creations(

@@ -6,6 +6,10 @@ from enum import Enum, auto
 class Action(Enum):
     """In the order of sending: what jobs wait for, then recovery, then tidying."""
 
+    CLAIM = "claim"  # Before a DOWN only for a few jobs, and only for a moment.
+    REQUEUE = "requeue"
+    EXPEDITE = "expedite"
+    UNCLAIM = "unclaim"
     COMMENT = "comment"  # Before a DOWN only for a few jobs, which it ends for good.
     DOWN = "down"
     DRAIN = "drain"
@@ -108,3 +112,4 @@ class Wait(Enum):
     PAUSED = auto()
     BRAKED = auto()
     THROTTLED = auto()
+    COMPLETING = auto()  # For a job's epilog.

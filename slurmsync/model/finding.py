@@ -27,6 +27,8 @@ class FindingKind(str, Enum):
     RETRY = "retry"
     CAPACITY = "capacity"
     JOBS = "jobs"
+    JOB_LOST = "job_lost"
+    JOB_HELD = "job_held"
     NEW_CONFIG = "new_config"
     CONFIG_WAITS = "config_waits"
     SLURMDBD = "slurmdbd"
@@ -83,6 +85,8 @@ TERMS = {
     FindingKind.JOBS: Terms(
         _WARNING, "`slurmsync jobs JOBID` says why one waits", True, lingers=True
     ),
+    FindingKind.JOB_LOST: Terms(_WARNING, "`slurmsync jobs JOBID` says more", is_event=True),
+    FindingKind.JOB_HELD: Terms(_WARNING, "`scontrol release JOBID` lets it run again", True),
     FindingKind.NEW_CONFIG: Terms(_WARNING, "Mend the cause, and run terraform again", True),
     FindingKind.CONFIG_WAITS: Terms(_INFO, "Let the jobs end, or cancel them", True),
     FindingKind.SLURMDBD: Terms(

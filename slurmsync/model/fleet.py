@@ -223,6 +223,8 @@ class Fleet:
         """The first drain rule that matches. None is about a reason of ours, or a FAIL."""
         if not node.has(Flag.DRAIN) or node.has(Flag.FAIL) or node.reason.is_ours:
             return None
+        if node.is_down and node.reason.then is Why.KEPT_DOWN:
+            return None
         return self.settings_of(node.name).rule_for(node.reason.head)
 
     def is_handed_over(self, node: Node) -> bool:
@@ -246,7 +248,7 @@ class Fleet:
         return [name for name in self.drained() if self.asks_for_repair(self.nodes[name])]
 
     def drained_by_slurm(self, node: Node) -> bool:
-        return node.reason.text.startswith(self.settings_of(node.name).slurm_drain_reasons)
+        return bool(self.settings_of(node.name).as_slurms_reason(node.reason.head))
 
     def taken_out_by_person(self, node: Node) -> bool:
         """Under a drain, the reason is the drain's and says nothing of a DOWN."""
@@ -258,7 +260,7 @@ class Fleet:
         """Or by a script. A drain that asks us for a step does not count."""
         if not node.is_drained or self.is_handed_over(node):
             return False
-        if node.has(Flag.FAIL):
+        if node.has(Flag.FAIL) or (node.is_down and node.reason.then is Why.KEPT_DOWN):
             return True
         if node.is_drained_by_us:
             return False

@@ -22,6 +22,13 @@ class Job(NamedTuple):
     nodes: str  # A hostlist.
 
 
+class QueueSummary(NamedTuple):
+    """The little that every pass reads of all jobs."""
+
+    running: str  # A line for each run, as `features/jobs/runs.py` reads it.
+    held: tuple[str, ...]  # The jobs that Slurm holds after a failed launch.
+
+
 class OwnJob(NamedTuple):
     """A job of root or slurm that asks for one node."""
 
@@ -30,6 +37,7 @@ class OwnJob(NamedTuple):
     node: str
     reason: str  # Why it is pending, or why it failed.
     name: str
+    submitted: float = 0
 
 
 class JobDetails(NamedTuple):
@@ -42,6 +50,9 @@ class JobDetails(NamedTuple):
     requeues: bool
     reason: str
     comment: str  # Its AdminComment.
+    reservation: str = ""
+    excludes: str = ""  # A hostlist.
+    batch_host: str = ""  # Where its script runs, if it has one.
 
 
 class LiveJob(NamedTuple):

@@ -43,6 +43,7 @@ class Flag(str, Enum):
     REBOOT_REQUESTED = "REBOOT_REQUESTED"
     REBOOT_ISSUED = "REBOOT_ISSUED"
     MAINTENANCE = "MAINTENANCE"  # It is in an active reservation with the flag MAINT.
+    RESERVED = "RESERVED"
     SUSPENDED_JOB = "SUSPENDED_JOB"  # Ours: Slurm calls such a node IDLE.
 
 

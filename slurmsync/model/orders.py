@@ -6,6 +6,7 @@ from slurmsync.model.error import Error
 
 CONTROLLER = "slurmctld"
 IN_PART = "-in-part"  # After a config's hash: all of it that ends no job.
+CLAIM = "slurmsync_job_"  # Before a job's id, it names the reservation that keeps its nodes.
 CHECKS, MAINTENANCE = "_check", "_maintenance"  # After a node's name, they name our reservations.
 
 
@@ -37,6 +38,22 @@ class Cancel(NamedTuple):
 class Comment(NamedTuple):
     job: str
     text: str
+
+
+class Claim(NamedTuple):
+    """A reservation that keeps nodes for one interrupted job."""
+
+    reservation: str
+    user: str
+    nodes: str  # A hostlist.
+    minutes: int  # With 0 the reservation exists, and only its nodes change.
+    run_started: float  # Of the run that was interrupted.
+
+
+class JobChange(NamedTuple):
+    job: str  # As scontrol takes it, or "" if only the reservation is left.
+    reservation: str = ""
+    run_started: float = 0  # For a requeue: no other run is meant.
 
 
 class NewJob(NamedTuple):
@@ -118,7 +135,7 @@ class Change(NamedTuple):
     slow_after: Literal["", "restart", "reload"] = ""  # The controller is not back from it.
 
 
-_InSlurm = Reserve | Cancel | Comment | Submit | Unspare
+_InSlurm = Claim | JobChange | Reserve | Cancel | Comment | Submit | Unspare
 _InGoogle = Report | Once | Policy | ManagedGroup | SentEarlier
 _InFiles = RepairsOver | Exclude | File | Dequeue | Change
 Order = _InSlurm | _InGoogle | _InFiles | None

@@ -21,12 +21,13 @@ class Why(str, Enum):
     RESIZING = "slurmsync: new size in the config"
     FAULT_NOTICE = "slurmsync: hardware fault"
     LOST = "slurmsync: "
-    REFUSED = "GCP Error"  # The resume program's. The next five are Slurm's own.
+    REFUSED = "GCP Error"  # The resume program's. The next six are Slurm's own.
     SILENT = "Not responding"
     TIMED_OUT = "ResumeTimeout"
     REBOOTED = "Node unexpectedly"
     REBOOTING = "Reboot ASAP"
     NO_RETURN = "reboot timed out"
+    KEPT_DOWN = "reboot complete"  # After a reboot with nextstate=down.
     OTHER = ""
 
 
@@ -49,6 +50,7 @@ _ADDED = {
     "Not responding": Why.SILENT,
     "ResumeTimeout reached": Why.TIMED_OUT,
     "reboot issued": Why.REBOOTING,
+    "reboot complete": Why.KEPT_DOWN,
     "reboot timed out": Why.NO_RETURN,
 }
 _RENAMED = "slurmsync: outside its future reservation", Why.UNRESERVED.value  # As 1.0 wrote it.
@@ -79,6 +81,8 @@ class Reason(NamedTuple):
 
     @property
     def is_a_persons(self) -> bool:
+        if (self.then or self.why) is Why.KEPT_DOWN:
+            return True
         return bool(self.text) and self.why is Why.OTHER and self.then is None
 
 

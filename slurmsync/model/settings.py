@@ -1,5 +1,6 @@
 """What an operator can set, with the defaults. docs/settings.md explains each."""
 
+import re
 from collections.abc import Mapping
 from enum import Enum
 from fnmatch import fnmatchcase
@@ -25,6 +26,18 @@ REGISTRATION_REASONS = (
 )
 
 
+# Slurm writes these as they are, or with a job's id.
+_WHOLE_REASONS = (
+    "Prolog/Epilog failure",
+    "Duplicate jobid",
+    "Job env setup error",
+    "SlurmdSpoolDir is full",
+    "batch job complete failure",
+    "Prolog error",
+    "Epilog error",
+    "Kill task failed",
+)
+_ADDED_BY_SLURM = re.compile(r"( \((JobId|StepId)=[^()]*\))?")
 ASKED_OF_SLURM = ("Reboot ASAP", "POWER_DOWN_ASAP")  # Its drains that tell of no fault.
 
 
@@ -62,6 +75,7 @@ class NodeSettings(NamedTuple):
     rest_after: int = 3
     rest_for: Seconds = Seconds(300)
     stuck_after: Seconds = Seconds(900)
+    keep_nodes_for: Seconds = Seconds(600)
     clean_up: bool = False
     clean_up_grace: Seconds = Seconds(1800)
     checks: tuple[str, ...] = ()
@@ -75,16 +89,8 @@ class NodeSettings(NamedTuple):
     price_per_hour: float = 0
     slurm_drain_reasons: tuple[str, ...] = (
         *REGISTRATION_REASONS,
-        "Prolog/Epilog failure",
-        "Duplicate jobid",
-        "Job env setup error",
-        "SlurmdSpoolDir is full",
-        "batch job complete failure",
-        "Reboot ASAP",
-        "Prolog error",
-        "Epilog error",
-        "Kill task failed",
-        "POWER_DOWN_ASAP",
+        *_WHOLE_REASONS,
+        *ASKED_OF_SLURM,
     )
 
     def rule_for(self, reason: str) -> DrainRule | None:
@@ -94,8 +100,15 @@ class NodeSettings(NamedTuple):
                 return rule
         if self.recovery == "leave" or reason.startswith(ASKED_OF_SLURM):
             return None
-        start = next(filter(reason.startswith, self.slurm_drain_reasons), None)
+        start = self.as_slurms_reason(reason)
         return DrainRule(f"{start}*", Cure.REBOOT) if start else None
+
+    def as_slurms_reason(self, reason: str) -> str:
+        """How it starts, if it is one of Slurm's. One that somebody has added words to is not."""
+        start = next(filter(reason.startswith, self.slurm_drain_reasons), "")
+        rest = reason.removeprefix(start)
+        is_annotated = start in _WHOLE_REASONS and not _ADDED_BY_SLURM.fullmatch(rest)
+        return "" if is_annotated else start
 
     def repairs_hosts(self, cluster: Cluster) -> bool:
         by_default = cluster.split and cluster.release.has_host_repair

@@ -5,6 +5,10 @@ from slurmsync.model.step import Outcome
 
 # What to do, and the verb once it is done.
 _VERBS = {
+    Action.CLAIM: ("keep nodes for job {}", "kept"),
+    Action.REQUEUE: ("requeue job {}", "requeued"),
+    Action.EXPEDITE: ("end Slurm's wait for job {}", "ended"),
+    Action.UNCLAIM: ("free the nodes kept for job {}", "freed"),
     Action.COMMENT: ("comment on job {}", "commented"),
     Action.DOWN: ("set {} DOWN", "set"),
     Action.DRAIN: ("drain {}", "drained"),

@@ -12,7 +12,15 @@ from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
 from slurmsync.model.cluster import Cluster
-from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, PartitionState, Reservation
+from slurmsync.model.job import (
+    Job,
+    JobDetails,
+    LiveJob,
+    OwnJob,
+    PartitionState,
+    QueueSummary,
+    Reservation,
+)
 from slurmsync.model.layout import Resources
 from slurmsync.model.orders import CONTROLLER
 from slurmsync.slurm import parse
@@ -71,9 +79,18 @@ class Slurm:
         # No job name: any user can put a line break in one.
         return parse.parse_jobs(self._run("squeue", *_EVERY_JOB, "-o", "%A|%T|%S|%u|%N"))
 
+    def queue_summary(self) -> QueueSummary:
+        layout = "%T|%A|%S|%u|%N|%B|%v|%r"
+        return parse.parse_queue_summary(self._run("squeue", "-a", "-h", "-o", layout))
+
+    def completing_jobs(self) -> set[str]:
+        output = self._run("squeue", "-a", "-h", "-t", "CG", "-o", "%A|%T")
+        return set(parse.parse_job_states(output))
+
     def job_details(self) -> list[JobDetails]:
         """No field of these is a user's text, but some may hold a bar or a line break."""
         fields = "JobID JobArrayID State UserName Partition ReqNodes Requeue BatchFlag Reason"
+        fields += " Reservation ExcNodes BatchHost"
         layout = "".join(f"{field}:\x1f," for field in fields.split()) + "admin_comment:\x1e"
         return parse.parse_job_details(self._run("squeue", *_EVERY_JOB, "-O", layout))
 
@@ -141,7 +158,7 @@ class Slurm:
     def own_jobs(self) -> tuple[OwnJob, ...]:
         """Names are free text, so only users who could harm the cluster anyway are asked about."""
         which = ["-a", "-h", "-t", "all", "-u", our_users()]
-        return parse.parse_own_jobs(self._run("squeue", *which, "-o", "%A|%T|%n|%r|%j"))
+        return parse.parse_own_jobs(self._run("squeue", *which, "-o", "%A|%T|%n|%r|%j|%V"))
 
     def parse_conf(self, path: Path) -> None:
         """Raises Failure if Slurm rejects the file. slurmctld has no check-only mode."""

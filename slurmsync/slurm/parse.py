@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.model import hostlists
-from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, PartitionState, Reservation
+from slurmsync.model.job import (
+    Job,
+    JobDetails,
+    LiveJob,
+    OwnJob,
+    PartitionState,
+    QueueSummary,
+    Reservation,
+)
 from slurmsync.model.layout import Resources
 from slurmsync.model.node import Node
 from slurmsync.model.reason import Reason, parse_reason
@@ -37,7 +45,17 @@ _PARTITION = re.compile(
     re.MULTILINE,
 )
 _NO_LIMIT = {"NONE", "UNLIMITED"}
-_OWN_JOB = re.compile(r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)$", re.MULTILINE)
+_SUMMARY = re.compile(rb"[A-Z_]+\|[0-9]+\|")
+_RUN = re.compile(
+    rb"^(?:RUNNING|SUSPENDED|STOPPED)\|([0-9]+\|[0-9]{1,12}(?:\|[^|\n]*){4})\|", re.MULTILINE
+)
+_HELD = re.compile(
+    rb"^(?:PENDING|REQUEUE_HOLD)\|([0-9]+)\|.*\|(?:launch.fail[^|\n]*held|JobHoldMaxRequeue)$",
+    re.MULTILINE,
+)
+_OWN_JOB = re.compile(
+    r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)\|([0-9]{1,12})$", re.MULTILINE
+)
 _GPU_COUNT = re.compile(r"\bgpu(?::[A-Za-z][\w.-]*)?:([0-9]+)")
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
 _NO_REASON = parse_reason(""), 0
@@ -151,18 +169,32 @@ def parse_jobs(output: bytes) -> dict[str, Job]:
 
 def parse_job_details(output: bytes) -> list[JobDetails]:
     *records, unfinished = decode(output).split("\x1e\n")
-    rows = [record.split("\x1f", 9) for record in records]
-    if unfinished or any(len(row) != 10 for row in rows):
+    rows = [record.split("\x1f", 12) for record in records]
+    if unfinished or any(len(row) != 13 for row in rows):
         raise unreadable("squeue", output)
     return [_job_details(row) for row in rows]
 
 
 def _job_details(row: list[str]) -> JobDetails:
-    job, address, state, user, partitions, nodes, requeue, batch, reason, comment = row
-    requeues = requeue + batch == "11"  # Slurm requeues only batch jobs.
-    if comment == "(null)":
-        comment = ""
-    return JobDetails(job, address, state, user, partitions, nodes, requeues, reason, comment)
+    job, address, state, user, partitions, nodes, requeue, batch_flag, reason = row[:9]
+    reservation, excludes, batch_host, comment = (_unless_null(each) for each in row[9:])
+    is_batch = batch_flag != "0"  # It also counts the launches that have failed.
+    requeues = requeue == "1" and is_batch
+    details = JobDetails(job, address, state, user, partitions, nodes, requeues, reason, comment)
+    batch_host = batch_host.partition(".")[0] if is_batch else ""
+    return details._replace(reservation=reservation, excludes=excludes, batch_host=batch_host)
+
+
+def _unless_null(text: str) -> str:
+    return "" if text in ("(null)", "n/a") else text
+
+
+def parse_queue_summary(output: bytes) -> QueueSummary:
+    """Read `squeue -o %T|%A|%S|%u|%N|%B|%v|%r`."""
+    if output and not (output.endswith(b"\n") and _SUMMARY.match(output)):
+        raise unreadable("squeue", output)
+    running = decode(b"\n".join(_RUN.findall(output)))
+    return QueueSummary(running, tuple(dict.fromkeys(map(decode, _HELD.findall(output)))))
 
 
 def _job_lines(output: bytes, shape: re.Pattern[str]) -> Iterator[re.Match[str]]:
@@ -212,10 +244,11 @@ def parse_resources(output: bytes) -> dict[str, Resources]:
 
 
 def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:
-    """Read `squeue -o %A|%T|%n|%r|%j`."""
+    """Read `squeue -o %A|%T|%n|%r|%j|%V`."""
     if output and not output.endswith(b"\n"):
         raise unreadable("squeue", output)
-    return tuple(OwnJob(*fields) for fields in _OWN_JOB.findall(decode(output)))
+    found = _OWN_JOB.findall(decode(output))
+    return tuple(OwnJob._make([*fields, int(submitted)]) for *fields, submitted in found)
 
 
 def parse_reservations(output: bytes) -> dict[str, Reservation]:

@@ -9,7 +9,7 @@ from slurmsync.clock import OVERTIME
 from slurmsync.errors import Failure, NoAnswer
 from slurmsync.log import log
 from slurmsync.model import hostlists
-from slurmsync.model.orders import CONTROLLER, Comment, Reserve
+from slurmsync.model.orders import CONTROLLER, Claim, Comment, JobChange, Reserve
 from slurmsync.model.words import duration
 from slurmsync.slurm import parse
 from slurmsync.slurm.commands import Slurm, our_users
@@ -67,11 +67,43 @@ class SlurmWriter(Slurm):
         return job[1].decode()
 
     def comment(self, order: Comment) -> None:
+        self._update_job(order.job, f"admincomment={order.text}")
+
+    def _update_job(self, job: str, *fields: str) -> None:
+        """A job that has started or ended meanwhile needs it no more."""
         try:
-            self._change("scontrol", "update", f"jobid={order.job}", f"admincomment={order.text}")
+            self._change("scontrol", "update", f"jobid={job}", *fields)
         except Failure as failure:
-            if not re.search("already finished|Invalid job id", str(failure)):
+            if not re.search("already finished|Invalid job id|no longer pending", str(failure)):
                 raise
+
+    def claim(self, order: Claim) -> None:
+        """It is cut off when its share of the time is over, since a DOWN may be waiting."""
+        what = f"reservationname={order.reservation}", f"nodes={order.nodes}"
+        if not order.minutes:
+            self._run("scontrol", "update", *what)
+            return
+        # When it expires, a job in it would be killed without flex, or held without the last.
+        flags = "flags=ignore_jobs,flex,no_hold_jobs_after"
+        terms = f"users={order.user}", "starttime=now", f"duration={order.minutes}", flags
+        self._run("scontrol", "create", "reservation", *what, *terms)
+
+    def expedite(self, order: JobChange) -> None:
+        joins = [f"reservation={order.reservation}"] if order.reservation else []
+        self._update_job(order.job, *joins, "starttime=now")
+
+    def unclaim(self, order: JobChange) -> None:
+        """Slurm deletes no reservation that a job is in."""
+        if order.job:
+            self._update_job(order.job, "reservation=")
+        try:
+            self.unreserve(order.reservation)
+        except Failure as failure:
+            if "reservation is invalid" not in str(failure):  # It has just expired.
+                raise
+
+    def requeue(self, job: str) -> None:
+        self._change("scontrol", "requeue", job)
 
     def cancel(self, job: str, only_pending: bool) -> None:
         self._change("scancel", "--state=PENDING" if only_pending else "--quiet", job)

@@ -8,7 +8,7 @@ import signal
 import sys
 
 from slurmsync.emulator.server import Server
-from tests.bench import report
+from tests.bench import report, restarts
 from tests.bench.cases import CASES, chosen
 from tests.bench.measure import measure
 from tests.support import isolation, real_slurm
@@ -21,6 +21,7 @@ def parse_arguments():
     )
     add = parser.add_argument
     add("--case", nargs="+", action="extend", choices=CASES, metavar="NAME", help=", ".join(CASES))
+    add("--restarts", action="store_true", help="instead, how soon an interrupted job runs again")
     add("--repeat", type=int, default=5, metavar="N", help="passes to measure in each case (5)")
     add("--json", action="store_true", help="print every figure and sample, instead of the table")
     add("--profile", type=os.path.abspath, metavar="FILE", help="write a cProfile of one more pass")
@@ -48,6 +49,9 @@ def main():
     cases, results = chosen(arguments.case or CASES), {}
     with Server() as server:
         os.environ.update(server.environ)
+        if arguments.restarts:
+            print(restarts.table(server))
+            return
         for name, case in cases.items():
             print(f"Measuring {name}", file=sys.stderr)
             profile = arguments.profile if arguments.case == [name] else None

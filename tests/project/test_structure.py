@@ -121,7 +121,7 @@ def test_deciding_imports_nothing_that_reads_or_writes():
         "fnmatch",
     }
     standard |= {"base64", "hashlib"}  # For the names of switches.
-    standard |= {"functools", "hostlist", "itertools", "math", "re", "string", "typing"}
+    standard |= {"functools", "hostlist", "itertools", "json", "math", "re", "string", "typing"}
     assert outside <= standard
 
 

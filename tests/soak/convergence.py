@@ -88,10 +88,12 @@ def _about_sizes(world, nodes, held):
 def _about_upkeep(world, nodes, held):
     found, folder = {}, world.site.folder
     for key, each in world.slurm.reservations.items():
-        can_be_checked = nodes[each.node].up and not nodes[each.node].drainer
-        has_failed = nodes[each.node].reason.startswith("slurmsync: check")
-        if each.node not in held and (can_be_checked or has_failed or key.endswith("maintenance")):
-            found[each.node] = f"the reservation {key} remains"
+        name = each.nodes[0]
+        can_be_checked = nodes[name].up and not nodes[name].drainer
+        has_failed = nodes[name].reason.startswith("slurmsync: check")
+        is_needless = can_be_checked or has_failed or not key.endswith("_check")
+        if name not in held and is_needless:
+            found[name] = f"the reservation {key} remains"
     script = world.cloud.storage.contents.get("files/slurm-controller-script-tune_sh")
     installed = folder / "custom/controller.d/tune.sh"
     if script and not (installed.exists() and installed.read_bytes() == script):

@@ -28,6 +28,12 @@ class Reading(NamedTuple):
     facts: object
 
 
+def _claimed(fields):
+    """The job whose claim a command is about."""
+    name = fields.get("reservationname", "")
+    return name.removeprefix("slurmsync_job_") if name.startswith("slurmsync_job_") else ""
+
+
 class Judge:
     def __init__(self, world):
         self.world = world
@@ -91,6 +97,12 @@ class Judge:
                 self._paused_as_sent &= not self._has_restarted
                 self._has_restarted = False
                 self._count("reload", ["slurmctld"])
+            case ["scontrol", "create" | "update", *_] if _claimed(fields) and "nodes" in fields:
+                self._judge_claim(_claimed(fields), hostlist.expand_hostlist(fields["nodes"]))
+            case ["scontrol", "delete", _] if _claimed(fields):
+                self._count("unclaim", [_claimed(fields)])
+            case ["scontrol", "requeue", number]:
+                self._judge_requeue(int(number))
             case ["scontrol", "create", *_]:
                 self._count("reserve", [fields["nodes"]])
             case ["scontrol", "delete", _]:
@@ -104,7 +116,8 @@ class Judge:
                 if not job.command:
                     raise Violation("a user's job is cancelled", job.nodes)
             case ["scontrol", "update", *_] if "jobid" in fields:
-                self._count("comment", [fields["jobid"]])
+                action = "expedite" if "starttime" in fields else "unclaim"
+                self._count("comment" if "admincomment" in fields else action, [fields["jobid"]])
             case ["scontrol", "update", *_] if "nodename" not in fields:
                 self._judge_exclusions(fields)
             case ["scontrol", "update", *_] if "topology" in fields:
@@ -117,6 +130,17 @@ class Judge:
                     self.world.drainers |= dict.fromkeys(
                         names, "slurmsync" if is_ours else "person"
                     )
+
+    def _judge_claim(self, job, names):
+        self._count("claim", [job])
+        if foreign := sorted(self.world.foreign.intersection(names)):
+            raise Violation("something foreign gets a claim", foreign)
+
+    def _judge_requeue(self, number):
+        world, job = self.world, self.world.slurm.jobs[number]
+        self._count("requeue", [str(number)])
+        if job.state == "RUNNING" and world.script_lives(job):
+            raise Violation("a job whose script lives is requeued", job.nodes)
 
     def _judge_exclusions(self, fields):
         ((key, names),) = fields.items()

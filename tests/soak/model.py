@@ -77,6 +77,8 @@ class ModelWorld(SoakWorld):
         for job in self.slurm.jobs.values():
             if is_live(job) and removed.intersection(job.nodes):
                 self.slurm.end(job, "NODE_FAIL")
+        for job in self.slurm.jobs.values():
+            job.pool = [name for name in job.pool if name not in removed]
         for name in removed:
             del self.slurm.nodes[name]
         self.define_nodes(config)

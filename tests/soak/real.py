@@ -11,16 +11,15 @@ import hostlist
 from slurmsync.clock import Clock
 from slurmsync.emulator.slurm import InvalidState, Job, Node
 from slurmsync.host import Finished
+from tests.gcp.test_transport import VM
 from tests.soak.record import Violation
 from tests.soak.site import Site
 from tests.soak.world import SoakWorld
+from tests.support.real_slurm import INIT
 
 _VERBS = ("resume", "suspend")
 _PORTS = {"n": 17000, "fixed": 17100, "spot": 17200, "once": 17300}
 _NO_CONTROLLER = Finished(1, b"", b"Unable to contact slurm controller (connect failure)")
-# In a process namespace of its own, so that its jobs die with it as they would with its VM.
-_VM = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c"]
-_INIT = 'slurmd -D "$@" & while :; do sleep 1000 & wait $!; done'
 
 
 class RealSite(Site):
@@ -177,7 +176,7 @@ class RealController:
             *["-b"] * rebooted,
             *(self._daemons.without_a_disk() if flaw else ()),
         ]
-        self._vms[name] = self._daemons.daemon(name, *_VM, _INIT, "init", *options)
+        self._vms[name] = self._daemons.daemon(name, *VM, INIT, "init", *options)
 
     def hear_from(self, name):
         if name not in self._vms:

@@ -9,16 +9,16 @@ from random import Random
 import tests.support.guard.sitecustomize  # noqa: F401
 from tests.soak.accounting import account_for_every_node, judge_the_all_clear
 from tests.soak.convergence import MOST_PASSES, QUIET_PASSES, wrongs
-from tests.soak.events import (
+from tests.soak.events import something_happens
+from tests.soak.faults import Faults
+from tests.soak.model import ModelWorld
+from tests.soak.people import (
     end_failed_trials,
     end_holds_on_maintenance,
     end_rolls,
     end_short_holds,
-    something_happens,
     unpause,
 )
-from tests.soak.faults import Faults
-from tests.soak.model import ModelWorld
 from tests.soak.process import Process
 from tests.soak.record import Record, Violation
 from tests.soak.site import FEWEST, Site, choose_settings

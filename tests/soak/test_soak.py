@@ -16,6 +16,7 @@ from slurmsync.errors import Failure
 from slurmsync.features.health.left_out import LeftOutRule
 from slurmsync.features.health.remedies import plan
 from slurmsync.features.health.remedies.rules import RemediesRule
+from slurmsync.features.jobs.runs import Lookout
 from slurmsync.features.nodes.drains import DrainsRule
 from slurmsync.features.reconfigure import stakes
 from slurmsync.gate import guards
@@ -192,6 +193,21 @@ def reset_under_jobs(monkeypatch):
     )
 
 
+def claim_without_its_flags(monkeypatch):
+    def run(slurm, *words, real=Slurm._run, **env):
+        return real(slurm, *(word.replace(",flex,no_hold_jobs_after", "") for word in words), **env)
+
+    monkeypatch.setattr(Slurm, "_run", run)
+    monkeypatch.setattr("slurmsync.features.jobs.claims.why_it_ends", lambda *_: "")
+
+
+def requeue_on_any_reboot(monkeypatch):
+    def hit(*facts, real=Lookout._reboot_under):
+        return (found := real(*facts)) and found._replace(is_confirmed=True)
+
+    monkeypatch.setattr(Lookout, "_reboot_under", hit)
+
+
 def hide_static_nodes(monkeypatch):
     monkeypatch.setattr("slurmsync.cli.status.static_nodes_out", lambda *_: [])
 
@@ -215,6 +231,8 @@ NO_JOB, WRONG = "takes no job, and no finding names it", "not right after"
         (drain_booting_nodes, "job_arrives person_holds", "a drain ends the job"),
         (replace_under_jobs, "job_arrives person_replaces", "healthy VM is powered down"),
         (reset_under_jobs, "job_arrives slurm_drains", "a VM with a live job is reset"),
+        (claim_without_its_flags, "job_arrives vms_vanish stockout", "killed or held"),
+        (requeue_on_any_reboot, "job_arrives host_error_is_over_at_once", "whose script lives"),
         (hide_static_nodes, "nodes_hang", "a static node is out"),
         (overlook_new_sizes, "job_arrives machine_type_changes", "a restart ends a job"),
         (report_only_leaks, "person_closes", NO_JOB),

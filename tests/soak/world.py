@@ -37,6 +37,7 @@ class SoakWorld(World):
         self.to_replace = set()  # The ids of the VMs that a person has asked to.
         self.hung_epilogs = set()
         self.bad_epilogs = {}  # By node: how the boots on which it fails begin.
+        self._batch_boots = {}  # By job: the boot of its batch host on which this run began.
         self.remedied = set()  # The nodes that have had a remedy, and are not back in service.
         self.refusal = ""  # With which the resume program sets every node DOWN.
         self.paused = False
@@ -99,8 +100,22 @@ class SoakWorld(World):
         for effect in due:
             effect()
         super().tick()
+        self._watch_jobs()
         nodes = self.slurm.nodes
         self.remedied = {n for n in self.remedied if n in nodes and not self._is_in_service(n)}
+
+    def _watch_jobs(self):
+        """No job of the soak has a time limit that it could reach, and nobody holds one."""
+        for job in self.slurm.jobs.values():
+            if job.hold or job.state in ("TIMEOUT", "RESV_DEL_HOLD"):
+                raise Violation(f"job {job.id} is killed or held by a reservation", job.nodes)
+            if job.state == "RUNNING":
+                self._batch_boots.setdefault(job.id, self.boot_of(job.nodes[0]))
+            else:
+                self._batch_boots.pop(job.id, None)
+
+    def script_lives(self, job):
+        return self._batch_boots.get(job.id) == self.boot_of(job.nodes[0])
 
     def _is_in_service(self, name):
         return self.slurm.nodes[name].state == "ALLOCATED" and self.serves(name)

@@ -44,6 +44,9 @@ DEFAULTS = {
     "SuspendRate": 0,
     "ResumeRate": 0,
 }
+# In a process namespace of its own, so that its jobs die with it as they would with its VM.
+VM = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c"]
+INIT = 'slurmd -D "$@" & while :; do sleep 1000 & wait $!; done'
 
 
 def is_installed(prefix):
@@ -64,6 +67,7 @@ class RealSlurm:
         self.env = {"PATH": self.path, "SLURM_CONF": str(self.conf), "SLURM_TIME_FORMAT": "%s"}
         self.controller = None
         self.slurmds = {}
+        self.has_vms = False  # Whether a slurmd's jobs are killed with it.
         self._others = children()
         (folder / "state").mkdir(parents=True)
         self.conf.write_text("\n".join([*self.settings(), ""]))  # Without one, it asks DNS.
@@ -173,7 +177,8 @@ class RealSlurm:
         time.sleep(2)
 
     def start_slurmd(self, name, *options):
-        self.slurmds[name] = self.daemon(name, "slurmd", "-D", "-b", "-N", name, *options)
+        program = [*VM, INIT, "init"] if self.has_vms else ["slurmd", "-D"]
+        self.slurmds[name] = self.daemon(name, *program, "-b", "-N", name, *options)
 
     def without_a_disk(self):
         """Options for a slurmd that falls short of TmpDisk=1, so that Slurm rejects it."""

@@ -9,7 +9,7 @@ from slurmsync.features.capacity.findings import findings_of_rests
 from slurmsync.features.checks.state import ChecksState
 from slurmsync.features.health.left_out import as_first_told
 from slurmsync.features.health.offenders import findings_of_offenders
-from slurmsync.features.jobs.state import JobsReading
+from slurmsync.features.jobs.state import JobsReading, JobsState
 from slurmsync.features.nodes.findings import (
     findings_of_settings,
     findings_of_steps,
@@ -18,6 +18,7 @@ from slurmsync.features.nodes.findings import (
 )
 from slurmsync.features.reconfigure.state import ReconfigureState
 from slurmsync.features.replace.state import ReplaceState
+from slurmsync.model.action import Action
 from slurmsync.model.decision import Decision, Planned
 from slurmsync.model.finding import Finding
 from slurmsync.model.fleet import Fleet
@@ -33,7 +34,7 @@ def plan_nodes(
     followed, book = remember(known, fleet)
     verdicts, health = as_first_told(book.judge_all(), book.health.state)
     decision = _with_checks(book.steps_for(verdicts), verdicts, book, planned)
-    steps = [*decision.steps, *_comments(decision.steps, book)]
+    steps = [*decision.steps, *_for_their_jobs(decision.steps, book)]
     findings = list(_findings(verdicts, steps, book))
     known = book.known.after(decision).remembering(health)
     return followed.then(Decision(steps, findings, verdicts=verdicts)), known
@@ -56,14 +57,21 @@ def _with_checks(
     return reserver.before_nodes_return(steps, away)
 
 
-def _comments(steps: Sequence[Step], book: Rulebook) -> list[Step]:
-    reading = book.known.reading(JobsReading)
-    if not reading.ending_jobs:
+def _for_their_jobs(steps: Sequence[Step], book: Rulebook) -> list[Step]:
+    """The claims and comments that must come before a DOWN."""
+    known, reading = book.known, book.known.reading(JobsReading)
+    if not (reading.ending_jobs or reading.claimable):
         return []
-    from slurmsync.features.jobs.comments import before_downs
+    from slurmsync.features.jobs import comments, first_claim
 
-    sure_downs = (step for step in steps if not step.waiting and book.stops.is_sure(step))
-    return before_downs(sure_downs, reading, book.fleet.now)
+    downs = [step for step in steps if step.action is Action.DOWN and not step.waiting]
+    claimer = first_claim.Claimer(
+        book.fleet, known.state(JobsState), known.reading(ReservationsReading)
+    )
+    return [
+        *first_claim.before_downs(downs, reading, claimer),
+        *comments.before_downs(filter(book.stops.is_sure, downs), reading, book.fleet.now),
+    ]
 
 
 def _findings(

@@ -1,6 +1,6 @@
 """How each action is sent. A sender confirms its steps before every try."""
 
-from slurmsync.engine.send import change, cloud, files, jobs, nodes, topology
+from slurmsync.engine.send import change, claims, cloud, files, jobs, nodes, topology
 from slurmsync.engine.send.writers import Sender, one_at_a_time
 from slurmsync.model.action import MACHINE_ACTIONS, Action
 from slurmsync.model.orders import Change
@@ -17,6 +17,10 @@ SENDERS: dict[Action, Sender] = {
     Action.RESERVE: one_at_a_time(lambda to, step, order: to.slurm.reserve(step.name, order)),
     Action.UNRESERVE: one_at_a_time(lambda to, _, order: to.slurm.unreserve(order.name)),
     Action.COMMENT: one_at_a_time(lambda to, _, order: to.slurm.comment(order)),
+    Action.CLAIM: claims.claim,
+    Action.REQUEUE: one_at_a_time(claims.requeue),
+    Action.EXPEDITE: one_at_a_time(lambda to, _, order: to.slurm.expedite(order)),
+    Action.UNCLAIM: one_at_a_time(lambda to, _, order: to.slurm.unclaim(order)),
     Action.CANCEL: one_at_a_time(jobs.cancel),
     Action.SUBMIT: one_at_a_time(jobs.submit),
     Action.WRITE: one_at_a_time(files.write),

@@ -23,6 +23,7 @@ from slurmsync.model.words import duration
 FOLLOWER = 999
 
 
+_JITTER = 1  # Of a BootTime, in seconds.
 _OWED = "it owes checks"
 
 
@@ -44,6 +45,7 @@ class Link(NamedTuple):
     id: str = ""
     state: str = ""
     reason: str = ""
+    submitted: float = 0
 
     @property
     def job_name(self) -> str:
@@ -132,6 +134,8 @@ class Planner:
 
     def _advance(self, run: str) -> Chain:
         attempt = self._last_attempt(run)
+        if attempt.links and not self._active and self._predates_the_boot(attempt):
+            attempt = attempt._replace(number=attempt.number + 1, links=[])
         if failed := attempt.failed:
             return self._fail(failed, "timed out" if failed.state == "TIMEOUT" else "failed")
         if attempt.has_passed:
@@ -143,6 +147,10 @@ class Planner:
         if attempt.is_submitted:
             return self._watch(next(link for link in attempt.checks if link.state != "COMPLETED"))
         return self._submit([*attempt.checks, *attempt.missing])
+
+    def _predates_the_boot(self, attempt: "_Attempt") -> bool:
+        """A reset changes neither the reservation nor the VM's last start."""
+        return all(0 < link.submitted < self._node.booted - _JITTER for link in attempt.links)
 
     def _last_attempt(self, run: str) -> "_Attempt":
         own = [link for link in self._links if link.run == run]
@@ -249,4 +257,4 @@ class _Attempt(NamedTuple):
 def _link(job: OwnJob, parts: re.Match[str]) -> Link:
     # A submission that Slurm refuses may still leave a FAILED job, which never ran.
     state = "CANCELLED" if (job.state, job.reason) == ("FAILED", "BadConstraints") else job.state
-    return Link(parts[1], int(parts[2]), int(parts[3]), job.id, state, job.reason)
+    return Link(parts[1], int(parts[2]), int(parts[3]), job.id, state, job.reason, job.submitted)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from slurmsync.features.health.deadlines import Health
 from slurmsync.features.health.remedies.ladder import has_no_remedy_left
 from slurmsync.features.health.remedies.shared_faults import EVERY_NODESET
-from slurmsync.features.health.state import HealthState, Trouble
+from slurmsync.features.health.state import HealthState, Obstacle, Trouble
 from slurmsync.features.health.telling import is_being_healed, jobs_that_wait, what_is_done
 from slurmsync.features.nodes.restarts import Restarts
 from slurmsync.model.breaker import Trial
@@ -69,26 +69,33 @@ class LeftOutRule(NamedTuple):
 
     def _at_once(self, name: str, node: Node) -> Finding | None:
         """What no deadline would change."""
-        state, machine = self.health.state, self.fleet.machines.get(name)
-        watch, row = state.outages.get(name), state.healing.get(name)
-        if watch and row and row.breaker and watch.trouble is not Trouble.SILENT:
-            return _of_a_shared_fault(row.breaker, state)
-        if watch and row and row.fault and has_no_remedy_left(watch, row):
-            cure = "mend the cause, then `slurmsync retry NODE` or `slurmsync replace NODE`"
-            return self._of_its_outage(name, f"no remedy is left; {cure}")
-        if node.reason.is_ours and self.health.trouble_with(name) is Trouble.PERSON:
-            return (
-                Finding(FindingKind.DRAINED, _under_our_reason(node)) if node.is_drained else None
-            )
-        if (
-            machine
-            and machine.is_stopped
-            and not node.is_off
-            and self.restarts.is_past_its_time(machine)
-        ):
+        machine = self.fleet.machines.get(name)
+        if notice := self._of_its_remedies(name):
+            return notice
+        is_under_our_reason = node.is_drained and node.reason.is_ours
+        if is_under_our_reason and self.health.trouble_with(name) is Trouble.PERSON:
+            return Finding(FindingKind.DRAINED, _under_our_reason(node))
+        is_halted = machine is not None and machine.is_stopped and not node.is_off
+        if machine and is_halted and self.restarts.is_past_its_time(machine):
             cure = "change that time, or delete the VM"
             text = f"out: its VM is past its terminationTime, so Google will not start it; {cure}"
             return Finding(FindingKind.OUT, text)
+        return None
+
+    def _of_its_remedies(self, name: str) -> Finding | None:
+        state = self.health.state
+        if name not in state.healing:
+            return None
+        watch, row = state.outages[name], state.healing[name]
+        # Google's notices each have their own cause, and a busy node has lost nothing yet.
+        is_too_early = (
+            watch.trouble in (Trouble.SILENT, Trouble.NOTICE) or row.obstacle is Obstacle.JOBS
+        )
+        if row.breaker and not is_too_early:
+            return _of_a_shared_fault(row.breaker, state)
+        if row.fault and has_no_remedy_left(watch, row):
+            cure = "mend the cause, then `slurmsync retry NODE` or `slurmsync replace NODE`"
+            return self._of_its_outage(name, f"no remedy is left; {cure}")
         return None
 
     def _if_overdue(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
@@ -217,7 +224,7 @@ def _of_a_shared_fault(key: str, state: HealthState) -> Finding:
     elif breaker.node:
         done = f"only {breaker.node} is tried for now: {what_is_done(breaker.node, state)}"
     else:
-        done = "no node can be tried now; mend the cause, then resume the nodes"
+        done = "no remedy can be tried now; `slurmsync explain NODE` says why"
     return Finding(FindingKind.SHARED, f"shared fault in {where}: {fault}; {done}", subject=key)
 
 

@@ -110,7 +110,8 @@ def _continued(
         outage = outage._replace(idle=fleet.now)
     is_excused = health.excuse(outage.node, trouble) is not None
     since = fleet.now if watch.is_excused and not is_excused else watch.since
-    after = OpenOutage(outage, trouble, since, is_excused, watch.finding, watch.subject)
+    is_theirs = health.classifier.has_persons_drain(fleet.nodes[outage.node])
+    after = OpenOutage(outage, trouble, since, is_excused, is_theirs, watch.finding, watch.subject)
     return watch if after == watch else after  # A row that is the same is not encoded again.
 
 

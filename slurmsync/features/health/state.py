@@ -69,6 +69,7 @@ class Obstacle(Enum):
 
     JOBS = "its jobs have yet to end"
     SHARED = "another node with the same fault is tried first"
+    FAILED_TRIAL = "remedies did not help another node with the same fault"
     BUDGET = "`replace_at_once` other nodes are being replaced"
     NO_NEW_VMS = "its nodeset rests, or its roll has stopped"
     CUT_OFF = "no node answers, so the fault may be the controller's"
@@ -131,6 +132,7 @@ class OpenOutage(NamedTuple):
     trouble: Trouble
     since: Past  # Its deadline counts from here.
     is_excused: bool = False  # It is out on purpose, so the deadline is not running.
+    has_persons_drain: bool = False  # Whatever reason Slurm has written over theirs since.
     finding: FindingKind | None = None  # The one that names it, with the next as its subject.
     subject: str = ""
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 
-from slurmsync.features.health.state import MOST_JOBS, Healing, HealthState, Obstacle, Outage
-from slurmsync.model.breaker import Trial
+from slurmsync.features.health.state import (
+    MOST_JOBS,
+    Healing,
+    HealthState,
+    Obstacle,
+    Outage,
+    Trouble,
+)
 
-_NEED_A_PERSON = (Obstacle.CUT_OFF, Obstacle.FIXED_DATE, Obstacle.REPEATED)
+_NEED_A_PERSON = (Obstacle.CUT_OFF, Obstacle.FAILED_TRIAL, Obstacle.FIXED_DATE, Obstacle.REPEATED)
 
 
 def is_being_healed(name: str, state: HealthState) -> bool:
     row = state.healing.get(name)
     if row is None or row.obstacle in _NEED_A_PERSON:
-        return False
-    breaker = state.shared_faults.get(row.breaker)
-    if breaker and breaker.trial is Trial.FAILED:
         return False
     return bool(row.due or state.outages[name].outage.under_way)
 
@@ -35,7 +38,9 @@ def what_is_next(row: Healing | None) -> list[str]:
 
 
 def what_is_done(name: str, state: HealthState) -> str:
-    return "; ".join([*tried(state.outages[name].outage), *what_is_next(state.healing.get(name))])
+    watch = state.outages[name]
+    testing = ["the node is back, and awaits its test"] if watch.trouble is Trouble.TESTING else []
+    return "; ".join([*tried(watch.outage), *testing, *what_is_next(state.healing.get(name))])
 
 
 def jobs_that_wait(jobs: Sequence[str]) -> str:

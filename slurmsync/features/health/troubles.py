@@ -171,10 +171,13 @@ class Classifier:
             return trouble
         return self._of_its_drain(node) if node.is_drained else self._if_open(name, node, machine)
 
+    def has_persons_drain(self, node: Node) -> bool:
+        return node.is_drained and not node.reason.is_ours and self._is_a_persons(node)
+
     def _is_a_persons(self, node: Node) -> bool:
         """A drain that a rule acts on is none."""
         watch = self.state.outages.get(node.name.partition(".")[0])
-        if watch and watch.trouble is Trouble.PERSON and node.was_rejected:
+        if watch and watch.has_persons_drain and node.was_rejected:
             return True  # Slurm writes why it rejects a slurmd over anybody's reason.
         rule = self.fleet.rule_for(node)
         return self.fleet.taken_out_by_person(node) and (rule is None or rule.action is Cure.REPORT)

@@ -1,4 +1,7 @@
-"""Follows the jobs that have lost a node.
+"""Gets a job that has lost a node running again first, and keeps the account of it.
 
-Each gets an incident, which `slurmsync jobs` shows, and the cause in its AdminComment.
+`runs.py` notices each interruption, whoever caused it, and `incidents.py` follows the job from
+there. `first_claim.py` keeps its nodes for it and ends Slurm's wait, and `claims.py` does that for
+all jobs. `comments.py` tells a job's owner why, and `findings.py` tells the operator of a job that
+will not come back by itself.
 """

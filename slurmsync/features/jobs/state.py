@@ -1,11 +1,15 @@
 """What is remembered and read about the jobs that have lost a node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import expand
 from slurmsync.model.job import Job, JobDetails
+from slurmsync.model.orders import Claim
+from slurmsync.model.step import Outcome, Result
+from slurmsync.model.timers import Past
 
 
 class IncidentState(str, Enum):
@@ -47,6 +51,7 @@ class Incident(NamedTuple):
     ended: float | None = None
     ended_without_running: bool = False
     losses: tuple[JobLoss, ...] = ()
+    has_lost_its_script: bool = False  # Though Slurm still calls this run RUNNING.
 
     @property
     def all_losses(self) -> tuple[JobLoss, ...]:
@@ -64,6 +69,14 @@ class Incident(NamedTuple):
 class JobsState(NamedTuple):
     incidents: Mapping[str, Incident] = {}  # By job, until it ends.
     commented: Mapping[str, float] = {}  # By job: the last loss that its comment tells of.
+    claimed: Mapping[str, float] = {}  # By job: the start of the run whose claim has been sent.
+    # The lines of the running jobs, by when a pass first saw them on Google's clock.
+    runs: Mapping[str, str] = {}
+
+    def after_sending(self, outcomes: Sequence[Result], fleet: Fleet, now: Past) -> "JobsState":
+        sent = (each.step for each in outcomes if each.outcome is not Outcome.WAITING)
+        claims = {s.name: s.order.run_started for s in sent if isinstance(s.order, Claim)}
+        return self._replace(claimed={**self.claimed, **claims}) if claims else self
 
     def nodes_that_jobs_wait_for(self) -> set[str]:
         waiting = (
@@ -77,4 +90,8 @@ class JobsReading(NamedTuple):
     ending_jobs: Mapping[str, JobDetails] = {}  # Those of them that will not be requeued.
     lost: Mapping[str, str] = {}  # The nodes that this pass has set DOWN, and why.
     jobs: Mapping[str, Job] | None = None  # Those with an incident that Slurm still knows.
-    uncommented: Mapping[str, JobDetails] | None = None  # Those whose comment may lack a loss.
+    uncommented: Mapping[str, JobDetails] | None = None  # Of those that may need a step.
+    claimable: Mapping[str, JobDetails] = {}  # The largest of those at risk that will be requeued.
+    running: str | None = None  # A line for each run. None if they were not read.
+    held_jobs: tuple[str, ...] = ()  # By Slurm, after a failed launch.
+    host_events: Mapping[str, float] = {}  # By node: when Google last restarted or reset its VM.

@@ -25,10 +25,10 @@ class TestAHungNode:
     def test_it_is_reset_after_five_minutes_and_keeps_its_vm(self, site):
         vm, job = site.vm("c-n-0"), site.slurm.submit(["c-n-0"])
         site.world.hang("c-n-0")
-        assert steps_of(site.minutes(11)) == []
+        assert [step for step in steps_of(site.minutes(11)) if "c-n" in step] == []
         assert columns(site) == {"up": 5, "recovering": 1}
         assert "Nothing needs a person" not in site.run("status").out
-        assert steps_of(site.minutes(4)) == ["reset c-n-0"]
+        assert steps_of(site.minutes(4)) == ["reset c-n-0", "unclaim 1"]
         assert (site.vm("c-n-0"), job.state, job.restarts) == (vm, "RUNNING", 1)
         assert (site.state_dir / f"consoles/c-n-0-{vm['id']}.log").exists()
         assert told(site) == [("open", "out", "info"), ("close", "out", "info")]
@@ -283,3 +283,76 @@ def test_an_outgrown_vm_that_a_reset_left_down_is_no_persons(site):
     site.set(recovery="leave")
     site.run("replace", "n")
     assert "power_down c-n-0" in steps_of(site.minutes(2))
+
+
+class TestWhatPeopleMean:
+    def test_their_drain_outlasts_a_hold_under_which_slurm_wrote_over_it(self, site):
+        site.slurm.update("c-n-0", "drain", "taking a disk out")
+        site.run("hold", "c-n-0")
+        site.minutes(1)
+        site.slurm.validate("c-n-0", "Low TmpDisk")
+        site.minutes(1)
+        site.run("release", "c-n-0")
+        assert steps_of(site.minutes(20)) == []
+
+    @pytest.mark.parametrize(
+        ("state", "reason", "is_reset"),
+        [
+            ("IDLE+DRAIN", "Kill task failed (JobId=7 StepId=7.batch)", True),
+            ("IDLE+DRAIN", "Kill task failed - ana is debugging, DO NOT REBOOT", False),
+            ("DOWN+DRAIN", "Epilog error : reboot issued : reboot complete", False),
+            ("DOWN", "Reboot ASAP : reboot issued : reboot complete", False),
+        ],
+    )
+    def test_a_reason_that_starts_like_slurms(self, site, state, reason, is_reset):
+        site.force("c-n-0", state, reason)
+        assert bool(steps_of(site.minutes(2))) == is_reset
+
+    def test_a_resume_during_a_reset_does_not_cut_its_time_short(self, site):
+        breaks_this_vm(site)
+        assert steps_of(site.minutes(12)) == ["reset c-n-0"]
+        site.slurm.update("c-n-0", "resume")
+        assert steps_of(site.minutes(13)) == []
+
+    def test_hand_back_leaves_a_faulty_host_drained(self, site):
+        site.slurm.submit(["c-n-0"])
+        site.cloud.remedies.announce_fault(site.vm("c-n-0"), "FAILURE_GPU", 2e9)
+        site.minutes(1)
+        assert "stays drained for a fault" in site.run("hand-back").out
+        assert "DRAIN" in site.state("c-n-0")
+
+
+def test_one_node_that_is_left_of_a_shared_fault_stops_no_later_remedy(site):
+    site.world.never_registers |= {"c-n-0", "c-n-1", "c-n-2"}
+    site.slurm.resume_program = lambda name: site.world.add_vm(name, age=0)
+    site.minutes(45)
+    site.world.never_registers = {"c-n-0"}
+    site.slurm.register("c-n-1")
+    site.slurm.register("c-n-2")
+    site.minutes(3)
+    site.world.hang("c-n-5")
+    assert "reset c-n-5" in steps_of(site.minutes(13))
+
+
+def test_the_only_vm_of_a_controller_that_is_cut_off_is_kept(make_site):
+    site = static_site(make_site, 1, 4)
+    site.world.is_cut_off = True
+    assert steps_of(site.minutes(45)) == ["reset c-n-0"]
+
+
+def test_busy_nodes_with_the_same_notice_need_no_person(site):
+    for name in ("c-n-0", "c-n-1", "c-n-2"):
+        site.slurm.submit([name])
+        site.cloud.remedies.announce_fault(site.vm(name), "FAILURE_GPU_XID", 2e9)
+    site.minutes(30)
+    assert [each["severity"] for each in findings(site)] == ["info"]
+
+
+def test_a_test_from_before_the_last_reset_does_not_count(site):
+    site.slurm.epilog_fails = lambda name: True
+    site.slurm.update("c-n-0", "drain", "Epilog error")
+    waiting = site.slurm.submit(["c-n-0"])
+    assert steps_of(site.minutes(3))[-1] == "submit c-n-0"
+    (site.state_dir / "state.json").unlink()
+    assert "power_down c-n-0" in steps_of(site.minutes(8))
+    assert waiting.state == "PENDING"

@@ -24,7 +24,9 @@ def after_this_pass(
         return outage._replace(attempts=outage.attempts[:-1])
     if _has_failed(watch, attempt, failed_boot, fleet):
         return outage.with_effect(Effect.FAILED)
-    if node.is_up and not (node.is_drained or attempt.is_resumed):
+    # A person may resume a node that is still booting.
+    has_answered = attempt.remedy not in _IN_PLACE or is_back(outage.node, attempt, fleet)
+    if node.is_up and has_answered and not (node.is_drained or attempt.is_resumed):
         return outage.with_last(attempt._replace(is_resumed=True))
     return outage
 

@@ -25,6 +25,7 @@ from slurmsync.features.health.state import (
 )
 from slurmsync.features.health.troubles import Classifier
 from slurmsync.model.boot import BootEnd
+from slurmsync.model.breaker import Trial
 from slurmsync.model.drain import is_drained_as
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import StopCause
@@ -184,12 +185,13 @@ def _giving_up(state: HealthState, fleet: Fleet) -> Iterator[str]:
 def _among_others(
     name: str, row: Healing, state: HealthState, busy: Counter[str], fleet: Fleet
 ) -> Obstacle | None:
-    if row.breaker and not state.shared_faults[row.breaker].admits(name):
-        return Obstacle.SHARED
+    breaker = state.shared_faults.get(row.breaker)
+    if breaker and not breaker.admits(name):
+        return Obstacle.FAILED_TRIAL if breaker.trial is Trial.FAILED else Obstacle.SHARED
     nodeset = fleet.nodeset_of(name)
     if row.due not in GIVE_UP or nodeset is None:
         return None
-    if row.breaker and state.outages[name].trouble is Trouble.DEAD and not _any_answers(fleet):
+    if state.outages[name].trouble is Trouble.DEAD and not _any_answers(fleet):
         return Obstacle.CUT_OFF
     budget = fleet.settings.of(nodeset.name).replace_at_once.of(nodeset.size)
     return Obstacle.BUDGET if busy[nodeset.name] >= budget else None

@@ -34,7 +34,7 @@ def follow_breakers(
 
 
 def _shared(state: HealthState, fleet: Fleet) -> dict[str, list[str]]:
-    """By nodeset and fault. A shared fault lasts until no node has it."""
+    """By nodeset and fault. A shared fault lasts until only its trial's node has it."""
 
     def counts(name: str) -> bool:
         row = state.healing[name]
@@ -52,7 +52,8 @@ def _shared(state: HealthState, fleet: Fleet) -> dict[str, list[str]]:
             by_nodeset = {EVERY_NODESET: names}
         for nodeset, alike in by_nodeset.items():
             key = f"{nodeset}: {fault}"
-            if key in state.shared_faults or len(alike) >= min(_SEVERAL, a_fifth):
+            goes_on = key in state.shared_faults and alike != [state.shared_faults[key].node]
+            if goes_on or len(alike) >= min(_SEVERAL, a_fifth):
                 shared[key] = alike
     return shared
 

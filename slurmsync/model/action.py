@@ -112,4 +112,4 @@ class Wait(Enum):
     PAUSED = auto()
     BRAKED = auto()
     THROTTLED = auto()
-    COMPLETING = auto()  # For a job's epilog.
+    COMPLETING = auto()  # For a job's epilog, or for the VM that it lost to stop.

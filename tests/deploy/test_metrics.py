@@ -102,7 +102,7 @@ def test_a_bad_spot_day_pages_nobody_fails_no_pass_and_is_a_handful_of_messages(
             results.append(result)
             yield result
 
-    site, results, sent = make_site(cluster_config(0, static=20)), [], tmp_path / "sent"
+    site, results, sent = make_site(cluster_config(20)), [], tmp_path / "sent"
     site.set(metrics_file="m.prom", notify_command=["sh", "-c", f"(cat; echo) >>{sent}"])
     assert not pages(site, day(), 4, tmp_path)
     assert {result.status for result in results} == {0}

@@ -94,7 +94,7 @@ def test_the_reference_has_each_setting_with_its_default(tmp_path):
 
 
 def test_the_manuals_examples_are_valid_settings(tmp_path):
-    pages = (ROOT / "docs" / f"{name}.md" for name in ("settings", "replacing", "toolkit"))
+    pages = (ROOT / "docs" / f"{name}.md" for name in ("settings", "healing", "toolkit"))
     for page in pages:
         (tmp_path / "s.yaml").write_text(re.search(r"(?s)```yaml\n(.*?)```", page.read_text())[1])
         assert read_settings(tmp_path / "s.yaml", required=True) != Settings()

@@ -18,6 +18,7 @@ def reservations(slurm):
 def script(path, text):
     path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
     return str(path)
 
 

@@ -158,7 +158,7 @@ def test_they_agree_on_what_a_reboot_leaves_of_a_persons_word(slurm):
     for name in words:
         both.model.register(name)
         both.do(name, "drain")
-        slurm.run("scontrol", "reboot", "nextstate=resume", name)
+        slurm.run("scontrol", "reboot", name)
         both.model.reboot(name)
     slurm.wait_until(",".join(words), "DOWN", "DRAIN", "REBOOT_ISSUED")
     for name, word in words.items():

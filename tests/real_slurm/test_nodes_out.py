@@ -117,8 +117,8 @@ def test_slurms_drain_of_a_static_node_ends_and_a_scripts_is_reported(slurm, mak
         "NHC: check_fs_mount",
         True,
     )
-    assert "a person or a script: NHC: check_fs_mount; resume it" in findings(site)["c-n-1"]
-    (out,) = site.run("status", "--json").json["out"]
+    assert "a person or a script: NHC: check_fs_mount" in findings(site)["c-n-1"]
+    _, out = site.run("status", "--json").json["out"]  # The other has yet to boot.
     assert (out["names"], out["reason"]) == (["c-n-1"], "NHC: check_fs_mount")
     assert 0 < time.time() - out["since"] < 60
     assert site.run("explain", "c-n-1", "--json").json["next"][-1].startswith("it needs a person")
@@ -219,8 +219,7 @@ def test_vms_with_too_little_memory_are_one_fault_and_failed_boots(slurm, make_r
 @pytest.mark.on_slurm("forky")
 def test_a_fault_of_registration_needs_no_job_though_its_flag_has_gone(slurm, make_real_site):
     site = make_real_site(cluster_config(100))
-    site.set(clean_up=True, stuck_after=1, clean_up_grace=1)
-    slurm.start("c-n-[0-99]", each="TmpDisk=1", TmpFS=site.folder / "scratch")
+    slurm.start("c-n-[0-99]", each="TmpDisk=1", RebootProgram=None, TmpFS=site.folder / "scratch")
     slurm.update("c-n-[0-2]", "power_up")
     slurm.wait_until("c-n-[0-2]", "IDLE", "POWERING_UP")
     for index in range(3):
@@ -232,50 +231,34 @@ def test_a_fault_of_registration_needs_no_job_though_its_flag_has_gone(slurm, ma
         slurm.kill_slurmd(f"c-n-{index}")
         slurm.start_slurmd(f"c-n-{index}")
     wait_for(lambda: "INVALID_REG" not in str(slurm.states()), "valid registrations")
-    until(site, "delete c-n-0")
+    until(site, "reset c-n-0")
     assert findings(site)["c-n-1"].startswith("shared fault in nodeset n: Low TmpDisk;")
     slurm.kill_slurmd("c-n-0")
-    until(site, "power_up c-n-0")
-    slurm.wait_until("c-n-0", "IDLE", "POWERING_UP")
-    site.add_vm("c-n-0", age=0)
+    slurm.tell_boots_apart()
     slurm.start_slurmd("c-n-0")
-    slurm.wait_until("c-n-0", "IDLE")
-    until(site, "delete c-n-[1-2]")
+    until(site, "reset c-n-[1-2]")
 
 
 @pytest.mark.on_slurm("forky")
 @pytest.mark.parametrize("helps", [True, False])
-def test_clean_up_tries_one_of_fifteen_nodes_with_an_epilog_error(slurm, make_real_site, helps):
+def test_one_of_fifteen_nodes_with_an_epilog_error_is_tried(slurm, make_real_site, helps):
     site = make_real_site(cluster_config(100))
-    site.set(clean_up=True, stuck_after=1, clean_up_grace=1)
     (epilog := site.folder / "epilog").write_text("#!/bin/sh\nexit 1\n")
     epilog.chmod(0o755)
     slurm.start("c-n-[0-99]", Epilog=epilog)
     up(site, slurm, 15)
     slurm.submit("c-n-[0-14]", command="true", wait=False)
     slurm.wait_until("c-n-[0-14]", "IDLE", "DRAIN")
-    until(site, "delete c-n-0")
-    assert set(findings(site).values()) == {
-        "shared fault in nodeset n: Epilog error; mend its cause, then resume the nodes"
-    }
-    slurm.kill_slurmd("c-n-0")
-    until(site, "power_up c-n-0")
-    slurm.wait_until("c-n-0", "IDLE", "POWERING_UP")
-    assert len(site.calls("delete")) == 1
-    site.add_vm("c-n-0", age=0)
-    slurm.start_slurmd("c-n-0")
-    slurm.wait_until("c-n-0", "IDLE")
+    until(site, "reboot c-n-0")
+    (finding,) = set(findings(site).values())
+    assert finding.startswith("shared fault in nodeset n: Epilog error; only c-n-0 is tried")
     if helps:
         epilog.write_text("#!/bin/sh\n")
-    site.sync()
-    assert len(site.calls("delete")) == 1  # Its slurmd has registered, but it has yet to run a job.
-    slurm.submit("c-n-0", command="true", wait=False)
-    time.sleep(2)
-    if helps:
-        until(site, "delete c-n-[1-14]")
-    else:
-        assert "a new VM did not help" in site.sync().err
-        assert (site.sync().steps(), len(site.calls("delete"))) == (set(), 1)
+    slurm.kill_slurmd("c-n-0")
+    slurm.tell_boots_apart()
+    slurm.start_slurmd("c-n-0")
+    until(site, "reboot c-n-[1-14]" if helps else "power_down c-n-0")
+    assert len({name for _, name, _ in site.history()}) == (15 if helps else 1)
 
 
 @pytest.mark.on_slurm("forky")

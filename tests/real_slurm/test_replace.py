@@ -120,13 +120,13 @@ def test_a_vm_that_is_preempted_in_its_reboot_is_started_once_slurm_gives_up(slu
     slurm.tell_boots_apart()
     vm = site.add_vm("c-n-0", spot=True)
     slurm.update("c-n-0", "drain", "leaky")
-    assert site.sync().steps() == {"reboot c-n-0"}
-    slurm.wait_until("c-n-0", "DOWN", "DRAIN", "REBOOT_ISSUED")
+    assert site.sync().steps() == {"reserve c-n-0", "reboot c-n-0"}
+    slurm.wait_until("c-n-0", "DOWN", "DRAIN", "REBOOT_ISSUED", "MAINTENANCE", "RESERVED")
     slurm.kill_slurmd("c-n-0")
     site.compute.halt(vm)
     assert site.sync().steps() == set()
-    slurm.wait_until("c-n-0", "DOWN", "DRAIN")
-    assert slurm.reason("c-n-0").endswith("reboot timed out")
+    wait_for(lambda: slurm.reason("c-n-0").endswith("reboot timed out"), "the timeout")
     assert site.sync().steps() == {"start c-n-0"}
+    site.cloud.finish_operations()
     slurm.start_slurmd("c-n-0")
-    slurm.wait_until("c-n-0", "IDLE")
+    wait_for(lambda: site.sync() and slurm.states()["c-n-0"] == {"IDLE"}, "its return")

@@ -75,7 +75,7 @@ def test_a_drain_rule_that_1_1_had_begun_goes_on_as_a_remedy(site, action, step)
     tables = {"replacements": {"c-n-0": row | {"leg": "draining"}}, "relapses": {"c-n-0": [now]}}
     site.state_dir.mkdir()
     (site.state_dir / "state.json").write_text(json.dumps({"version": 1, "tables": tables}))
-    assert site.sync().steps() == {f"{step} c-n-0"}
+    assert site.sync().steps() == {f"{step} c-n-0", "reserve c-n-0"}
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ def stage(site, *options, has_rival=True, **changes):
         site.add_vm(f"c-n-{index}", spot=True, age=60)
     job = submit(slurm, *options)
     wait_for(lambda: has_run(slurm, job), "the job to begin")
+    time.sleep(2)  # Or Slurm takes a node's answer to the launch for a sign of life after its DOWN.
     return job, submit(slurm) if has_rival else None
 
 

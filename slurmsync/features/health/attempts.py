@@ -52,6 +52,8 @@ def _outage_after(step: Step, outage: Outage, now: Past) -> Outage:
     remedy = (_OF_HEALING if is_healing else _OF_OTHERS).get(step.action)
     if not (remedy and step.node and step.machine):
         return outage
+    if remedy is Remedy.START and last and last.remedy in (Remedy.REBOOT, Remedy.RESET):
+        return outage  # The VM was stopped on its way back, and this start is the same reboot.
     is_repeat = last is not None and (last.remedy, last.machine) == (remedy, step.machine.id)
     if is_repeat or (len(outage.attempts) >= _MOST_ATTEMPTS and not is_healing):
         return outage

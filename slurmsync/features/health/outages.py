@@ -109,7 +109,9 @@ def _continued(
     if outage.idle is None and not _still_runs_jobs(outage.node, fleet):
         outage = outage._replace(idle=fleet.now)
     is_excused = health.excuse(outage.node, trouble) is not None
-    since = fleet.now if watch.is_excused and not is_excused else watch.since
+    was_given_back = watch.trouble is Trouble.PERSON and trouble is Trouble.SILENT  # By a resume.
+    starts_anew = was_given_back or (watch.is_excused and not is_excused)
+    since = fleet.now if starts_anew else watch.since
     is_theirs = health.classifier.has_persons_drain(fleet.nodes[outage.node])
     after = OpenOutage(outage, trouble, since, is_excused, is_theirs, watch.finding, watch.subject)
     return watch if after == watch else after  # A row that is the same is not encoded again.

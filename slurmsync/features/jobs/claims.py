@@ -1,6 +1,6 @@
 """One pass of all first claims: go on with those that stand, and make those that are due."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from slurmsync.model.action import Action, Topic, Wait
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import compress, expand
 from slurmsync.model.job import Job, JobDetails, Reservation, ReservationsReading
+from slurmsync.model.machine import Phase
 from slurmsync.model.orders import CLAIM
 from slurmsync.model.step import Step
 
@@ -49,13 +50,25 @@ class ClaimsPlanner(NamedTuple):
         why = why_it_ends(job, claim, claimer.seconds_for(claim.nodes), self.fleet.now)
         if why or job is None:
             return [unclaim(name, job, why)]
-        if job.state != "PENDING":
+        if why := self._why_not_yet(job, claim):
             step = Step(Action.EXPEDITE, name, Topic.JOBS, "it has lost a node")
-            return [step.wait(Wait.COMPLETING, "it is still completing")]
+            return [step.wait(Wait.COMPLETING, why)]
         incident = self.state.incidents.get(name)
         losses = incident.all_losses if incident and job.reservation else ()
         more = claimer.with_more_spares(job, claim, losses[-1]) if losses else []
         return more + self._expedite(job, CLAIM + name)
+
+    def _why_not_yet(self, job: JobDetails, claim: Reservation) -> str:
+        if job.state != "PENDING":
+            return "it is still completing"
+        return (
+            "a VM that it lost is still stopping" if self._is_stopping(expand(claim.nodes)) else ""
+        )
+
+    def _is_stopping(self, names: Iterable[str]) -> bool:
+        """With ReturnToService=2 a slurmd that still answers ends its DOWN, and would get the job."""
+        machines = filter(None, map(self.fleet.machines.get, names))
+        return any(machine.phase is Phase.STOPPING for machine in machines)
 
     def _waiting(self, claimer: Claimer) -> Iterator[Incident]:
         """The jobs that have been requeued within `keep_nodes_for`."""
@@ -75,10 +88,14 @@ class ClaimsPlanner(NamedTuple):
         """Where no node could be kept, the job is still spared the wait."""
         run = Job(job.id, job.state, incident.run_started, job.user, incident.nodes)
         if self.state.claimed.get(job.id) == incident.run_started:
-            return [] if job.reservation else self._expedite(job, "")
+            must_wait = job.reservation or self._is_stopping(expand(incident.nodes))
+            return [] if must_wait else self._expedite(job, "")
         if not claimer.may_help(run, job):
             return []
-        claim = claimer.after_its_loss(run, job, set(expand(incident.all_losses[-1].lost_nodes)))
+        lost = set(expand(incident.all_losses[-1].lost_nodes))
+        claim = claimer.after_its_loss(run, job, lost)
+        if self._is_stopping(lost):
+            return claim
         return claim + self._expedite(job, CLAIM + job.id if claim else "")
 
     def _expedite(self, job: JobDetails, reservation: str) -> list[Step]:

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from math import ceil
 
 from slurmsync.features.jobs.state import JobLoss, JobsReading, JobsState
@@ -82,16 +81,17 @@ class Claimer:
     def _claim(
         self, run: Job, job: JobDetails, lost: Collection[str], can_be_kept: Callable[[str], bool]
     ) -> list[Step]:
-        """The lost nodes are in it too, so that the job has each as soon as it is healed."""
+        """A lost node that has no spare is in it too, so that the job has it once it is healed."""
         names = expand(run.nodes)
         unreserved = [
             name for name in names if name in self._fleet.nodes and not self._is_reserved(name)
         ]
         kept = {name for name in unreserved if name not in lost and can_be_kept(name)}
         spares = self._spares(job, [name for name in names if name not in kept], set(names))
-        healing = {name for name in unreserved if name in lost and not self._fleet.hold_on(name)}
+        waited_for = (name for name in unreserved if name in lost and name not in spares)
+        healing = {name for name in waited_for if not self._fleet.hold_on(name)}
         minutes = ceil(self.seconds_for(run.nodes) / 60)
-        return self._step(job, kept | spares | healing, minutes, run.started or 0)
+        return self._step(job, {*kept, *spares.values(), *healing}, minutes, run.started or 0)
 
     def with_more_spares(self, job: JobDetails, claim: Reservation, loss: JobLoss) -> list[Step]:
         """For a job that still lacks nodes, if others have become free since."""
@@ -103,7 +103,9 @@ class Claimer:
             missing += unusable[: max(0, len(names) - usable[nodeset])]
         spares = self._spares(job, missing, have)
         return (
-            self._step(job, have | spares, 0, self._state.claimed.get(job.id, 0)) if spares else []
+            self._step(job, {*have, *spares.values()}, 0, self._state.claimed.get(job.id, 0))
+            if spares
+            else []
         )
 
     def _step(self, job: JobDetails, names: set[str], minutes: int, started: float) -> list[Step]:
@@ -111,20 +113,18 @@ class Claimer:
         order = Claim(CLAIM + job.id, job.user, compress(names), minutes, started)
         return [Step(Action.CLAIM, job.id, Topic.JOBS, _WHY, order=order)] if names else []
 
-    def _spares(self, job: JobDetails, missing: Sequence[str], not_these: set[str]) -> set[str]:
-        """One from the same nodeset for each, unless the job asks for that very node."""
-        required, barred = (
-            set(expand(job.wants)),
-            not_these | set(expand(job.excludes)) | self._given,
-        )
-        needed = Counter(
-            self._fleet.nodeset_name_of(name) for name in missing if name not in required
-        )
-        return {
-            name
-            for nodeset, number in needed.items()
-            for name in islice((n for n in self._idle.get(nodeset, ()) if n not in barred), number)
-        }
+    def _spares(
+        self, job: JobDetails, missing: Sequence[str], not_these: set[str]
+    ) -> dict[str, str]:
+        """By missing node: one of the same nodeset, unless the job asks for that very node."""
+        required = set(expand(job.wants))
+        barred = not_these | set(expand(job.excludes)) | self._given
+        replaceable = (name for name in missing if name not in required)
+        spares: dict[str, str] = {}
+        for nodeset, names in group(replaceable, self._fleet.nodeset_name_of).items():
+            idle = (name for name in self._idle.get(nodeset, ()) if name not in barred)
+            spares.update(zip(names, idle, strict=False))
+        return spares
 
     @cached_property
     def _idle(self) -> dict[str, list[str]]:

@@ -226,5 +226,5 @@ class TestFaultsInAnExclusivePartition:
             site.slurm.update("c-n-0", "drain", "Epilog error")
             site.world.advance(30)
             site.minutes(1)
-        (finding,) = findings(site)
+        (finding,) = (each for each in findings(site) if each["kind"] != "repeat")
         assert ("Epilog error" in finding["text"], is_resting(site)) == (True, False)

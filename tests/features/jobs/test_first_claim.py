@@ -59,6 +59,14 @@ def test_with_no_spare_it_gets_the_lost_node_once_that_is_back(site):
     assert (site.job.state, site.job.nodes, small.state) == ("RUNNING", POOL[:2], "PENDING")
 
 
+def test_it_is_not_sent_back_to_a_vm_that_is_still_stopping(site):
+    site.slurm.submit(["c-n-2"])
+    site.compute.halt(site.vm("c-n-0"), status="STOPPING")
+    assert site.sync().steps("waiting") == {"expedite 2"}
+    site.compute.set_status(site.vm("c-n-0"), "TERMINATED")
+    assert "expedite 2" in site.sync().steps()
+
+
 def test_a_spare_that_becomes_free_later_is_added(site):
     other = site.slurm.submit(["c-n-2"])
     site.compute.start_errors["c-n-0"] = "QUOTA_EXCEEDED"
@@ -96,7 +104,7 @@ def test_where_slurm_requeued_it_what_is_still_free_is_claimed(site):
     site.slurm.update("c-n-0", "down", "mine")
     taker = site.slurm.submit(["c-n-1"])
     assert site.sync().steps() == {"claim 2", "expedite 2", "comment 2"}
-    assert (kept(site), taker.state) == ({"slurmsync_job_2": ["c-n-0", "c-n-2"]}, "RUNNING")
+    assert (kept(site), taker.state) == ({"slurmsync_job_2": ["c-n-2"]}, "RUNNING")
 
 
 @pytest.mark.parametrize("why", ["exclusive", "its own reservation", "no requeue"])

@@ -154,7 +154,10 @@ def test_a_node_with_a_leftover_power_up_that_loses_its_vm_is_recovered(slurm, m
     slurm.wait_until("c-n-0", "IDLE", "POWER_UP")
     job = slurm.submit("c-n-0")
     slurm.kill_slurmd("c-n-0")
-    assert site.sync().steps() == {"down c-n-0", f"comment {job}"}
+    assert site.sync().steps() == {
+        "down c-n-0",
+        *(f"{step} {job}" for step in ("claim", "expedite", "comment")),
+    }
     slurm.wait_for_job(job, "PENDING")
     until(site, "power_down c-n-0")
     until(site, "resume c-n-0")

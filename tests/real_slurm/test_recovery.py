@@ -39,7 +39,7 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     wait_for(lambda: "resume c-n-0" in site.sync().steps(), "the node to be resumed")
     slurm.wait_for_job(job, "RUNNING")
     assert site.run("wait", "c-n-0", "--timeout", "20s").status == 0
-    assert site.sync().steps() == {"start c-n-0"}
+    assert site.sync().steps() == {"start c-n-0", f"unclaim {job}"}
     (incident,) = site.run("jobs", "--json").json["jobs"]
     assert (incident["job"], incident["state"], incident["recoveries"]) == (job, "recovered", 1)
     assert incident["cause"] == "its Spot VM was preempted in us-central1-a"

@@ -10,6 +10,7 @@ from slurmsync.features.health.troubles import TRAITS
 from slurmsync.model.boot import BootEnd
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import StopCause
+from slurmsync.model.node import Node
 from slurmsync.model.timers import Past
 
 _MAY_STOP_A_VM = (Trouble.NOTICE, Trouble.HOST_REPAIR, Trouble.FAULT)  # By their remedies.
@@ -81,21 +82,32 @@ def _with_cause(outage: Outage, cause: Trouble, health: Health) -> Outage:
 
 
 def _words_for(name: str, cause: Trouble, health: Health) -> str:
-    classifier = health.classifier
-    node, machine = health.fleet.pair(name)
-    if hold := health.fleet.hold_on(name):
+    fleet, loss = health.fleet, health.classifier.stops.loss_of(name)
+    if hold := fleet.hold_on(name):
         return f"{hold.owner}: {hold.why}"
-    if loss := classifier.stops.loss_of(name):
-        by_whom = f", {loss.user}" if loss.cause is StopCause.PERSON else ""
-        return "" if loss.cause is StopCause.UNKNOWN else loss.cause.value + by_whom
-    if cause is Trouble.NOTICE and machine:
-        return machine.fault
-    if cause is Trouble.BARRED:
-        closed = classifier.reading.closed_partitions.get(name)
-        reservation = (health.fleet.claims.worked_on or {}).get(name, "")
-        return closed or f"it is in the maintenance reservation {reservation}".strip()
-    has_a_reason = node and (node.is_down or node.is_drained or cause is Trouble.FAULT)
-    return node.reason.text if node and has_a_reason else ""
+    if loss and loss.cause is StopCause.PERSON:
+        return f"{loss.user} stopped its VM"
+    if loss and loss.cause is not StopCause.UNKNOWN:
+        return loss.cause.value
+    if cause is Trouble.NOTICE:
+        return fleet.machines[name].fault
+    return (
+        _what_bars(name, health)
+        if cause is Trouble.BARRED
+        else _reason_of(fleet.nodes[name], cause)
+    )
+
+
+def _what_bars(name: str, health: Health) -> str:
+    reservation = (health.fleet.claims.worked_on or {}).get(name, "")
+    closed = health.classifier.reading.closed_partitions.get(name)
+    return closed or f"it is in the maintenance reservation {reservation}".strip()
+
+
+def _reason_of(node: Node, cause: Trouble) -> str:
+    """Slurm may leave an old one on a node that is in service."""
+    is_current = node.is_down or node.is_drained or cause is Trouble.FAULT
+    return node.reason.text if is_current else ""
 
 
 def _continued(
@@ -129,8 +141,7 @@ def _is_a_better_cause(trouble: Trouble, outage: Outage, now: float) -> bool:
         return True
     has_stopped = trouble in (Trouble.PREEMPTED, Trouble.RUN_LIMIT, Trouble.VM_STOPPED)
     is_ours = TRAITS[outage.cause].is_planned or outage.cause in _MAY_STOP_A_VM
-    is_known = outage.cause is trouble and bool(outage.words)
-    return has_stopped and now < outage.began + _CAUSE_MAY_FOLLOW and not (is_ours or is_known)
+    return has_stopped and now < outage.began + _CAUSE_MAY_FOLLOW and not is_ours
 
 
 def _is_back(name: str, watch: OpenOutage, fleet: Fleet) -> bool:

@@ -79,16 +79,16 @@ def static_nodes_out(state: HealthState, fleet: Fleet) -> list[dict[str, Any]]:
     """By cause, with the oldest time. A job that is completing is no news."""
 
     def row_of(name: str) -> tuple[str, str, str]:
-        outage = state.outages[name].outage
-        is_a_reason = outage.cause in (Trouble.PERSON, Trouble.FAULT, Trouble.HOST_REPAIR)
-        reason = outage.words if is_a_reason and outage.words else outage.story
-        return outage.cause.name.lower(), reason, what_is_done(name, state)
+        outage, node = state.outages[name].outage, fleet.nodes[name]
+        has_anothers_reason = (node.is_drained or node.is_down) and not node.reason.is_ours
+        reason = node.reason.text if has_anothers_reason else ""
+        return outage.cause.name.lower(), reason or outage.story, what_is_done(name, state)
 
     def is_shown(name: str) -> bool:
         watch = state.outages[name]
         return watch.outage.cause is not Trouble.COMPLETING or watch.finding is not None
 
-    names = filter(is_shown, sorted(fleet.static.intersection(state.outages)))
+    names = filter(is_shown, sorted(fleet.static & state.outages.keys() & fleet.nodes.keys()))
     return [
         {
             "names": alike,

@@ -66,7 +66,7 @@ class ClaimsPlanner(NamedTuple):
         )
 
     def _is_stopping(self, names: Iterable[str]) -> bool:
-        """With ReturnToService=2 a slurmd that still answers ends its DOWN, and would get the job."""
+        """With ReturnToService=2, a slurmd that still answers ends its DOWN and gets the job."""
         machines = filter(None, map(self.fleet.machines.get, names))
         return any(machine.phase is Phase.STOPPING for machine in machines)
 

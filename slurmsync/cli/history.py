@@ -1,19 +1,18 @@
 """`slurmsync history`: every action, with its evidence and outcome."""
 
+import json
 import os
+import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from datetime import date, datetime, time
-from math import inf
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from slurmsync.cli.common import names_in, open_session
+from slurmsync.cli.periods import period_of
 from slurmsync.cli.terminal import (
     OUTCOME_STYLES,
     Cell,
     clock_time,
     hosts,
-    print_json,
     say,
     short_time,
     styled,
@@ -23,10 +22,9 @@ from slurmsync.config.settings import did_you_mean
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
 from slurmsync.model.action import Action
-from slurmsync.model.grouping import group
 from slurmsync.model.words import duration
 from slurmsync.notify.findings import Turn
-from slurmsync.state.history import History, read_history
+from slurmsync.state.history import Entry, Event, History, as_line, event_of, read_history
 from slurmsync.state.lines import Line
 
 _FEW = 50  # With more lines, each VM's age would keep them from sharing rows.
@@ -48,34 +46,37 @@ _DIFF_STYLES = {"+": "green", "-": "red"}
 def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host) as session:
         names = set(names_in(session, arguments.nodes)) if arguments.nodes else None
-        now = session.readers.now()
-        since = _time_of(arguments.since, now)
-        until = inf if arguments.until is None else _time_of(arguments.until, now, whole_day=True)
+        since, until = period_of(arguments, session.readers.now())
         actions = _actions(arguments.action or [])
         history = read_history(session.state.journal, names, since)
-    lines = [line for line in history.lines if line["time"] <= until]
-    if actions:
-        lines = [line for line in lines if line["action"] in actions]
-    history = history._replace(lines=lines)
+
+    def is_asked_for(event: Event) -> bool:
+        return event.time <= until and (event.action in actions or not actions)
+
+    history = history._replace(entries=[each for each in history.entries if is_asked_for(each[1])])
     if arguments.json:
-        print_json(_as_json(history))
+        _print_as_json(history)
     else:
         _show_history(history)
     return 0
 
 
-def _as_json(history: History) -> dict[str, Any]:
-    return {
-        "history": history.lines,
+def _print_as_json(history: History) -> None:
+    """Line by line, so that the whole document is never in memory."""
+    sys.stdout.write('{"history": [')
+    for number, entry in enumerate(history.entries):
+        sys.stdout.write((", " if number else "") + json.dumps(as_line(entry)))
+    rest = {
         "begins": history.begins,
         "whole_since": history.whole_since,
         "errors": [history.problem] if history.problem else [],
     }
+    print("], " + json.dumps(rest).removeprefix("{"))
 
 
 def _show_history(history: History) -> None:
-    if history.lines:
-        show(history.lines)
+    if history.entries:
+        _show_entries(history.entries, with_names=True)
     else:
         say("The journal has nothing in that time; --since looks further back.")
     if history.begins:
@@ -87,14 +88,6 @@ def _show_history(history: History) -> None:
         say(history.problem, "yellow")
 
 
-def _time_of(moment: float | date, now: float, whole_day: bool = False) -> float:
-    if isinstance(moment, datetime):
-        return moment.timestamp()
-    if isinstance(moment, date):
-        return datetime.combine(moment, time.max if whole_day else time.min).timestamp()
-    return now - moment
-
-
 def _actions(words: Sequence[str]) -> set[str]:
     asked = {action for word in words for action in word.split(",")}
     known = [*(each.value for each in (*Action, *Turn)), *NOTED]
@@ -103,64 +96,69 @@ def _actions(words: Sequence[str]) -> set[str]:
     return asked
 
 
-def _joined(lines: Sequence[Line]) -> list[Line]:
+def _joined(entries: Sequence[Entry]) -> list[Entry]:
     """A request stands where it was sent, with the outcome that a later pass has learned."""
-    joined = []
-    requests: dict[tuple[str, str], Line] = {}
-    for line in map(dict, lines):
-        request = requests.pop((line["action"], line["name"]), None)
-        if request and line["outcome"] in _ENDS_A_REQUEST:
-            request["outcome"] = line["outcome"]
-            request["detail"] = f"after {duration(line['time'] - request['time'])}"
-            if line.get("detail"):
-                request["detail"] += f", {line['detail']}"
+    joined: list[Entry] = []
+    requests: dict[tuple[str, str], int] = {}  # Where each stands.
+    for entry in entries:
+        name, event = entry
+        place = requests.pop((event.action, name), None)
+        if place is not None and event.outcome in _ENDS_A_REQUEST:
+            joined[place] = (name, _answered(joined[place][1], event))
             continue
-        if line["outcome"] == "requested":
-            requests[line["action"], line["name"]] = line
-        joined.append(line)
+        if event.outcome == "requested":
+            requests[event.action, name] = len(joined)
+        joined.append(entry)
     return joined
 
 
+def _answered(request: Event, answer: Event) -> Event:
+    detail = f"after {duration(answer.time - request.time)}"
+    if answer.detail:
+        detail += f", {answer.detail}"
+    return request._replace(outcome=answer.outcome, detail=detail)
+
+
 def show(lines: Sequence[Line], with_names: bool = True) -> None:
-    _show_table(lines, with_names)
-    _show_diffs(lines)
-    _show_records(lines)
+    _show_entries([(line["name"], event_of(line)) for line in lines], with_names)
 
 
-def _show_table(lines: Sequence[Line], with_names: bool) -> None:
-    """Lines that differ only in their node share a row."""
-
-    def cells(line: Line) -> tuple[Any, ...]:
-        outcome = line.get("severity", line["outcome"])
-        why = _why(line, with_vm=len(lines) < _FEW)
-        return short_time(line["time"]), line["action"], outcome, why
-
-    rows: list[list[Cell]] = []
-    for (when, action, outcome, why), same in group(_joined(lines), cells).items():
-        names = [hosts(line["name"] for line in same)] if with_names else []
-        rows.append([when, action, *names, styled(outcome, OUTCOME_STYLES.get(outcome, "")), why])
+def _show_entries(entries: Sequence[Entry], with_names: bool) -> None:
     name_heading = ["On"] if with_names else []
-    table(["Time", "Action", *name_heading, "Outcome", "Why"], rows)
+    table(["Time", "Action", *name_heading, "Outcome", "Why"], _rows(entries, with_names))
+    _show_diffs(entries)
+    _show_records(entries)
 
 
-def _why(line: Line, with_vm: bool) -> str:
-    why: str = line["why"]
-    if "detail" in line:
-        why += f" ({line['detail']})"
-    evidence = line.get("evidence", {})
-    if with_vm and evidence.get("machine_type") and evidence.get("age"):
-        why += f" [{evidence['machine_type']}, {evidence['age']} old]"
+def _rows(entries: Sequence[Entry], with_names: bool) -> Iterator[tuple[Cell, ...]]:
+    """Entries that differ only in their node share a row."""
+    names_by_row: dict[tuple[int, str, str, str], list[str]] = {}
+    for name, event in _joined(entries):
+        why = sys.intern(_why(event, with_vm=len(entries) < _FEW))
+        row = int(event.time), event.action, event.severity or event.outcome, why
+        names_by_row.setdefault(row, []).append(name)
+    for (when, action, outcome, why), names in names_by_row.items():
+        on = [hosts(names)] if with_names else []
+        yield short_time(when), action, *on, styled(outcome, OUTCOME_STYLES.get(outcome, "")), why
+
+
+def _why(event: Event, with_vm: bool) -> str:
+    why = event.why
+    if event.detail:
+        why += f" ({event.detail})"
+    if with_vm and event.vm:
+        why += f" [{event.vm}]"
     return why
 
 
-def _show_diffs(lines: Sequence[Line]) -> None:
-    for line in lines:
-        for row in str(line.get("diff", "")).splitlines():
+def _show_diffs(entries: Sequence[Entry]) -> None:
+    for _, event in entries:
+        for row in event.diff.splitlines():
             say(row, _DIFF_STYLES.get(row[:1], ""))
 
 
-def _show_records(lines: Sequence[Line]) -> None:
-    times = {line["record"]: line["time"] for line in lines if "record" in line}
+def _show_records(entries: Sequence[Entry]) -> None:
+    times = {event.record: event.time for _, event in entries if event.record}
     for record, when in times.items():
         remark = "" if os.path.exists(record) else " (no longer kept)"
         say(f"Record of {clock_time(when)}: {record}{remark}")

@@ -1,6 +1,6 @@
 """What Slurm can tell of single jobs: the nodes that they lost, and why they wait."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from slurmsync.cli.terminal import facts, say
@@ -13,6 +13,34 @@ from slurmsync.model.reason import OURS, Why, parse_reason
 from slurmsync.slurm.commands import Slurm
 
 
+class _Resting:
+    """The nodes that rest. Thousands of jobs may wait for the same ones, so each answer is kept."""
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        self._reasons: dict[str, dict[str, str]] = {}  # By partition, and then by node.
+        for partition, nodes, reason in rows:
+            why = parse_reason(reason).head.removeprefix(OURS)
+            self._reasons.setdefault(partition, {}).update(dict.fromkeys(expand(nodes), why))
+        self._answers: dict[tuple[str, str], list[str]] = {}
+
+    def words_for(self, job: JobDetails) -> list[str]:
+        key = job.partitions, job.wants
+        if key not in self._answers:
+            self._answers[key] = [
+                f"{abridge(names, 60)}: {why}; the nodeset reopens by itself"
+                for why, names in self._nodes_by_reason(job).items()
+            ]
+        return self._answers[key]
+
+    def _nodes_by_reason(self, job: JobDetails) -> dict[str, list[str]]:
+        reasons: dict[str, str] = {}
+        wanted = expand(job.wants)
+        for partition in job.partitions.split(","):
+            resting = self._reasons.get(partition, {})
+            reasons |= {name: resting[name] for name in wanted or resting if name in resting}
+        return group(reasons, reasons.__getitem__)
+
+
 def is_asked_for(job: JobDetails, asked: str) -> bool:
     return asked in (job.id, job.address, job.address.partition("_")[0])
 
@@ -21,7 +49,7 @@ def gather(slurm: Slurm, asked: str | None, user: str | None) -> list[dict[str, 
     """The story of the job that is asked for, or else of each job that has something to tell."""
     jobs = _select(slurm.job_details(), asked, user)
     any_is_pending = any(job.state == "PENDING" for job in jobs)
-    resting = _resting_nodes(slurm) if any_is_pending else []
+    resting = _Resting(_resting_nodes(slurm) if any_is_pending else [])
     stories = [_story(job, resting) for job in jobs]
     if asked:
         return stories
@@ -46,7 +74,7 @@ def _resting_nodes(slurm: Slurm) -> list[list[str]]:
     return [row for row in rows if parse_reason(row[2]).why is Why.RESTING]
 
 
-def _story(job: JobDetails, resting: Sequence[Sequence[str]]) -> dict[str, Any]:
+def _story(job: JobDetails, resting: _Resting) -> dict[str, Any]:
     is_pending = job.state == "PENDING"
     return {
         "id": job.id,
@@ -55,20 +83,8 @@ def _story(job: JobDetails, resting: Sequence[Sequence[str]]) -> dict[str, Any]:
         "slurm_state": job.state,
         "losses": [each.removeprefix(OURS) for each in comments.OURS.findall(job.comment)],
         "waits_for": job.reason if is_pending else "",
-        "rests": list(_rests(job, resting)) if is_pending else [],
+        "rests": resting.words_for(job) if is_pending else [],
     }
-
-
-def _rests(job: JobDetails, resting: Sequence[Sequence[str]]) -> Iterator[str]:
-    wanted = set(expand(job.wants))
-    usable = (row for row in resting if row[0] in job.partitions.split(","))
-    for reason, rows in group(usable, lambda row: parse_reason(row[2]).head).items():
-        names = {name for row in rows for name in expand(row[1])}
-        if wanted:
-            names &= wanted
-        if names:
-            why = reason.removeprefix(OURS)
-            yield f"{abridge(names, 60)}: {why}; the nodeset reopens by itself"
 
 
 def show(stories: Sequence[dict[str, Any]]) -> None:

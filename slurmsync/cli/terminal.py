@@ -6,15 +6,25 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple, TextIO
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from slurmsync.model.hostlists import abridge
 from slurmsync.model.words import printable
 
-Cell = str | Text
+
+class Styled(NamedTuple):
+    text: str
+    style: str = ""
+
+
+Cell = str | Styled
 _NARROWEST = 28
 OUTCOME_STYLES = {
     "done": "green",
@@ -25,75 +35,84 @@ OUTCOME_STYLES = {
 }
 
 
-def styled(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def styled(text: str, style: str = "") -> Styled:
+    return Styled(printable(text), style)
 
 
-def say(text: str = "", style: str = "", indent: int = 0) -> None:
-    for line in _wrapped(printable(text), _room_after(indent)):
-        _print(Text(" " * indent + line, style))
+def say(text: str = "", style: str = "", indent: int = 0, widest: int = 0) -> None:
+    """With `widest`, the text is wrapped in a pipe too."""
+    lines = _wrapped(printable(text), _room_after(indent, widest))
+    _print([Styled(" " * indent + line, style)] for line in lines)
 
 
 def hosts(names: Iterable[str]) -> str:
     """A hostlist that is short enough for a table's cell."""
-    return abridge(names, _width() * 3 // 10)
+    first, *others = list(names) or [""]
+    return abridge([first, *others], _width() * 3 // 10) if others else first
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], widest: int = 0) -> None:
     """Only the last column wraps. If that column has little room, it goes below its row.
 
     rich.table can neither move a column below its row nor wrap a hostlist at its commas.
     """
-    header = [Text(title, "bold") for title in headings]
-    body = [[_as_text(cell) for cell in row] for row in rows]
-    widths, last_width = _column_widths([header, *body])
-    fits_beside = _width() - sum(widths) >= min(last_width, _NARROWEST)
+    header = [Styled(title, "bold") for title in headings]
+    body, width = list(rows), _width(widest)
+    widths, last_width = _column_widths([header, *body], width)
+    fits_beside = width - sum(widths) >= min(last_width, _NARROWEST)
+    indent = sum(widths) if fits_beside else 2
+    room = _room_after(indent, widest)
 
-    _print(_lines_of_row(header, widths, fits_beside)[0])
-    _print(Text("─" * min(sum(widths) + last_width, _width())))
-    for row in body:
-        for line in _lines_of_row(row, widths, fits_beside):
-            _print(line)
+    def lines_of(row: Sequence[Cell]) -> Iterator[list[Styled]]:
+        *leading, last = map(_as_styled, row)
+        first_line = [_padded(cell, size) for cell, size in zip(leading, widths, strict=True)]
+        parts = _wrapped(last.text, room)
+        if fits_beside:
+            first_line.append(Styled(parts.pop(0), last.style))
+        yield first_line
+        yield from ([Styled(" " * indent + part, last.style)] for part in parts if part)
+
+    _print([next(lines_of(header)), [Styled("─" * min(sum(widths) + last_width, width))]])
+    _print(chain.from_iterable(map(lines_of, body)))
 
 
-def _as_text(cell: Cell) -> Text:
+def _as_styled(cell: Cell) -> Styled:
     return styled(cell) if isinstance(cell, str) else cell
 
 
-def _column_widths(rows: Sequence[Sequence[Text]]) -> tuple[list[int], int]:
+def _padded(cell: Styled, width: int) -> Styled:
+    return Styled(cell.text + " " * (width - _length(cell.text)), cell.style)
+
+
+def _length(text: str) -> int:
+    return len(text) if text.isascii() else cell_len(text)
+
+
+def _column_widths(rows: Sequence[Sequence[Cell]], width: int) -> tuple[list[int], int]:
     """The widths of the leading columns, each with the gap after it, and that of the last."""
-    *widths, last = (max(cell.cell_len for cell in column) for column in zip(*rows, strict=True))
-    overflows = sum(widths) + 2 * len(widths) + last > _width()
+    columns = (set(column) for column in zip(*rows, strict=True))
+    *widths, last = (max(_length(_as_styled(cell).text) for cell in cells) for cells in columns)
+    overflows = sum(widths) + 2 * len(widths) + last > width
     gap = 1 if overflows and last < _NARROWEST else 2
-    return [width + gap for width in widths], last
-
-
-def _lines_of_row(row: Sequence[Text], widths: Sequence[int], fits_beside: bool) -> list[Text]:
-    *leading, last = row
-    first_line = Text().join(
-        cell + " " * (width - cell.cell_len) for cell, width in zip(leading, widths, strict=True)
-    )
-    indent = sum(widths) if fits_beside else 2
-    parts = _wrapped(last.plain, _room_after(indent))
-    if fits_beside:
-        first_line += Text(parts.pop(0), last.style)
-    return [first_line, *(Text(" " * indent + part, last.style) for part in parts if part)]
+    return [each + gap for each in widths], last
 
 
 def _wrapped(text: str, width: int) -> list[str]:
     """At spaces, and within a hostlist after a comma. With no width, not at all."""
+    if not width or len(text) <= width:
+        return [text]
     lines = [""]
     for word in re.findall(r" *[^ ,]*,?", text):
-        if width and lines[-1].strip() and len(lines[-1] + word) > width:
+        if lines[-1].strip() and len(lines[-1] + word) > width:
             lines.append(word.lstrip())
         else:
             lines[-1] += word
     return lines
 
 
-def _room_after(indent: int) -> int:
+def _room_after(indent: int, widest: int = 0) -> int:
     """The width to wrap at, or 0 for no wrapping."""
-    return _width() - indent if _has_width() else 0
+    return _width(widest) - indent if widest or _has_width() else 0
 
 
 def _has_width() -> bool:
@@ -101,13 +120,34 @@ def _has_width() -> bool:
     return sys.stdout.isatty() or "COLUMNS" in os.environ
 
 
-def _width() -> int:
-    return shutil.get_terminal_size().columns if _has_width() else 200
+def _width(widest: int = 0) -> int:
+    width = shutil.get_terminal_size().columns if _has_width() else 200
+    return min(width, widest or width)
 
 
-def _print(line: Text) -> None:
-    line.rstrip()
-    Console(highlight=False).print(line, soft_wrap=True)
+def _print(lines: Iterable[Sequence[Styled]]) -> None:
+    """rich is slow for many thousand lines, so it is only asked for each style's codes."""
+    for line in lines:
+        *leading, last = line
+        parts = [*leading, Styled(last.text.rstrip(), last.style)]
+        print("".join(map(_coloured, parts)).rstrip())
+
+
+def _coloured(part: Styled) -> str:
+    if not (part.style and part.text):
+        return part.text
+    before, after = _codes(part.style, sys.stdout)
+    return before + part.text + after
+
+
+@lru_cache(maxsize=16)
+def _codes(style: str, output: TextIO) -> tuple[str, str]:
+    """What switches the style on and off. In a pipe that is nothing, and NO_COLOR is honoured."""
+    console = Console(file=output, highlight=False)
+    with console.capture() as captured:
+        console.print(Text("|", style), end="")
+    before, _, after = captured.get().partition("|")
+    return before, after
 
 
 def heading(text: str) -> None:
@@ -121,7 +161,7 @@ def facts(pairs: Iterable[tuple[str, str]]) -> None:
         lines = _wrapped(printable(value), _room_after(10))
         for number, line in enumerate(lines):
             margin = label if number == 0 else ""
-            _print(styled(f"{margin:<9} ", "bold") + line)
+            _print([[styled(f"{margin:<9} ", "bold"), Styled(line)]])
 
 
 def short_time(moment: float) -> str:

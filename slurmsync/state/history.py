@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from sys import intern
+from typing import Any, NamedTuple
 
 from slurmsync.gate.actions import NEEDS
 from slurmsync.model import hostlists
@@ -11,10 +12,10 @@ from slurmsync.model.action import Action
 from slurmsync.model.hold import ALL
 from slurmsync.model.step import Outcome
 from slurmsync.model.words import count
-from slurmsync.state import rows
-from slurmsync.state.journal import Journal
+from slurmsync.state.journal import Journal, lines_of, parse_line
 from slurmsync.state.lines import Line
 
+_SENDING = Outcome.SENDING.value
 _ROUTINE = (Action.DELETE_POLICY, Action.PLACE)
 _KEPT = [action.value for action in Action if NEEDS[action].final and action not in _ROUTINE]
 # Quotes inside a value are escaped, so nobody's text can match.
@@ -24,72 +25,114 @@ LASTING = re.compile(
 )
 
 
-class _Shape(NamedTuple):
+class Event(NamedTuple):
+    """What a table needs of a line. As dicts, a full journal's lines take hundreds of megabytes."""
+
     time: float
-    name: str
     action: str
     outcome: str
     why: str
-    detail: str = ""
-    record: str = ""
-    intent: float = 0
-    evidence: Mapping[str, str] = {}
+    detail: str
+    severity: str
+    record: str
+    diff: str
+    vm: str  # Its type and age, if the line has them.
+    source: bytes  # The whole line.
+
+
+Entry = tuple[str, Event]  # With one of the names that the event is about.
 
 
 class History(NamedTuple):
-    lines: list[Line]
+    entries: list[Entry]
     begins: float | None  # The oldest line's time.
     whole_since: float | None  # If older lines have gone, from when on none has.
     problem: str
 
+    @property
+    def lines(self) -> list[Line]:
+        return [*map(as_line, self.entries)]
 
-class _FoldedLines:
-    """A line for each name, in order. An outcome replaces the intent that it answers."""
+
+def as_line(entry: Entry) -> Line:
+    name, event = entry
+    line: Line = parse_line(event.source)
+    line.pop("intent", None)
+    line.pop("hostlist", None)
+    line["name"] = name
+    return line
+
+
+def event_of(line: Line, source: bytes = b"") -> Event:
+    """Raises LookupError, TypeError or AttributeError if the line lacks the shape."""
+    evidence = line.get("evidence") or {}
+    has_vm = evidence.get("machine_type") and evidence.get("age")
+    # Most texts come again and again, so they are shared. `intern` also refuses all but text.
+    return Event(
+        _as_time(line["time"]),
+        intern(line["action"]),
+        intern(line["outcome"]),
+        intern(line["why"]),
+        intern(line.get("detail", "")),
+        intern(line.get("severity", "")),
+        intern(line.get("record", "")),
+        str(line.get("diff", "")),
+        f"{evidence['machine_type']}, {evidence['age']} old" if has_vm else "",
+        source,
+    )
+
+
+def _as_time(value: Any) -> float:
+    if type(value) not in (int, float) or not abs(value) < 1e11:
+        raise TypeError("not a time")
+    return float(value)
+
+
+class _FoldedEntries:
+    """An entry for each name, in order. An outcome replaces the intent that it answers."""
 
     def __init__(self) -> None:
-        # An intent is kept by its time, action and name, and any other line by a serial number.
-        self._lines: dict[tuple[float, str, str] | int, Line] = {}
+        # An intent is kept by its time, action and name, and any other entry by a serial number.
+        self._entries: dict[tuple[float, str, str] | int, Entry] = {}
         self._serial = 0
 
-    def add(self, line: Line, names: Iterable[str]) -> None:
-        intent_time = line.pop("intent", None)
-        action = line["action"]
-        is_intent = line["outcome"] == Outcome.SENDING.value
+    def add(self, event: Event, intent_time: float, names: Iterable[str]) -> None:
+        is_intent = event.outcome == _SENDING
         for name in names:
-            self._lines.pop((intent_time, action, name), None)
+            self._entries.pop((intent_time, event.action, name), None)
             self._serial += 1
-            key = (line["time"], action, name) if is_intent else self._serial
-            self._lines[key] = line | {"name": name}
+            key = (event.time, event.action, name) if is_intent else self._serial
+            self._entries[key] = (name, event)
 
-    def in_order(self) -> list[Line]:
-        return list(self._lines.values())
+    def in_order(self) -> list[Entry]:
+        return list(self._entries.values())
 
 
 def read_history(journal: Journal, names: Collection[str] | None, since: float) -> History:
-    check = rows.decoder(_Shape)
-    lines = _FoldedLines()
+    entries = _FoldedEntries()
     first_times: dict[Path, float] = {}
     skipped = 0
     for path in journal.paths:
-        for line in journal.read([path]):
+        for source in lines_of(path):
+            line = parse_line(source)
             try:
-                check(line)
-                subjects = _pop_subjects(line)
-            except ValueError:
+                event, subjects = event_of(line, source), _subjects(line)
+                intent_time = _as_time(line.get("intent") or 0)
+            except (ValueError, LookupError, TypeError, AttributeError):
                 skipped += 1
                 continue
-            first_times.setdefault(path, line["time"])
-            if line["time"] >= since:
-                lines.add(line, _asked_for(subjects, names))
+            first_times.setdefault(path, event.time)
+            if event.time >= since:
+                entries.add(event, intent_time, _asked_for(subjects, names))
     begins = next(iter(first_times.values()), None)
     problem = f"skipped {count(skipped, 'damaged line')} of the journal" if skipped else ""
-    return History(lines.in_order(), begins, _whole_since(journal, first_times), problem)
+    return History(entries.in_order(), begins, _whole_since(journal, first_times), problem)
 
 
-def _pop_subjects(line: Line) -> list[str]:
-    """The names that a line is about. Its mark as a hostlist is removed."""
-    is_hostlist = line.pop("hostlist", False)
-    return hostlists.expand(line["name"]) if is_hostlist else [line["name"]]
+def _subjects(line: Line) -> list[str]:
+    """The names that a line is about."""
+    name = intern(line["name"])
+    return hostlists.expand(name) if line.get("hostlist") else [name]
 
 
 def _asked_for(subjects: list[str], names: Collection[str] | None) -> list[str]:

@@ -1,5 +1,6 @@
 """JSON Lines that only grow at the end, in files that together stay below a size."""
 
+import io
 import json
 import os
 import re
@@ -46,14 +47,23 @@ class Journal:
             self._files.write(oldest, kept)
         newest.replace(older)
 
-    def read(self, paths: Iterable[Path] = ()) -> Iterator[Any]:
+    def read(self) -> Iterator[Any]:
         """Oldest first. A line that is not JSON reads as None."""
-        for path in paths or self.paths:
-            for line in filter(None, (read_if_present(path) or b"").splitlines()):
-                try:
-                    yield json.loads(line)
-                except (ValueError, RecursionError):
-                    yield None
+        for path in self.paths:
+            yield from map(parse_line, lines_of(path))
+
+
+def lines_of(path: Path) -> Iterator[bytes]:
+    """Those that are not empty. One at a time, since a list would hold the file twice."""
+    return filter(None, map(bytes.strip, io.BytesIO(read_if_present(path) or b"")))
+
+
+def parse_line(line: bytes) -> Any:
+    """None if it is not JSON."""
+    try:
+        return json.loads(line.decode())
+    except (ValueError, RecursionError):
+        return None
 
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode

@@ -48,7 +48,7 @@ def run(arguments: Namespace, host: Host) -> int:
         names = set(names_in(session, arguments.nodes)) if arguments.nodes else None
         since, until = period_of(arguments, session.readers.now())
         actions = _actions(arguments.action or [])
-        history = read_history(session.state.journal, names, since)
+        history = read_history(session.state.journal, names, since, whole_lines=arguments.json)
 
     def is_asked_for(event: Event) -> bool:
         return event.time <= until and (event.action in actions or not actions)

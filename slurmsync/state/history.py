@@ -37,7 +37,7 @@ class Event(NamedTuple):
     record: str
     diff: str
     vm: str  # Its type and age, if the line has them.
-    source: bytes  # The whole line.
+    source: bytes  # The whole line, if that was asked for.
 
 
 Entry = tuple[str, Event]  # With one of the names that the event is about.
@@ -108,7 +108,10 @@ class _FoldedEntries:
         return list(self._entries.values())
 
 
-def read_history(journal: Journal, names: Collection[str] | None, since: float) -> History:
+def read_history(
+    journal: Journal, names: Collection[str] | None, since: float, whole_lines: bool = True
+) -> History:
+    """Without `whole_lines` it serves only a table, and takes much less memory."""
     entries = _FoldedEntries()
     first_times: dict[Path, float] = {}
     skipped = 0
@@ -116,7 +119,7 @@ def read_history(journal: Journal, names: Collection[str] | None, since: float) 
         for source in lines_of(path):
             line = parse_line(source)
             try:
-                event, subjects = event_of(line, source), _subjects(line)
+                event, subjects = event_of(line, source if whole_lines else b""), _subjects(line)
                 intent_time = _as_time(line.get("intent") or 0)
             except (ValueError, LookupError, TypeError, AttributeError):
                 skipped += 1

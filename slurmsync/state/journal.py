@@ -1,10 +1,10 @@
 """JSON Lines that only grow at the end, in files that together stay below a size."""
 
-import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +54,9 @@ class Journal:
 
 
 def lines_of(path: Path) -> Iterator[bytes]:
-    """Those that are not empty. One at a time, since a list would hold the file twice."""
-    return filter(None, map(bytes.strip, io.BytesIO(read_if_present(path) or b"")))
+    """Those that are not empty, one at a time. A file that is missing has none."""
+    with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb") as file:
+        yield from filter(None, map(bytes.strip, file))
 
 
 def parse_line(line: bytes) -> Any:

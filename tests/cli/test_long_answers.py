@@ -1,12 +1,15 @@
 """`jobs` and `history` stay quick when they have much to tell."""
 
 import cProfile
+import io
 import pstats
 import time
 import tracemalloc
+from contextlib import redirect_stdout
 
 import pytest
 
+from slurmsync.cli import terminal
 from slurmsync.state.journal import as_lines
 from tests.support.site import ModelSite, cluster_config
 
@@ -75,7 +78,7 @@ def test_history_of_a_full_journal_takes_seconds(site):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--json"]], ids=["text", "json"])
-def test_history_needs_at_most_five_times_the_journals_size_in_memory(site, flags):
+def test_history_needs_at_most_four_times_the_journals_size_in_memory(site, flags):
     site.run("history")  # It pays for the imports.
     count = fill_journal(site, 5)
     tracemalloc.start()
@@ -83,4 +86,17 @@ def test_history_needs_at_most_five_times_the_journals_size_in_memory(site, flag
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert out.count("was preempted") >= 2 * count
-    assert peak < 25 * 2**20
+    assert peak < 20 * 2**20
+
+
+@pytest.mark.parametrize(
+    ("no_colour", "failed"), [("", "\x1b[31mfailed  \x1b[0m"), ("1", "failed  ")]
+)
+def test_a_terminal_gets_colour_unless_that_is_switched_off(monkeypatch, no_colour, failed):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("NO_COLOR", no_colour)
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    with redirect_stdout(screen):
+        terminal.table(["A", "B"], [[terminal.styled("failed", "red"), "[bold]x"]])
+    assert screen.getvalue().splitlines()[-1] == f"{failed}[bold]x"

@@ -18,9 +18,9 @@ def read_incidents(session: Session) -> list[Incident]:
             live = [i if i.ended else incidents.follow(i, jobs.get(i.job), now) for i in live]
     except Failure as failure:
         session.report.error(FindingKind.SLURM, f"these are as of the last pass, because {failure}")
-    ended = []
+    decode, ended = rows.decoder(Incident), []
     for record in session.state.ended_incidents.read():
         with suppress(ValueError):
-            ended.append(rows.decode(record, Incident))
+            ended.append(decode(record))
     # A pass that was killed between its two files leaves an incident in both.
     return sorted({(i.job, i.began): i for i in [*live, *ended]}.values(), key=lambda i: i.began)

@@ -25,6 +25,7 @@ COMMANDS = {
         "explain": "one node: both states, the rule, what happens next",
         "jobs": "the jobs that lost a node, and what became of them",
         "history": "every action and finding, with its evidence and outcome",
+        "report": "a period's availability, outages, and what they cost",
         "wait": "wait until nodes are up, gone or replaced",
         "replay": "decide again from a record, on any machine",
     },
@@ -127,8 +128,10 @@ def _add_arguments(add: Mapping[str, Callable[..., object]]) -> None:
         add[name]("--since", **_duration_option("7d", "how far back"))
     add["history"]("nodes", nargs="*", **nodes)
     when = {"type": _moment, "metavar": "WHEN"}
-    add["history"]("--since", default="1d", help="such as 2h or 2026-03-01 (default: 1d)", **when)
-    add["history"]("--until", help="likewise; a date alone means its end", **when)
+    for name, default in (("history", "1d"), ("report", "7d")):
+        examples = f"such as 2h or 2026-03-01 (default: {default})"
+        add[name]("--since", default=default, help=examples, **when)
+        add[name]("--until", help="likewise; a date alone means its end", **when)
     add["history"]("--action", action="append", help="only these, such as delete,down")
     add["wait"]("nodes", nargs="+", **nodes)
     ends = "up", "gone", "replaced"

@@ -1,15 +1,14 @@
 """JSON Lines with a file for each day, so that a period is read without the rest."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from slurmsync.files import Files, read_if_present
+from slurmsync.files import Files
 from slurmsync.locks import short_lock
-from slurmsync.state.journal import append_lines, as_lines
+from slurmsync.state.journal import append_lines, as_lines, lines_of, parse_line
 
 _KEPT_DAYS = 400
 
@@ -37,13 +36,23 @@ class DailyFiles:
         """What was appended from that day on, oldest first. A damaged line is skipped."""
         first, wanted = _name_of(since), having.encode()
         for path in (path for path in self._paths() if path.name >= first):
-            for line in (read_if_present(path) or b"").splitlines():
-                if wanted in line:
-                    with suppress(ValueError, RecursionError):
-                        yield json.loads(line)
+            yield from _parse([line for line in lines_of(path) if wanted in line])
+
+    def first_day(self) -> float | None:
+        """When the oldest day that is kept began."""
+        for path in self._paths():
+            with suppress(ValueError):
+                return datetime.fromisoformat(f"{path.stem}T00:00+00:00").timestamp()
+        return None
 
     def _paths(self) -> list[Path]:
         return sorted(self._folder.glob("*.jsonl"))
+
+
+def _parse(lines: Sequence[bytes]) -> list[Any]:
+    """All at once, which takes half the time, unless a line is damaged."""
+    records = parse_line(b"[" + b",".join(lines) + b"]") or map(parse_line, lines)
+    return list(filter(None, records))
 
 
 def _name_of(moment: float) -> str:

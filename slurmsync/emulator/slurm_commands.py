@@ -48,6 +48,8 @@ class Commands:
                 return _output(f"slurm {self.version}\n")
             case ["scontrol", "show", "hostnames", _] | ["wall", _]:
                 return Finished(0)
+            case ["sacct", *_]:
+                return _error("Slurm accounting storage is disabled")
             case ["scontrol", "ping"]:
                 return self._ping()
             case ["systemctl", "is-active", *_]:

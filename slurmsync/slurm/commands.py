@@ -132,6 +132,10 @@ class Slurm:
         # With a short MessageTimeout, sacctmgr gives up before we do.
         return status != 0 and clock.monotonic() - began > _AT_ONCE
 
+    def accounted_runs(self, job: str, fields: Sequence[str], delimiter: str) -> bytes:
+        layout = ["-n", "-p", f"--delimiter={delimiter}", "-o", ",".join(fields)]
+        return self._run("sacct", "--duplicates", "--allocations", "-j", job, *layout)
+
     def reservations(self) -> dict[str, Reservation]:
         return parse.parse_reservations(self._run("scontrol", "-o", "show", "reservation"))
 

@@ -18,6 +18,7 @@ from slurmsync.errors import Failure
 from slurmsync.host import Host
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.settings import Settings
+from slurmsync.slurm.accounting import NoAccounting
 from slurmsync.slurm.commands import Slurm, own_user
 
 
@@ -65,11 +66,17 @@ def jobs(arguments: Namespace, host: Host) -> int:
     user = arguments.user or None
     if not user and not arguments.job:
         user = own_user()
-    stories = job_stories.gather(slurm, arguments.job, user)
+    stories, errors = [], []
+    try:
+        stories = job_stories.gather(slurm, arguments.job, user)
+    except NoAccounting as failure:
+        errors.append(str(failure))
     if arguments.json:
-        print_json({"stories": stories})
+        print_json({"stories": stories, "errors": errors})
     elif stories:
         job_stories.show(stories)
+    elif errors:
+        say(f"{errors[0]}.")
     else:
         say(job_stories.nothing(arguments.job, user))
     job_is_unknown = arguments.job and not stories

@@ -1,16 +1,21 @@
 """What Slurm can tell of single jobs: the nodes that they lost, and why they wait."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-from slurmsync.cli.terminal import facts, say
+from slurmsync.cli.terminal import clock_time, facts, say
 from slurmsync.errors import Failure
 from slurmsync.features.jobs import comments
 from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge, expand
 from slurmsync.model.job import JobDetails
 from slurmsync.model.reason import OURS, Why, parse_reason
+from slurmsync.slurm.accounting import NoAccounting, Run, runs_of
 from slurmsync.slurm.commands import Slurm
+
+_OF_A_RUN = ("state", "started", "ended", "nodes", "failed_node")
 
 
 class _Resting:
@@ -45,9 +50,17 @@ def is_asked_for(job: JobDetails, asked: str) -> bool:
     return asked in (job.id, job.address, job.address.partition("_")[0])
 
 
-def gather(slurm: Slurm, asked: str | None, user: str | None) -> list[dict[str, Any]]:
-    """The story of the job that is asked for, or else of each job that has something to tell."""
-    jobs = _select(slurm.job_details(), asked, user)
+def gather(
+    slurm: Slurm, asked: str | None, user: str | None, is_on_record: bool = False
+) -> list[dict[str, Any]]:
+    """The story of the job that is asked for, or else of each job that has something to tell.
+
+    A job that `is_on_record` has an incident to show, so it can do without accounting.
+    """
+    known = slurm.job_details()
+    if asked and not any(is_asked_for(job, asked) for job in known):
+        return _from_accounting(slurm, asked, user, is_on_record)
+    jobs = _select(known, asked, user)
     any_is_pending = any(job.state == "PENDING" for job in jobs)
     resting = _Resting(_resting_nodes(slurm) if any_is_pending else [])
     stories = [_story(job, resting) for job in jobs]
@@ -81,15 +94,63 @@ def _story(job: JobDetails, resting: _Resting) -> dict[str, Any]:
         "job": job.address,
         "user": job.user,
         "slurm_state": job.state,
-        "losses": [each.removeprefix(OURS) for each in comments.OURS.findall(job.comment)],
+        "losses": _losses_in(job.comment),
         "waits_for": job.reason if is_pending else "",
         "rests": resting.words_for(job) if is_pending else [],
+        "runs": [],
     }
+
+
+def _from_accounting(
+    slurm: Slurm, asked: str, user: str | None, is_on_record: bool
+) -> list[dict[str, Any]]:
+    try:
+        runs = [run for run in runs_of(slurm, asked) if user in (None, run.user)]
+    except NoAccounting:
+        if not is_on_record:
+            raise
+        return []
+    # Once the ids have wrapped round, another user's job may have had this one.
+    return [*map(_past_story, group(runs, lambda run: (run.id, run.user)).values())]
+
+
+def _past_story(runs: Sequence[Run]) -> dict[str, Any]:
+    last = runs[-1]
+    losses = (loss for run in runs for loss in _losses_in(run.comment))
+    return {
+        "id": last.id,
+        "job": last.address,
+        "user": last.user,
+        "slurm_state": last.state,
+        "losses": list(dict.fromkeys(losses)),  # A later run repeats the comment.
+        "waits_for": "",
+        "rests": [],
+        "runs": [{key: getattr(run, key) for key in _OF_A_RUN} for run in runs],
+    }
+
+
+def _losses_in(comment: str) -> list[str]:
+    """Our entries in an AdminComment, which may be a site's JSON."""
+    texts = [comment]
+    with suppress(ValueError, RecursionError):
+        texts = list(_texts_in(json.loads(comment)))
+    return [each.removeprefix(OURS) for text in texts for each in comments.OURS.findall(text)]
+
+
+def _texts_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        yield from _texts_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts_in(item)
 
 
 def show(stories: Sequence[dict[str, Any]]) -> None:
     for story in stories:
         say(f"Job {story['job']} of {story['user']}: {story['slurm_state']}", "bold")
+        facts((f"Run {number}", _in_words(run)) for number, run in enumerate(story["runs"], 1))
         facts(("Lost", loss.removeprefix("lost ")) for loss in story["losses"])
         if story["waits_for"]:
             facts([("Waits", f"Slurm says {story['waits_for']}")])
@@ -99,7 +160,15 @@ def show(stories: Sequence[dict[str, Any]]) -> None:
         say()
 
 
+def _in_words(run: Mapping[str, Any]) -> str:
+    if not (run["started"] and run["nodes"]):
+        return f"{run['state']}, without having started"
+    end = f" to {clock_time(run['ended'])}" if run["ended"] else ""
+    failed = f"; {run['failed_node']} failed" if run["failed_node"] else ""
+    return f"{clock_time(run['started'])}{end} on {run['nodes']}: {run['state']}{failed}"
+
+
 def nothing(asked: str | None, user: str | None) -> str:
     if asked:
-        return f"Slurm shows you no job {asked}. If it has ended, try `sacct -o AdminComment%200`."
+        return f"Slurm shows you no job {asked}, in its queue or in its accounting."
     return f"No job of {user} that Slurm still knows has lost a node, or waits for a rest."

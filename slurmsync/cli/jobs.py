@@ -26,8 +26,9 @@ def run(arguments: Namespace, host: Host) -> int:
         return for_users.jobs(arguments, host)
     with open_session(arguments, host) as session:
         now = session.readers.now()
-        stories = _stories(session, arguments)
-        found = _chosen(read_incidents(session), stories, arguments, now)
+        known = read_incidents(session)
+        stories = _stories(session, arguments, any(each.job == arguments.job for each in known))
+        found = _chosen(known, stories, arguments, now)
     jobs = [rows.encode(i) | {"never_ran_again": incidents.never_ran_again(i, now)} for i in found]
     totals, errors = _totals(found, now), list(session.report.errors)
     if arguments.json:
@@ -40,11 +41,13 @@ def run(arguments: Namespace, host: Host) -> int:
     return 1 if is_unknown or not session.report.ok else 0
 
 
-def _stories(session: Session, arguments: Namespace) -> list[dict[str, Any]]:
+def _stories(session: Session, arguments: Namespace, is_on_record: bool) -> list[dict[str, Any]]:
     """What Slurm itself says of the job or the user that was asked about."""
     try:
         if arguments.job or arguments.user:
-            return job_stories.gather(session.readers.slurm, arguments.job, arguments.user)
+            return job_stories.gather(
+                session.readers.slurm, arguments.job, arguments.user, is_on_record
+            )
     except Failure as failure:
         session.report.error(FindingKind.SLURM, f"Slurm's side is missing, because {failure}")
     return []

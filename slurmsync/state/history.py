@@ -66,6 +66,8 @@ def as_line(entry: Entry) -> Line:
 def event_of(line: Line, source: bytes = b"") -> Event:
     """Raises LookupError, TypeError or AttributeError if the line lacks the shape."""
     evidence = line.get("evidence") or {}
+    if not all(isinstance(value, str) for value in evidence.values()):
+        raise TypeError("evidence is text")
     has_vm = evidence.get("machine_type") and evidence.get("age")
     # Most texts come again and again, so they are shared. `intern` also refuses all but text.
     return Event(

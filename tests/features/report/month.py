@@ -49,7 +49,7 @@ class Month:
         still_out = {row[0]: row for row in self.outages if row[3] is None}
         for name, cause in self._causes.items():
             node, vm = self.site.slurm.nodes[name], self.site.vm(name)
-            is_open = node.base != "DOWN" and not node.flags - {"CLOUD"}
+            is_open = node.base != "DOWN" and node.flags <= {"CLOUD", "RESERVED"}
             works = is_open and vm is not None and vm["status"] == "RUNNING"
             if not works and name not in still_out:
                 self.outages.append([name, cause, self.now, None])

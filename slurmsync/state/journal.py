@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,14 +47,24 @@ class Journal:
             self._files.write(oldest, kept)
         newest.replace(older)
 
-    def read(self, paths: Iterable[Path] = ()) -> Iterator[Any]:
+    def read(self) -> Iterator[Any]:
         """Oldest first. A line that is not JSON reads as None."""
-        for path in paths or self.paths:
-            for line in filter(None, (read_if_present(path) or b"").splitlines()):
-                try:
-                    yield json.loads(line)
-                except (ValueError, RecursionError):
-                    yield None
+        for path in self.paths:
+            yield from map(parse_line, lines_of(path))
+
+
+def lines_of(path: Path) -> Iterator[bytes]:
+    """Those that are not empty, one at a time. A file that is missing has none."""
+    with suppress(FileNotFoundError, NotADirectoryError), open(path, "rb") as file:
+        yield from filter(None, map(bytes.strip, file))
+
+
+def parse_line(line: bytes) -> Any:
+    """None if it is not JSON."""
+    try:
+        return json.loads(line.decode())
+    except (ValueError, RecursionError):
+        return None
 
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode

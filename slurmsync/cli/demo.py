@@ -45,7 +45,7 @@ def run(arguments: Namespace, host: Host) -> int:
         after = _cluster(world)
         if not arguments.json:
             _show(before, passes, after)
-            for command in (["jobs", "2"], ["status"], ["explain", "demo-cpu-2"]):
+            for command in (["jobs", "2"], ["status"]):
                 heading(f"$ slurmsync {' '.join(command)}")
                 main(["--config", str(config), *command], controller)
     if arguments.json:

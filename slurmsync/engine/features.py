@@ -78,6 +78,7 @@ FEATURES = [
             CapacityState,
             WasteState,
         ),
+        is_on=lambda known: known.state(JobsState).has_work(known.seen.snapshot.nodes.values()),
         needs_nodes=False,
     ),
     Feature(

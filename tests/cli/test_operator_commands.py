@@ -85,7 +85,13 @@ class TestJobs:
         job = site.slurm.submit([f"c-n-{index}" for index in range(4)])
         site.world.advance(1800)
         site.compute.halt(vms[2])
-        assert site.minutes(1)[0].steps() == {"down c-n-2", "start c-n-2", "comment 1"}
+        assert site.minutes(1)[0].steps() == {
+            "down c-n-2",
+            "start c-n-2",
+            "comment 1",
+            "claim 1",
+            "expedite 1",
+        }
         (incident,) = site.run("jobs", "--json").json["jobs"]
         assert (incident["state"], incident["node_hours_lost"]) == ("recovering", 2)
         assert (incident["nodes"], incident["lost_nodes"]) == ("c-n-[0-3]", "c-n-2")
@@ -97,7 +103,7 @@ class TestJobs:
         del site.slurm.jobs[job.id]
         (incident,) = site.run("jobs", "--json").json["jobs"]
         assert (incident["state"], incident["recoveries"]) == ("finished", 2)
-        assert incident["seconds_to_run_again"] == 240
+        assert incident["seconds_to_run_again"] == 80  # Two boots.
         site.commands.history.clear()
         site.sync()
         assert len(site.commands.history) == 1

@@ -34,7 +34,7 @@ def test_the_textfile_counts_across_passes(site):
         'slurmsync_nodes{status="unchanged"} 8',
         f'slurmsync_api_requests_total{{code="200"}} {len(site.cloud.http_requests)}',
         "slurmsync_node_recovery_seconds_sum 60",
-        "slurmsync_job_recovery_seconds_sum 70",
+        "slurmsync_job_recovery_seconds_sum 40",
     ):
         assert re.search(f"^{re.escape(line)}(.0)?$", text, re.MULTILINE), line
     assert 'preemptions_total{nodeset="n",zone="us-central1-a"} 1.0\n' in text

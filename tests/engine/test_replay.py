@@ -36,7 +36,7 @@ def test_a_replay_gives_the_dry_runs_steps_with_no_config_slurm_or_network(troub
     replayed = json.loads(subprocess.check_output(argv, env=bare))
     for key in ("nodes", "steps", "notices"):
         assert sorted(map(str, replayed[key])) == sorted(map(str, planned[key]))
-    assert (replayed["nodes"], len(replayed["steps"])) == (planned["nodes"], 5)
+    assert (replayed["nodes"], len(replayed["steps"])) == (planned["nodes"], 6)
     assert len(troubled.cloud.http_requests) == requests
 
 
@@ -61,6 +61,8 @@ def test_other_settings_show_what_they_would_have_done(troubled):
         "delete c-n-1",
         "delete_policy c-n-77-0",
         "comment 1",
+        "claim 1",
+        "expedite 1",
     }
     assert result.steps("waiting") == {"delete c-n-0", "reset c-n-4"}
 

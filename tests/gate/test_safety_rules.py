@@ -390,7 +390,7 @@ class TestWriteOnlyOnChange:
         site.up(0, 1, 2)
         site.slurm.submit(["c-n-0"])
         assert site.run() == (0, "", "")
-        assert site.commands.history == [["scontrol", "-a", "show", "nodes"]]
+        assert [argv[0] for argv in site.commands.history] == ["scontrol", "squeue"]
         assert all(call.method.lower().endswith("list") for call in site.cloud.calls)
 
     def test_there_is_no_second_down(self, site):

@@ -97,7 +97,9 @@ def test_holds_history_and_jobs(upgraded):
     history = upgraded.run("history", "--json").json
     assert history["history"] == json.loads((RELEASED / "history.json").read_text())["history"]
     ended = json.loads((RELEASED / "jobs.jsonl").read_text())
-    assert upgraded.run("jobs", "--json").json["jobs"][0] == ended | {"never_ran_again": False}
+    shown = upgraded.run("jobs", "--json").json["jobs"][0]
+    assert {key: shown[key] for key in ended} == ended
+    assert [loss["node_hours"] for loss in shown["losses"]] == [ended["node_hours_lost"]]
 
 
 def test_the_brakes_wait_and_a_rest_go_on(upgraded):

@@ -19,7 +19,7 @@ def bad_spot_day(site, hours, minutes_apart):
         running = [vm for vm in site.compute.instances.values() if vm["status"] == "RUNNING"]
         for vm in random.sample(running, min(len(running), 2 * is_bad)):
             site.compute.halt(vm)
-        for name in names[:5]:
+        for name in names:
             if name not in jobs and site.state(name) == "IDLE":
                 jobs[name] = site.slurm.submit([name])
         yield site.sync()

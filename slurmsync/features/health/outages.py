@@ -88,7 +88,7 @@ def _words_for(name: str, cause: Trouble, health: Health) -> str:
     if loss and loss.cause is StopCause.PERSON:
         return f"{loss.user} stopped its VM"
     if loss and loss.cause is not StopCause.UNKNOWN:
-        return loss.cause.value
+        return str(loss.cause.value)
     if cause is Trouble.NOTICE:
         return fleet.machines[name].fault
     return (

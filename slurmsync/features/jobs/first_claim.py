@@ -12,6 +12,7 @@ from math import ceil
 
 from slurmsync.features.jobs.state import JobLoss, JobsReading, JobsState
 from slurmsync.model.action import Action, Topic
+from slurmsync.model.cluster import Kind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import compress, expand
@@ -59,7 +60,7 @@ class Claimer:
         if not job.requeues or job.reservation or "+" in job.address:  # The last is a het job.
             return False
         nodesets = {self._fleet.nodeset_of(name) for name in expand(run.nodes)}
-        if any(nodeset is None or nodeset.exclusive for nodeset in nodesets):
+        if not all(each and each.kind is Kind.VM and not each.exclusive for each in nodesets):
             return False
         is_sent = self._state.claimed.get(job.id) == run.started
         return self.seconds_for(run.nodes) > 0 and not (is_sent or self._keeps_failing(run))

@@ -48,7 +48,7 @@ def plan(
     }
     findings = [
         *findings_of_jobs(before, after, left_running, capacity, fleet),
-        *finding_of_held_jobs(reading.held_jobs),
+        *finding_of_held_jobs(tuple(state.held)),
     ]
     counts = summary_of("job_recovery_seconds", _waits(before, after))
     return Decision(
@@ -74,7 +74,7 @@ def _hits(
     settled = {run.line for run, _ in ended if run.job.id not in completing}
     now = fleet.now - (fleet.seen.skew or 0)
     remembered = runs.remember(state.runs, reading.running, unsettled, settled, now)
-    return hits, state._replace(runs=remembered)
+    return hits, state._replace(runs=remembered, held=dict.fromkeys(reading.held_jobs, True))
 
 
 def _followed(

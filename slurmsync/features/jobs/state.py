@@ -1,15 +1,18 @@
 """What is remembered and read about the jobs that have lost a node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import expand
 from slurmsync.model.job import Job, JobDetails
+from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import Claim
 from slurmsync.model.step import Outcome, Result
 from slurmsync.model.timers import Past
+
+_SIGNS_OF_JOBS = frozenset({Flag.COMPLETING, Flag.DRAIN, Flag.POWERING_DOWN, Flag.RESERVED})
 
 
 class IncidentState(str, Enum):
@@ -72,6 +75,15 @@ class JobsState(NamedTuple):
     claimed: Mapping[str, float] = {}  # By job: the start of the run whose claim has been sent.
     # The lines of the running jobs, by when a pass first saw them on Google's clock.
     runs: Mapping[str, str] = {}
+    held: Mapping[str, bool] = {}  # The jobs that Slurm holds after a failed launch.
+
+    def has_work(self, nodes: Iterable[Node]) -> bool:
+        """An idle cluster needs no look at its jobs. A failed launch leaves a sign on its node."""
+        if self.incidents or self.runs or self.held:
+            return True
+        return any(
+            node.base != "IDLE" or not node.flags.isdisjoint(_SIGNS_OF_JOBS) for node in nodes
+        )
 
     def after_sending(self, outcomes: Sequence[Result], fleet: Fleet, now: Past) -> "JobsState":
         sent = (each.step for each in outcomes if each.outcome is not Outcome.WAITING)

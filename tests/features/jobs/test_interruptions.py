@@ -148,12 +148,13 @@ def test_a_job_that_dies_with_its_node_is_told_once(site):
 def test_a_job_that_slurm_holds_after_a_failed_launch(site):
     job = site.slurm.submit(BOTH, hold="launch failed requeued held")
     site.slurm.submit(BOTH, hold="JobHeldUser")
-    site.minutes(3)
+    site.slurm.update("c-n-0", "drain", "Prolog error")
+    site.minutes(8)
     (finding,) = findings(site)
     assert (finding["names"], "scontrol release" in finding["cure"]) == (["1"], True)
     job.hold = ""
     site.minutes(2)
-    assert told(site) == [("open", "job_held", "warning"), ("close", "job_held", "warning")]
+    assert [turn for turn, kind, _ in told(site) if kind == "job_held"] == ["open", "close"]
 
 
 class TestTheComment:

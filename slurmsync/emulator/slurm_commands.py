@@ -124,6 +124,8 @@ class Commands:
                 return map(_job_details, jobs)
             case ["-a", "-h", "-o", "%A|%P|%N|%n"]:
                 return map(_live_job_line, jobs)
+            case ["-a", "-h", "-o", "%A|%T|%e|%l|%u|%N"]:
+                return map(_placed_job_line, jobs)
             case [*_, "%T|%e|%N"]:
                 return map(_completing_line, self.controller.nodes.values())
             case ["-a", "-h", "-t", "all", "-r", "-o", "%A|%T"]:
@@ -270,6 +272,14 @@ def _live_job_line(job: Job) -> str:
         return ""
     nodes = ",".join(job.nodes)
     return f"{job.id}|p|{nodes if job.state in ACTIVE else ''}|{nodes}\n"  # It has one partition.
+
+
+def _placed_job_line(job: Job) -> str:
+    if job.state not in (*ACTIVE, "SUSPENDED") or not job.started:
+        return ""
+    minutes = job.options.get("time")
+    end = f"{int(job.started) + int(minutes) * 60}|{minutes}:00" if minutes else "NONE|UNLIMITED"
+    return f"{job.id}|{job.state}|{end}|user|{hostlist.collect_hostlist(job.nodes)}\n"
 
 
 def _completing_line(node: Node) -> str:

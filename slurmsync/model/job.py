@@ -53,6 +53,16 @@ class LiveJob(NamedTuple):
     wants: str
 
 
+class PlacedJob(NamedTuple):
+    """A job that has nodes now."""
+
+    id: str
+    state: str
+    ends: float | None  # At the latest. None if it has no time limit, or is suspended.
+    user: str
+    names: tuple[str, ...]
+
+
 class Reservation(NamedTuple):
     start: float
     nodes: str

@@ -12,7 +12,15 @@ from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.host import Finished, Host
 from slurmsync.log import log
 from slurmsync.model.cluster import Cluster
-from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, PartitionState, Reservation
+from slurmsync.model.job import (
+    Job,
+    JobDetails,
+    LiveJob,
+    OwnJob,
+    PartitionState,
+    PlacedJob,
+    Reservation,
+)
 from slurmsync.model.layout import Resources
 from slurmsync.model.orders import CONTROLLER
 from slurmsync.slurm import parse
@@ -107,6 +115,9 @@ class Slurm:
     def live_jobs(self) -> list[LiveJob]:
         """With what they run on, or wait for. A node's state does not show all of them."""
         return parse.parse_live_jobs(self._run("squeue", "-a", "-h", "-o", "%A|%P|%N|%n"))
+
+    def placed_jobs(self) -> list[PlacedJob]:
+        return parse.parse_placed_jobs(self._run("squeue", "-a", "-h", "-o", "%A|%T|%e|%l|%u|%N"))
 
     def resources(self) -> dict[str, Resources]:
         return parse.parse_resources(self._run("scontrol", "-a", "show", "nodes"))

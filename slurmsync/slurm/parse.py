@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 from slurmsync.errors import Failure, SlurmFailure
 from slurmsync.model import hostlists
-from slurmsync.model.job import Job, JobDetails, LiveJob, OwnJob, PartitionState, Reservation
+from slurmsync.model.job import (
+    Job,
+    JobDetails,
+    LiveJob,
+    OwnJob,
+    PartitionState,
+    PlacedJob,
+    Reservation,
+)
 from slurmsync.model.layout import Resources
 from slurmsync.model.node import Node
 from slurmsync.model.reason import Reason, parse_reason
@@ -191,6 +199,22 @@ def parse_live_jobs(output: bytes) -> list[LiveJob]:
     except ValueError as error:
         raise SlurmFailure(f"cannot understand the output of squeue: {error}") from None
     return sorted(jobs, key=lambda job: int(job.id))
+
+
+def parse_placed_jobs(output: bytes) -> list[PlacedJob]:
+    """Read `squeue -o %A|%T|%e|%l|%u|%N`."""
+    shape = re.compile(r"([0-9]+)\|([A-Z_]+)\|(?:([0-9]{1,12})|[^|]*)\|([^|]*)\|([^|]*)\|(\S*)")
+    try:
+        return [_placed_job(*job.groups()) for job in _job_lines(output, shape) if job[6]]
+    except ValueError as error:
+        raise SlurmFailure(f"cannot understand the output of squeue: {error}") from None
+
+
+def _placed_job(job: str, state: str, end: str, limit: str, user: str, nodes: str) -> PlacedJob:
+    # Slurm makes up an end for a job with no limit, and moves that of a suspended one.
+    has_an_end = end and limit != "UNLIMITED" and state != "SUSPENDED"
+    names = tuple(hostlists.expand(nodes))
+    return PlacedJob(job, state, int(end) if has_an_end else None, user, names)
 
 
 def parse_resources(output: bytes) -> dict[str, Resources]:

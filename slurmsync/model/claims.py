@@ -10,6 +10,7 @@ class Claims(NamedTuple):
     # By node: the reason of a drain or DOWN that a drain rule, or `replace`, has left to us.
     handed_over: Mapping[str, str] = {}
     replacing: frozenset[str] = frozenset()  # The nodes whose turn in a roll has come.
+    grouped: frozenset[str] = frozenset()  # Those of them that stay drained for a job's others.
     on_trial: frozenset[str] = frozenset()  # Other nodes wait to see these work.
     on_test: frozenset[str] = frozenset()  # These must pass a test, since they had a remedy.
     marked_vms: frozenset[str] = frozenset()  # The ids of those that a person wants replaced.

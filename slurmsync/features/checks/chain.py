@@ -135,7 +135,7 @@ class Planner:
         if failed := attempt.failed:
             return self._fail(failed, "timed out" if failed.state == "TIMEOUT" else "failed")
         if attempt.has_passed:
-            return self._close("it has passed its checks")
+            return self._pass()
         if attempt.is_broken or any(link not in attempt.links for link in self._active):
             if self._active:
                 return self._cancel("its earlier checks were cut short")
@@ -178,6 +178,14 @@ class Planner:
         if any(link.state != "PENDING" for link in self._active):
             step = step.wait(Wait.NOT_READY, "Slurm keeps a reservation until its jobs have ended")
         return self._cancel(why, step)
+
+    def _pass(self) -> Chain:
+        closing = self._close("it has passed its checks")
+        if self._name not in self._fleet.claims.grouped:
+            return closing
+        why = "the nodes of one job return together"
+        drain = self._step(Action.DRAIN, why)._replace(reason=f"{Why.REPLACING.value}: {why}")
+        return Chain([drain, *closing.steps])
 
     def _fail(self, link: Link, how: str) -> Chain:
         why = f"a check {how}"

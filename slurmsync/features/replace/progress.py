@@ -9,7 +9,7 @@ from slurmsync.features.replace.wanted import may_begin
 from slurmsync.model.boot import BootEnd
 from slurmsync.model.cluster import Nodeset
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.job import Reservation
+from slurmsync.model.job import PlacedJob, Reservation
 from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import CHECKS
@@ -33,6 +33,7 @@ class Surroundings(NamedTuple):
     brake_holds_steps: bool = False
     brake_room: Callable[[], int] = lambda: 0  # For deletes.
     gap: float = 0  # The seconds since the last pass.
+    jobs: Sequence[PlacedJob] | None = None  # On the nodes to be replaced. None if not read.
 
     def owes_checks(self, name: str) -> bool:
         return name + CHECKS in (self.reservations or ())

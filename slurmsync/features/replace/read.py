@@ -1,9 +1,16 @@
-"""Reads when the nodesets' templates were made, if anybody wants to know what is outdated."""
+"""Reads when the nodesets' templates were made, and the jobs that a roll waits for."""
 
 from collections.abc import Collection, Iterable
 
 from slurmsync.errors import Failure
-from slurmsync.features.replace.state import ReplaceState, Template, TemplatesReading
+from slurmsync.features.replace.state import (
+    ReplaceState,
+    RollJobsReading,
+    Stage,
+    Template,
+    TemplatesReading,
+)
+from slurmsync.features.replace.wanted import wanted, with_templates
 from slurmsync.gcp.templates import read_creations
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.fleet import Fleet
@@ -45,3 +52,34 @@ def _read(readers: Readers, links: Iterable[str], acted_on: Collection[str]) -> 
         if isinstance(answer, Failure) and link in acted_on:
             readers.error(FindingKind.GOOGLE, f"cannot read a template: {answer}")
     return TemplatesReading(created)
+
+
+def read_jobs(
+    readers: Readers, fleet: Fleet, state: ReplaceState, templates: TemplatesReading
+) -> RollJobsReading:
+    """Slurm is asked only while a node that is to be replaced has jobs."""
+    old = _yet_to_go(fleet, with_templates(state, templates, fleet))
+    if not any(fleet.nodes[name].has_jobs for name in old):
+        return RollJobsReading(())
+    try:
+        jobs = readers.slurm.placed_jobs()
+    except Failure as failure:
+        readers.error(FindingKind.SLURM, f"cannot read the jobs that a roll waits for: {failure}")
+        return RollJobsReading()
+    # Slurm may know a node by its fully qualified name.
+    ours = {fleet.nodes[name].name: name for name in old}
+    on_old_vms = (
+        job._replace(names=tuple(ours[name] for name in job.names if name in ours)) for job in jobs
+    )
+    return RollJobsReading(tuple(job for job in on_old_vms if job.names))
+
+
+def _yet_to_go(fleet: Fleet, state: ReplaceState) -> list[str]:
+    nodesets = fleet.cluster.nodesets.values()
+    stopped = {nodeset.name for nodeset in nodesets if state.roll_of(nodeset).stopped}
+    return [
+        name
+        for name, row in wanted(fleet, state).items()
+        if name in fleet.nodes and row.leg is not Stage.RETURNING
+        if row.drain or fleet.nodeset_name_of(name) not in stopped
+    ]

@@ -5,6 +5,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from slurmsync.model.claims import Claims
+from slurmsync.model.cluster import Nodeset
+from slurmsync.model.job import PlacedJob
 from slurmsync.model.timers import FirstSeen, Past
 
 
@@ -25,10 +27,22 @@ class Replacement(NamedTuple):
     leg: Stage = Stage.WAITING  # The state file has this name for it.
     first: bool = False  # Others wait to see its new VM come up.
     template: str = ""  # Its nodeset's, when it left.
+    job: str = ""  # The nodes with the same job here are a group.
+    over_budget: bool = False  # Its group is the one that may exceed `replace_at_once`.
+    parked: bool = False  # It is only drained: for its jobs, the first node or the brake.
+    back: bool = False  # Its old VM is gone, and it only waits for the rest of its group.
 
     @property
     def has_begun(self) -> bool:
         return self.leg is not Stage.WAITING
+
+    @property
+    def is_going(self) -> bool:
+        """Whether it is to be powered down now, which the brake will count."""
+        return self.leg is Stage.DRAINING and not self.parked
+
+    def waiting_again(self) -> "Replacement":
+        return Replacement(self.machine, self.since, self.why, self.marked, self.drain)
 
 
 class Roll(NamedTuple):
@@ -59,6 +73,11 @@ class ReplaceState(NamedTuple):
         rows = self.replacements.items()
         return {name: row for name, row in rows if row.has_begun and (row.marked or not row.drain)}
 
+    def roll_of(self, nodeset: Nodeset) -> Roll:
+        """Another template begins another roll."""
+        roll = self.rolls.get(nodeset.name)
+        return roll if roll and roll.template == nodeset.template else Roll(nodeset.template)
+
     def added_to(self, claims: Claims) -> Claims:
         """What other features need to know."""
         begun = self.begun
@@ -66,6 +85,7 @@ class ReplaceState(NamedTuple):
         return claims._replace(
             handed_over={**claims.handed_over, **asked},
             replacing=frozenset(begun),
+            grouped=frozenset(name for name in begun if begun[name].job),
             on_trial=claims.on_trial.union(name for name in begun if begun[name].first),
             marked_vms=frozenset(row.marked for row in self.replacements.values() if row.marked),
         )
@@ -73,3 +93,7 @@ class ReplaceState(NamedTuple):
 
 class TemplatesReading(NamedTuple):
     templates: Mapping[str, float | None] = {}  # When each that was read was created.
+
+
+class RollJobsReading(NamedTuple):
+    roll_jobs: tuple[PlacedJob, ...] | None = None  # On nodes to be replaced. None if not read.

@@ -23,7 +23,7 @@ from slurmsync.features.nodes.state import NodesState, StopsReading
 from slurmsync.features.placement.state import PoliciesReading
 from slurmsync.features.reconfigure.state import ReconfigureState
 from slurmsync.features.repair.state import RepairsReading
-from slurmsync.features.replace.state import ReplaceState, TemplatesReading
+from slurmsync.features.replace.state import ReplaceState, RollJobsReading, TemplatesReading
 from slurmsync.features.topology.state import TopologyReading, TopologyState
 from slurmsync.features.trial.state import TrialState
 from slurmsync.gate.state import BrakeState, ExcStatesReading, KnownExcStates, Ownership, Timing
@@ -160,7 +160,13 @@ STATES: Kinds = [
 ]
 READINGS: Kinds = [
     *(ProgressReading, ReservationsReading, ExcStatesReading),  # Shared.
-    *(StopsReading, HealthReading, RepairsReading, TemplatesReading),  # Of the nodes.
+    *(
+        StopsReading,
+        HealthReading,
+        RepairsReading,
+        TemplatesReading,
+        RollJobsReading,
+    ),  # Of the nodes.
     *(feature.reading for feature in FEATURES if feature.reading),
 ]
 

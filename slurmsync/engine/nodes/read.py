@@ -13,7 +13,7 @@ from slurmsync.features.nodes.read_groups import read_groups
 from slurmsync.features.nodes.read_stops import read_stops
 from slurmsync.features.nodes.state import NodesState
 from slurmsync.features.repair.state import RepairsReading
-from slurmsync.features.replace.state import ReplaceState, TemplatesReading
+from slurmsync.features.replace.state import ReplaceState, RollJobsReading, TemplatesReading
 from slurmsync.gate.requests import about_machines
 from slurmsync.gate.state import ExcStatesReading, Timing
 from slurmsync.model.action import Action, Wait
@@ -54,6 +54,7 @@ def read_nodes(readers: Readers, known: Knowledge) -> Knowledge:
     operations = [*about_machines(known.state(Requests).operations).values(), *repairs]
     progress = read_progress(readers, fleet, operations, known.reading(ProgressReading))
     known = known.having_read(their_repairs, stops, health, progress, _templates(readers, book))
+    known = known.having_read(_roll_jobs(readers, book, known.reading(TemplatesReading)))
 
     # A change takes two more calls: the second look, and the update.
     is_slow = 3 * slurm.slowest > readers.deadline.remaining()
@@ -97,6 +98,16 @@ def _templates(readers: Readers, book: Rulebook) -> TemplatesReading:
     from slurmsync.features.replace.read import read_templates
 
     return read_templates(readers, fleet, book.known.state(ReplaceState))
+
+
+def _roll_jobs(readers: Readers, book: Rulebook, templates: TemplatesReading) -> RollJobsReading:
+    fleet, state = book.fleet, book.known.state(ReplaceState)
+    is_asked_for = any(each.replace_outdated for each in fleet.settings.every)
+    if not (state.replacements or is_asked_for or fleet.claims.old_vms):
+        return RollJobsReading()
+    from slurmsync.features.replace.read import read_jobs
+
+    return read_jobs(readers, fleet, state, templates)
 
 
 def _with_suspended_jobs(readers: Readers, book: Rulebook) -> Rulebook:

@@ -18,7 +18,7 @@ from slurmsync.features.nodes.state import NodesState, StopsReading
 from slurmsync.features.nodes.stops import count_preemptions, learn_losses
 from slurmsync.features.reconfigure.state import ReconfigureState
 from slurmsync.features.repair.state import RepairsReading
-from slurmsync.features.replace.state import ReplaceState, TemplatesReading
+from slurmsync.features.replace.state import ReplaceState, RollJobsReading, TemplatesReading
 from slurmsync.gate import clocks, foreign_vms
 from slurmsync.gate.brake import Brake, after_no_look
 from slurmsync.gate.state import BrakeState, ExcStatesReading, KnownExcStates, Ownership, Timing
@@ -144,4 +144,5 @@ def surroundings_of_rolls(book: Rulebook, ends: Sequence[BootEnd] = ()) -> "Surr
         brake_holds_steps=bool(brake.braked),
         brake_room=partial(Brake(brake, book.fleet).room, Risk.DELETE),
         gap=known.state(Timing).gap,
+        jobs=known.reading(RollJobsReading).roll_jobs,
     )

@@ -12,9 +12,9 @@ from slurmsync.engine.nodes.rulebook import Rulebook
 from slurmsync.engine.session import Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.features.replace import commands
-from slurmsync.features.replace.read import read_templates
+from slurmsync.features.replace.read import read_jobs, read_templates
 from slurmsync.features.replace.rolls import follow_rolls
-from slurmsync.features.replace.state import ReplaceState
+from slurmsync.features.replace.state import ReplaceState, TemplatesReading
 from slurmsync.features.replace.wanted import OUTDATED, WORKED_ON, outdated, with_templates
 from slurmsync.host import Host
 from slurmsync.model.action import Topic
@@ -85,7 +85,7 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
     def marked(state: ReplaceState) -> ReplaceState:
         return commands.mark(state, names, named, why, fleet)
 
-    first = _first_of(names, marked(state), book)
+    first = _first_of(names, marked(state), book, session)
     if reserved := list(filter(fleet.is_worked_on, names)):
         skipped[f"{WORKED_ON}, so its mark waits"] = reserved
     if stopped := _stopped_rolls(set(names).difference(first), state, fleet):
@@ -122,10 +122,17 @@ def _stopped_rolls(names: Iterable[str], state: ReplaceState, fleet: Fleet) -> l
     ]
 
 
-def _first_of(names: Iterable[str], state: ReplaceState, book: Rulebook) -> list[str]:
+def _first_of(
+    names: Iterable[str], state: ReplaceState, book: Rulebook, session: Session
+) -> list[str]:
     """Those whose turn comes in the next pass."""
-    after = follow_rolls(state, book.fleet, surroundings_of_rolls(book)).replacements
-    return [name for name in names if name in after and after[name].has_begun]
+    jobs = read_jobs(session.readers, book.fleet, state, TemplatesReading()).roll_jobs
+    if jobs is None:
+        raise Failure(f"nothing is marked: {next(iter(session.report.errors))}")
+    around = surroundings_of_rolls(book)._replace(jobs=jobs)
+    after = follow_rolls(state, book.fleet, around).replacements
+    begun = [name for name in names if name in after and after[name].has_begun]
+    return [name for name in begun if not after[name].parked] or begun
 
 
 def _cancel(session: Session, arguments: Namespace) -> _Changed:

@@ -21,9 +21,11 @@ from slurmsync.gate.state import Timing
 from slurmsync.host import Host
 from slurmsync.model import hostlists
 from slurmsync.model.finding import Severity
-from slurmsync.model.hold import ALL
+from slurmsync.model.hold import ALL, NEVER
 from slurmsync.model.words import count, duration, relative
 from slurmsync.notify import findings
+
+_MOST_JOBS = 10
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -114,6 +116,7 @@ def _show(status: dict[str, Any], now: float) -> None:
     _show_nodes_out(status["out"], now)
     _show_holds(status["holds"], now)
     _show_replacing(status["replacing"])
+    _show_jobs_of_rolls(status["replacing"], now)
     _show_waste(status["waste"])
     show_findings(status["findings"], now)
     if not (status["needs_person"] or status["last_errors"] or status["unread"]):
@@ -176,6 +179,27 @@ def _show_replacing(nodesets: Mapping[str, dict[str, Any]]) -> None:
     if rows:
         heading("Replacing")
         table(["Nodeset", "Outdated", "Done", "Waiting", "State"], rows)
+
+
+def _show_jobs_of_rolls(nodesets: Mapping[str, dict[str, Any]], now: float) -> None:
+    def cells(job: Mapping[str, Any]) -> list[str]:
+        ends = relative(job["ends"], now) if job["ends"] else "unknown"
+        return [
+            job["id"],
+            job["user"],
+            hosts(job["names"]),
+            "yes" if job["drained"] else "not yet",
+            ends,
+        ]
+
+    jobs = [job for each in nodesets.values() for job in each["jobs"] or ()]
+    if not jobs:
+        return
+    jobs.sort(key=lambda job: (not job["drained"], job["ends"] or NEVER))
+    heading("Jobs that replacing waits for")
+    table(["Job", "User", "Nodes", "Drained", "Ends at the latest"], map(cells, jobs[:_MOST_JOBS]))
+    if more := jobs[_MOST_JOBS:]:
+        say(f"And {len(more):,} more, which `slurmsync status --json` lists.", indent=2)
 
 
 def _show_waste(waste: Sequence[dict[str, Any]]) -> None:

@@ -11,6 +11,7 @@ from slurmsync.errors import Failure
 from slurmsync.features.health.boot_stage import BootProgress, BootStage, progress_of
 from slurmsync.features.health.read_boots import recent_requests
 from slurmsync.features.replace.state import ReplaceState
+from slurmsync.features.replace.view import stage_of
 from slurmsync.features.replace.wanted import wanted
 from slurmsync.host import Host
 from slurmsync.model import hostlists
@@ -97,7 +98,7 @@ def _not_replaced(
                 BootStage.UP, f"the roll has stopped after {roll.stopped}", True
             )
         elif name in rows:
-            waiting[name] = BootProgress(BootStage.UP, f"it is {rows[name].leg.value}")
+            waiting[name] = BootProgress(BootStage.UP, f"it is {stage_of(rows[name])}")
     return waiting
 
 

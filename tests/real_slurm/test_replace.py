@@ -16,7 +16,8 @@ NODES = [f"c-n-{index}" for index in range(4)]
 class Fleet:
     """Plays the resume and suspend programs, and users who keep every node busy."""
 
-    def __init__(self, site, **settings):
+    def __init__(self, site, partition=(), **settings):
+        self.partition = {"ResumeTimeout": 12, **dict(partition)}
         self.site, self.slurm, self.registers, self.most_out = site, site.slurm, True, 0
         site.set(**settings)
         assert self.publish("").status == 0
@@ -25,7 +26,7 @@ class Fleet:
 
     def publish(self, image):
         self.site.cloud.catalog.created[f"c-n{image}"] = time.time() if image else 1
-        return change(self.site, 0, static=4, image=image, ResumeTimeout=12)
+        return change(self.site, 0, static=4, image=image, **self.partition)
 
     def vms(self):
         return {vm["id"] for vm in self.site.compute.instances.values()}
@@ -78,6 +79,28 @@ def test_a_new_template_reaches_every_node_within_the_budget_and_ends_no_job(ren
     assert len(list(check.parent.glob("check-c-n-*-probe.log"))) == 4
     fleet.turn()  # Only a pass sees that the last one is back.
     assert fleet.site.run("wait", "n", "--until", "replaced").status == 0
+
+
+@pytest.mark.on_slurm("forky")
+def test_the_nodes_of_a_job_go_in_one_gap_and_the_next_job_starts_on_new_vms(rendered_site, slurm):
+    fleet = Fleet(rendered_site, partition={"SuspendTimeout": 4})
+    running = slurm.submit("c-n-[0-3]", "--time=7-0")
+    big, small = (slurm.submit(nodes, wait=False) for nodes in ("c-n-[0-3]", "c-n-0"))
+    assert "Marked 4 nodes" in fleet.site.run("replace", "n").out
+    fleet.turn()
+    (job,) = fleet.site.run("status", "--json").json["replacing"]["n"]["jobs"]
+    assert (job["id"], job["names"], job["drained"]) == (running, NODES, True)
+    assert job["ends"] == pytest.approx(time.time() + 7 * 86400, abs=60)
+
+    slurm.run("scancel", running)
+    fleet.until(lambda: fleet.vms() - fleet.old)
+    assert len(fleet.vms() & fleet.old) == 3
+    fleet.until(lambda: {slurm.jobs()[big], slurm.jobs()[small]} != {"PENDING"})
+    assert (slurm.jobs()[small], fleet.vms() & fleet.old) == ("PENDING", set())
+
+    fleet.site.run("replace", "n")
+    (job,) = fleet.site.run("status", "--json").json["replacing"]["n"]["jobs"]
+    assert (job["id"], job["ends"]) == (big, None)
 
 
 @pytest.mark.on_slurm("forky")

@@ -27,10 +27,16 @@ def mark(
         is_out = (node.is_drained or node.is_down) and not is_drained_as(node, Why.REPLACING)
         drain = node.reason.head if is_out and name in named else ""
         if name in state.begun:
-            rows[name] = rows[name]._replace(marked=vm, drain=drain or rows[name].drain)
+            rows[name] = _marked_again(rows[name], vm, drain)
         else:
             rows[name] = Replacement(vm, fleet.now, why, marked=vm, drain=drain)
     return state._replace(replacements=rows)
+
+
+def _marked_again(row: Replacement, vm: str, drain: str) -> Replacement:
+    if not drain:
+        return row._replace(marked=vm)
+    return row._replace(marked=vm, drain=drain, job="", parked=False)  # It waits for no group.
 
 
 def cancel(

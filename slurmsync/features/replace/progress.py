@@ -8,11 +8,13 @@ from slurmsync.features.replace.state import Replacement, ReplaceState, Stage
 from slurmsync.features.replace.wanted import may_begin
 from slurmsync.model.boot import BootEnd
 from slurmsync.model.cluster import Nodeset
+from slurmsync.model.drain import is_drained_as
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import PlacedJob, Reservation
 from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import CHECKS
+from slurmsync.model.reason import Why
 from slurmsync.model.words import duration
 
 
@@ -38,6 +40,10 @@ class Surroundings(NamedTuple):
     def owes_checks(self, name: str) -> bool:
         return name + CHECKS in (self.reservations or ())
 
+    def has_no_deadline(self, name: str) -> bool:
+        """It is held, or waits for Flex-start capacity. Either may take days."""
+        return self.trouble_of(name) in (Trouble.HELD, Trouble.QUEUED)
+
 
 class Follower:
     """Gives each row as it is after this pass, or says how it has ended."""
@@ -49,6 +55,8 @@ class Follower:
 
     def advance(self, name: str, row: Replacement) -> Replacement | End:
         fleet = self._fleet
+        if row.back:
+            return row
         if not fleet.has_seen(name):
             return self._with_timer_reset(row)
         if self._around.gap > fleet.settings_of(name).stuck_after:
@@ -69,10 +77,14 @@ class Follower:
     ) -> Replacement | End:
         fleet = self._fleet
         if _has_left(node, fleet.machines.get(name), row):
-            return row._replace(leg=Stage.RETURNING, since=fleet.now, template=nodeset.template)
+            return row._replace(
+                leg=Stage.RETURNING, since=fleet.now, template=nodeset.template, parked=False
+            )
         if not may_begin(name, row, fleet):
             return End()
-        if node.has_jobs or fleet.pause or self._around.brake_holds_steps:
+        if node.has_jobs:
+            return self._with_timer_reset(row)._replace(parked=not row.drain)
+        if row.parked or fleet.pause or self._around.brake_holds_steps:
             return self._with_timer_reset(row)
         return self._within(fleet.settings_of(name).stuck_after, row, "power-down")
 
@@ -84,6 +96,8 @@ class Follower:
         fleet = self._fleet
         if failed := self._failed_boots.get(name):
             return End(failure=failed.story)
+        if row.job and (refusal := _refusal_under_our_drain(name, node, fleet)):
+            return End(failure=refusal)
         if is_back(name, row, fleet):
             if failure := drain_of_new_vm(name, node, fleet):
                 return End(failure=failure)
@@ -103,15 +117,30 @@ class Follower:
             return End()
         if self._may_stay_off(name, node, row):
             return End(done=True)
-        if fleet.pause or self._around.trouble_of(name) in (Trouble.HELD, Trouble.QUEUED):
+        if fleet.pause or self._around.has_no_deadline(name):
             return self._with_timer_reset(row)
-        to_go_and_come_back = 2 * fleet.settings_of(name).stuck_after
+        patience = fleet.settings_of(name).stuck_after
+        if node.has(Flag.POWERING_DOWN) and fleet.now >= row.since + patience:
+            row = row._replace(job="")  # To cut a long SuspendTimeout short ends the drain too.
+        to_go_and_come_back = 2 * patience
         return self._within(to_go_and_come_back, row, "return")
 
     def _may_stay_off(self, name: str, node: Node, row: Replacement) -> bool:
         must_come_up = row.first or name in self._fleet.static
-        is_ready_for_a_job = node.is_off and not (node.is_down or node.is_drained)
-        return is_ready_for_a_job and name not in self._fleet.machines and not must_come_up
+        if must_come_up or name in self._fleet.machines or node.is_down or not node.is_off:
+            return False
+        if row.job:
+            is_ours_to_open = is_drained_as(node, Why.REPLACING) or not node.is_drained
+            return is_ours_to_open and node.has(Flag.POWERED_DOWN)
+        return not node.is_drained
+
+
+def _refusal_under_our_drain(name: str, node: Node, fleet: Fleet) -> str:
+    """Why the resume program made no VM. A drain hides that from all who follow boots."""
+    as_slurm_has_it = fleet.seen.snapshot.nodes[name].without(Flag.DRAIN)
+    if node.is_drained_by_us and as_slurm_has_it.refusal:
+        return f"{as_slurm_has_it.refusal} ({as_slurm_has_it.reason.text:.200})"
+    return ""
 
 
 def _has_left(node: Node, machine: Machine | None, row: Replacement) -> bool:
@@ -145,4 +174,8 @@ def mark_left(name: str, row: Replacement, fleet: Fleet) -> Replacement | None:
 
 def drain_of_new_vm(name: str, node: Node, fleet: Fleet) -> str:
     is_theirs = node.is_drained and not (fleet.hold_on(name) or node.is_drained_by_us)
-    return f"a drain: {node.reason.head:.200}" if is_theirs else ""
+    if is_theirs:
+        return f"a drain: {node.reason.head:.200}"
+    # Slurm may leave the reason of a drained node as it is.
+    is_rejected = is_drained_as(node, Why.REPLACING) and node.has(Flag.INVALID_REG)
+    return "a VM that Slurm rejects" if is_rejected else ""

@@ -1,7 +1,8 @@
 """One pass of every nodeset's roll: follow the nodes that have begun, then admit the next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from slurmsync.features.replace.groups import drain_groups, find_groups, open_groups
 from slurmsync.features.replace.progress import (
     End,
     Follower,
@@ -20,22 +21,41 @@ from slurmsync.model.timers import FirstSeen, Past
 
 def follow_rolls(state: ReplaceState, fleet: Fleet, around: Surroundings) -> ReplaceState:
     state = _advance(state, fleet, around)
+    rows = open_groups(_after_stops(state, fleet), fleet, around)
+    state = state._replace(replacements=rows)
+
     by_nodeset = group(wanted(fleet, state).items(), lambda item: fleet.nodeset_name_of(item[0]))
-    known, state = state.rolls, state._replace(rolls={})
+    rolls, queues = {}, {}
     for name, nodeset in fleet.cluster.nodesets.items():
-        rows = dict(by_nodeset.get(name, ()))
-        roll = known.get(name)
-        if roll is None or roll.template != nodeset.template:
-            roll = Roll(nodeset.template)
-        if not (rows or roll.stopped):
-            continue
-        queue = Queue(nodeset, roll, rows, fleet, around)
-        admitted = queue.admit(sum(row.leg is Stage.DRAINING for row in state.begun.values()))
-        why = "" if admitted else queue.why_stalled()
-        roll = roll._replace(stalled=_stalled(roll, why, fleet.now))
-        replacements = {**state.replacements, **admitted}
-        state = state._replace(replacements=replacements, rolls={**state.rolls, name: roll})
-    return state
+        roll = state.roll_of(nodeset)
+        if name in by_nodeset or roll.stopped:
+            rolls[name] = roll
+            queues[name] = Queue(nodeset, roll, dict(by_nodeset.get(name, ())), fleet, around)
+    if queues and not (fleet.pause or around.brake_holds_steps):
+        _take_turns(queues, fleet, around)
+    for name, queue in queues.items():
+        rows |= queue.changed
+        stalled = _stalled(rolls[name], queue.why_stalled(), fleet.now)
+        rolls[name] = rolls[name]._replace(stalled=stalled)
+    return state._replace(replacements=rows, rolls=rolls)
+
+
+def _take_turns(queues: Mapping[str, Queue], fleet: Fleet, around: Surroundings) -> None:
+    """First the nodes that stand drained and empty, then whole jobs, then single nodes."""
+
+    def brake_room() -> int:
+        """A roll that set the brake off would page somebody."""
+        return limit - sum(queue.going for queue in queues.values())
+
+    limit = around.brake_room()
+    for queue in queues.values():
+        queue.let_go(brake_room())
+    groups = find_groups(around.jobs or (), queues, fleet)
+    if limit > 0:
+        drain_groups(groups, queues, fleet)
+    in_groups = {name for names in groups.values() for name in names}
+    for queue in queues.values():
+        queue.admit(brake_room(), in_groups)
 
 
 def _stalled(roll: Roll, why: str, now: Past) -> FirstSeen | None:
@@ -52,21 +72,34 @@ def _advance(state: ReplaceState, fleet: Fleet, around: Surroundings) -> Replace
         if nodeset is None or not (row.marked or name in begun):
             continue
         roll = rolls.get(nodeset.name) or Roll(nodeset.template)
-        after = _unless_stopped(follower.advance(name, row), roll)
+        after = follower.advance(name, row)
         if isinstance(after, Replacement):
             rows[name] = after
             continue
         rolls[nodeset.name] = _after_an_end(roll, name, row, after, fleet.now)
-        if mark := mark_left(name, row, fleet):
-            rows[name] = mark
+        if left := _left_of(name, row, after, fleet):
+            rows[name] = left
     return state._replace(replacements=rows, rolls=rolls)
 
 
-def _unless_stopped(row: Replacement | End, roll: Roll) -> Replacement | End:
+def _left_of(name: str, row: Replacement, end: End, fleet: Fleet) -> Replacement | None:
+    if end.done and row.job:
+        return row._replace(back=True, since=fleet.now)
+    return mark_left(name, row, fleet)
+
+
+def _after_stops(state: ReplaceState, fleet: Fleet) -> dict[str, Replacement]:
     """When a roll stops, the nodes that it has drained go back into service."""
-    if isinstance(row, End) or not roll.stopped:
-        return row
-    return End() if row.leg is Stage.DRAINING and not row.drain else row
+    stopped = {name for name, roll in state.rolls.items() if roll.stopped}
+    rows = {}
+    for name, row in state.replacements.items():
+        if row.drain or not row.has_begun or fleet.nodeset_name_of(name) not in stopped:
+            rows[name] = row
+        elif row.leg is Stage.RETURNING:
+            rows[name] = row._replace(job="")
+        elif mark := mark_left(name, row, fleet):
+            rows[name] = mark
+    return rows
 
 
 def _after_an_end(roll: Roll, name: str, row: Replacement, end: End, now: Past) -> Roll:

@@ -1,6 +1,7 @@
 """A node whose turn has come is drained, and powered down once it has no job.
 
-The decision table then brings a static node back, as it would after any power-down.
+The decision table then brings a static node back, as it would after any power-down. A node of a
+group comes back drained instead, so that no job gets it before the others have their new VMs.
 """
 
 from typing import NamedTuple
@@ -8,12 +9,14 @@ from typing import NamedTuple
 from slurmsync.features.replace.state import Replacement, ReplaceState, Stage
 from slurmsync.features.replace.wanted import may_begin
 from slurmsync.model.action import Action, Risk, Topic
-from slurmsync.model.drain import DrainWish, Outlook, drain_for
+from slurmsync.model.drain import DrainWish, Outlook, drain_for, is_drained_as
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
 from slurmsync.model.node import Flag, Node, NodeStatus
 from slurmsync.model.reason import Why
 from slurmsync.model.verdict import Verdict, ask_for, leave
+
+_REOPENS = (NodeStatus.restore, NodeStatus.resume)
 
 
 class ReplaceRule(NamedTuple):
@@ -24,13 +27,45 @@ class ReplaceRule(NamedTuple):
         return list(self.fleet.claims.replacing & self.fleet.nodes.keys())
 
     def judge(self, name: str, verdict: Verdict) -> Verdict:
+        if self.fleet.hold_on(name):
+            return verdict
+        row = self.state.replacements[name]
         is_free = verdict.status is NodeStatus.unchanged and verdict.action in (
             None,
             Action.UNDRAIN,
         )
-        if not is_free or self.fleet.hold_on(name):
+        if (is_free or verdict.status in _REOPENS) and self._stays_closed(name, row):
+            return self._return_drained(name, row, verdict)
+        if not is_free:
             return verdict
-        return self._next_step(name, self.state.replacements[name]) or verdict
+        return self._next_step(name, row) or verdict
+
+    def _stays_closed(self, name: str, row: Replacement) -> bool:
+        node = self.fleet.nodes[name]
+        if not row.job or row.leg is not Stage.RETURNING:
+            return False
+        # Checks cannot run on a drained node. Their reservation keeps other jobs off it.
+        if self.fleet.settings_of(name).checks and self._must_come_up(name, row):
+            return False
+        is_out_otherwise = node.is_drained and not is_drained_as(node, Why.REPLACING)
+        return not (is_out_otherwise or node.is_down or node.has_jobs or node.has(Flag.POWER_DOWN))
+
+    def _must_come_up(self, name: str, row: Replacement) -> bool:
+        return not row.back and (row.first or name in self.fleet.static)
+
+    def _return_drained(self, name: str, row: Replacement, verdict: Verdict) -> Verdict:
+        """Slurm clears a drain as a power-down begins. So does a resume, so none is sent."""
+        node = self.fleet.nodes[name]
+        why = f"it takes jobs again together with the other nodes of job {row.job}"
+        if not node.is_drained:
+            return drain_for(DrainWish(Topic.REPLACE, why, f"{Why.REPLACING.value}: {why}"), node)
+        is_off = node.is_off and node.has(Flag.POWERED_DOWN) and self._has_no_vm(name)
+        if is_off and self._must_come_up(name, row):
+            return ask_for(Action.POWER_UP, Topic.REPLACE, "it is to get its new VM", risk=None)
+        return leave(why, verdict.notice)
+
+    def _has_no_vm(self, name: str) -> bool:
+        return name not in self.fleet.machines and self.fleet.has_seen(name)
 
     def _next_step(self, name: str, row: Replacement) -> Verdict | None:
         node, machine = self.fleet.nodes[name], self.fleet.machines.get(name)
@@ -44,8 +79,7 @@ class ReplaceRule(NamedTuple):
         return None
 
     def _power_up_the_first(self, name: str, node: Node, row: Replacement) -> Verdict | None:
-        has_no_vm = name not in self.fleet.machines and self.fleet.has_seen(name)
-        if row.first and has_no_vm and node.takes_jobs(None):
+        if row.first and not row.back and self._has_no_vm(name) and node.takes_jobs(None):
             why = "the others wait to see its new VM come up"
             return ask_for(Action.POWER_UP, Topic.REPLACE, why, risk=None)
         return None
@@ -62,4 +96,10 @@ def _take_out(node: Node, row: Replacement) -> Verdict:
             DrainWish(Topic.REPLACE, row.why, f"{Why.REPLACING.value}: {row.why}"), node
         )
     later = leave(f"{row.why}, and it is replaced once its jobs have ended")
+    if row.parked:
+        return (
+            later
+            if node.has_jobs
+            else leave(f"{row.why}, and it waits for the first node or the brake")
+        )
     return ask_for(Action.POWER_DOWN, Topic.REPLACE, row.why, risk=Risk.DELETE).or_else(later)

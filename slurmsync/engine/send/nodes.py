@@ -6,12 +6,13 @@ from slurmsync.engine.send.writers import Writers
 from slurmsync.errors import Failure
 from slurmsync.model import hostlists
 from slurmsync.model.action import Action
+from slurmsync.model.drain import is_drained_as
 from slurmsync.model.error import Error
 from slurmsync.model.grouping import group
 from slurmsync.model.hold import Holds
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import Unspare
-from slurmsync.model.reason import parse_reason
+from slurmsync.model.reason import Why, parse_reason
 from slurmsync.model.step import Outcome, Result, Step, failed, results
 
 TOOK_EFFECT: dict[Action, Callable[[Node], bool]] = {
@@ -68,7 +69,15 @@ def _command(step: Step) -> tuple[str, str]:
     # Before 26.05.5, those two mark a node as not responding, which lasts if it is off.
     if returns and node and node.is_off and (node.is_down or node.is_drained):
         return "resume" if node.has(Flag.INVALID_REG) else "idle", ""
+    # Undrained nodes open one by one, as each answers a ping. A small job could then get one first.
+    if step.action is Action.UNDRAIN and node and _waits_for_its_group(node):
+        return "idle", ""
     return step.action.value, step.reason
+
+
+def _waits_for_its_group(node: Node) -> bool:
+    is_well_and_empty = node.is_up and not (node.has_jobs or node.is_rebooting)
+    return is_drained_as(node, Why.REPLACING) and is_well_and_empty
 
 
 def _salvage(writers: Writers, steps: list[Step], failure: Failure, first: bool) -> list[Result]:

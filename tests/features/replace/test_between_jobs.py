@@ -82,6 +82,12 @@ def test_no_small_job_takes_a_new_vm_before_the_big_job_has_had_its_turn(make_si
     assert (kept(site), {job.state for job in small}) == ([], {"PENDING"})
 
 
+def test_a_group_opens_at_once_and_not_as_each_node_answers_a_ping(site, waiting):
+    until(site, lambda: kept(site) == [] and all(map(site.world.serves, names(0, 1, 2, 3))))
+    site.sync()
+    assert {node.state for node in site.slurm.nodes.values()} == {"IDLE"}
+
+
 def test_the_first_new_vm_is_not_given_to_a_job_with_old_ones(make_site):
     site = fleet(make_site, 5)
     running, mixed = submit(site, 0, 1, 2, 3), submit(site, 0, 4)

@@ -18,6 +18,7 @@ from slurmsync.model.job import (
     LiveJob,
     OwnJob,
     PartitionState,
+    PlacedJob,
     QueueSummary,
     Reservation,
 )
@@ -124,6 +125,9 @@ class Slurm:
     def live_jobs(self) -> list[LiveJob]:
         """With what they run on, or wait for. A node's state does not show all of them."""
         return parse.parse_live_jobs(self._run("squeue", "-a", "-h", "-o", "%A|%P|%N|%n"))
+
+    def placed_jobs(self) -> list[PlacedJob]:
+        return parse.parse_placed_jobs(self._run("squeue", "-a", "-h", "-o", "%A|%T|%e|%l|%u|%N"))
 
     def resources(self) -> dict[str, Resources]:
         return parse.parse_resources(self._run("scontrol", "-a", "show", "nodes"))

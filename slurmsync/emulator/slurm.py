@@ -288,6 +288,8 @@ class Controller:
             self._allocate(job, [self.nodes[name] for name in free])
         is_powered = all(self.nodes[name].is_powered for name in job.nodes)
         job.state = "RUNNING" if is_powered else "CONFIGURING"
+        if is_powered:  # Slurm does not count the time for which its nodes booted.
+            job.started = self.clock.now()
 
     def _free_for(self, job: Job) -> list[str]:
         """Of a pool, the nodes that are up come first."""

@@ -48,6 +48,7 @@ class Knowledge(NamedTuple):
             dropped=config.dropped,
             resizing=config.resizing,
             old_vms={name: row.persons_reason for name, row in config.old_vms.items()},
+            new_templates=config.new_templates,
             worked_on=self.reading(ReservationsReading).worked_on(self.seen.now),
         )
         return self.state(ReplaceState).added_to(self.state(HealthState).added_to(claims))

@@ -17,5 +17,6 @@ class Claims(NamedTuple):
     dropped: frozenset[str] = frozenset()  # The nodes that a new config takes away,
     resizing: frozenset[str] = frozenset()  # and those that it gives another size.
     old_vms: Mapping[str, str] = {}  # Nodes with a VM of their old size, and any person's reason.
+    new_templates: Mapping[str, float] = {}  # By link: when a new config began to use it.
     # By node: somebody's active maintenance reservation. None if Slurm's were not read.
     worked_on: Mapping[str, str] | None = None

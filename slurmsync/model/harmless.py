@@ -40,8 +40,9 @@ _YAML_KEYS = """
     brake_minimum brake_percent brake_release brake_window check_log_dir check_timeout checks
     clean_up clean_up_grace command_timeout crowded_zone custom_scripts_dir delete_queue_dir
     drain_rules drain_rules.action drain_rules.fault drain_rules.reason host_repair
-    journal_megabytes log_file metrics_file operation_deadline orphan_grace pass_deadline
-    pass_interval pid_file price_per_hour reconfigure_deadline recovery remove_dead_dyn_nodes
+    journal_megabytes keep_nodes_for log_file metrics_file operation_deadline orphan_grace
+    pass_deadline pass_interval pid_file price_per_hour reconfigure_deadline recovery
+    remove_dead_dyn_nodes
     repair_grace repairs_file replace_at_once replace_outdated request_timeout rest_after rest_for
     role shadow slurm_drain_reasons stale_after state_dir stuck_after toolkit_release topology
     topology_interval watch_interval

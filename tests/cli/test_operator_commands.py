@@ -93,7 +93,7 @@ class TestJobs:
             "expedite 1",
         }
         (incident,) = site.run("jobs", "--json").json["jobs"]
-        assert (incident["state"], incident["node_hours_lost"]) == ("recovering", 2)
+        assert (incident["state"], incident["node_hours_lost"]) == ("recovered", 2)
         assert (incident["nodes"], incident["lost_nodes"]) == ("c-n-[0-3]", "c-n-2")
         site.minutes(3)
         site.compute.halt(vms[0])

@@ -53,11 +53,13 @@ def test_a_quiet_pass_reads_each_thing_once(make_site):
     assert not any("metadata" in call.query["fields"] for call in site.cloud.calls)
 
 
-def test_any_number_of_policies_costs_one_squeue(site):
+def test_any_number_of_policies_costs_one_more_squeue(site):
     site.up(0)
-    for _ in range(20):
-        site.compute.add_policy(f"c-n-{site.slurm.submit(['c-n-0']).id}-0")
+    jobs = [site.slurm.submit(["c-n-0"]) for _ in range(20)]
     assert cost_of_a_pass(site)[1] == ["scontrol", "squeue"]
+    for job in jobs:
+        site.compute.add_policy(f"c-n-{job.id}-0")
+    assert cost_of_a_pass(site)[1] == ["scontrol", "squeue", "squeue"]
 
 
 @pytest.mark.parametrize("role", ["compute", "login"])

@@ -42,6 +42,17 @@ class TestOnTheCurrentSlurm:
     def test_under_watch_it_runs_again_within_20_s_and_before_the_rival(self, site):
         assert restart(site, "watch", has_rival=True).seconds < 20
 
+    def test_a_job_starts_after_the_boot_of_its_node_so_that_is_no_reboot_under_it(self, slurm):
+        slurm.start("c-n-0")
+        job = slurm.submit("c-n-0", wait=False)
+        slurm.wait_for_job(job, "CONFIGURING")
+        time.sleep(3)
+        booted = time.time()
+        slurm.start_slurmd("c-n-0")
+        slurm.wait_for_job(job, "RUNNING", 60)
+        started = slurm.run("env", "SLURM_TIME_FORMAT=%s", "squeue", "-h", "-j", job, "-o", "%S")
+        assert int(started) >= int(booted)
+
     def test_an_epilog_that_outlasts_the_pass_leaves_it_to_the_next(self, slurm, site):
         script(epilog := slurm.folder / "epilog", "sleep 8")
         job, rival = stage(site, Epilog=epilog, **QUICK)

@@ -10,9 +10,9 @@ from slurmsync.model.finding import FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import expand
-from slurmsync.model.job import PartitionState
+from slurmsync.model.job import JobDetails, PartitionState
 from slurmsync.model.node import Flag, Node
-from slurmsync.model.reason import Why
+from slurmsync.model.reason import OURS, Why
 from slurmsync.model.settings import Cure
 from slurmsync.reading.readers import Readers
 from slurmsync.slurm.commands import Slurm
@@ -94,7 +94,7 @@ def _waiting_jobs(
 ) -> dict[str, tuple[str, ...]]:
     """By node: the jobs that ask for it, or for any node of one of its partitions."""
     jobs = slurm.job_details() if names else []
-    pending = (j for j in jobs if j.state == "PENDING" and j.reason.startswith(_WAITS_FOR_NODES))
+    pending = filter(_waits_for_nodes, jobs)
     waiting: dict[str, list[str]] = {}
     for (wants, among), alike in group(pending, lambda job: (job.wants, job.partitions)).items():
         lists = [wants] if wants else [p.nodes for p in partitions() if p.name in among.split(",")]
@@ -102,6 +102,12 @@ def _waiting_jobs(
         for name in names.intersection(name for each in lists for name in expand(each)):
             waiting.setdefault(name, []).extend(ids)
     return {name: tuple(sorted(ids, key=int)[:MOST_JOBS]) for name, ids in waiting.items()}
+
+
+def _waits_for_nodes(job: JobDetails) -> bool:
+    """After each failed boot, a job that lost a node is in Slurm's wait after a requeue."""
+    is_requeued = job.reason in ("BeginTime", "Reservation") and OURS in job.comment
+    return job.state == "PENDING" and (is_requeued or job.reason.startswith(_WAITS_FOR_NODES))
 
 
 def _has_reboot_program(slurm: Slurm, fleet: Fleet) -> bool | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from slurmsync.features.reconfigure.state import OldVm, ReconfigureState
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine
-from slurmsync.model.node import Node
+from slurmsync.model.node import Flag, Node
 
 _TO_REGISTER = 30  # Seconds in which every slurmd that is alive registers with a new controller.
 
@@ -15,7 +15,9 @@ def note_old_vms(state: ReconfigureState, names: Iterable[str], fleet: Fleet) ->
     rows = dict(state.old_vms)
     for name in names:
         node = fleet.nodes.get(name)
-        if node and not node.is_off:
+        # A VM that Slurm rejects already has a fault of its own, which the remedies are for.
+        has_a_fault = node and node.has(Flag.INVALID_REG) and name not in rows
+        if node and not (node.is_off or has_a_fault):
             rows[name] = _with_persons_reason(rows.get(name, OldVm()), node, fleet)
     return state._replace(old_vms=rows)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from slurmsync.features.reconfigure.state import Leaving, ReconfigureState
 from slurmsync.gate import back_off
 from slurmsync.model.action import Action, Topic
+from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision
 from slurmsync.model.error import Error
 from slurmsync.model.finding import Finding, FindingKind
@@ -161,3 +162,12 @@ def findings_of_waits(state: ReconfigureState, fleet: Fleet) -> Iterator[Finding
     for leaving in state.leaving.values():
         if names or leaving.obstacle:
             yield waiting(leaving)._replace(names=names)
+
+
+def with_new_templates(
+    state: ReconfigureState, before: Cluster, after: Cluster, now: Past
+) -> ReconfigureState:
+    """Until now, VMs were made from the earlier templates, however old the new ones are."""
+    earlier, links = ({each.template for each in c.nodesets.values()} for c in (before, after))
+    kept = {link: since for link, since in state.new_templates.items() if link in links}
+    return state._replace(new_templates=kept | dict.fromkeys(sorted(links - earlier - {""}), now))

@@ -31,6 +31,7 @@ class ReconfigureState(NamedTuple):
     config_failures: Mapping[str, Retry] = {}  # By the config's hash, like the next.
     leaving: Mapping[str, Leaving] = {}
     old_vms: Mapping[str, OldVm] = {}  # By node.
+    new_templates: Mapping[str, Past] = {}  # By link: when a new config began to use it.
 
     @property
     def dropped(self) -> frozenset[str]:

@@ -20,11 +20,12 @@ def with_templates(state: ReplaceState, read: TemplatesReading, fleet: Fleet) ->
 
 
 def outdated(fleet: Fleet, templates: Mapping[str, Template]) -> list[str]:
-    """The nodes whose VM was created before their nodeset's template."""
+    """The nodes whose VM was created before their nodeset got its template."""
+    in_use_since = fleet.claims.new_templates
     made = {
-        name: templates[nodeset.template].created or 0
-        for name, nodeset in fleet.cluster.nodesets.items()
-        if nodeset.template in templates
+        name: max(templates[each.template].created or 0, in_use_since.get(each.template, 0))
+        for name, each in fleet.cluster.nodesets.items()
+        if each.template in templates
     }
     newest = max(made.values(), default=0)  # Most VMs are newer, and need no closer look.
 

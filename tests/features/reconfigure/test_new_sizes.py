@@ -4,6 +4,7 @@ import copy
 
 import pytest
 
+from slurmsync.emulator.protocol import stamp
 from slurmsync.host import Finished
 from tests.support import releases
 from tests.support.bucket import apply_first_config, publish, renderable, restarts
@@ -203,6 +204,16 @@ class TestTheOldVms:
         site.run("release", "c-n-0")
         site.minutes(2)
         assert vms(site)[0] != before[0]
+
+    def test_one_that_was_made_between_the_template_and_its_config_is_replaced_too(self, site):
+        use_machine_type(site, site.published, "n", "c2-standard-60")
+        site.world.advance(60)
+        site.vm("c-n-0")["creationTimestamp"] = stamp(site.world.clock.now())
+        site.world.advance(60)
+        before = vms(site)
+        publish(site, site.published)
+        site.minutes(15)
+        assert set(vms(site)) & {None, *before} == set()
 
     def test_none_is_given_up_where_a_new_one_would_be_no_larger(self, site):
         before = vms(site)

@@ -205,6 +205,14 @@ class TestReplacingANodeThatIsOut:
         (roll,) = (each for each in findings(site) if each["kind"] == "roll")
         assert roll["text"].endswith("`replace_at_once` nodes are out: c-n-0")
 
+    def test_a_roll_that_waits_for_a_long_job_holds_up_no_remedy(self, site):
+        site.set(drain_rules=[{"reason": "XID*", "action": "replace"}])
+        site.slurm.submit(["c-n-1", "c-n-2"])
+        site.run("replace", "c-n-[1-2]")
+        assert steps_of(site.minutes(2)) == ["drain c-n-[1-2]"]
+        site.slurm.update("c-n-0", "drain", "XID 79")
+        assert "power_down c-n-0" in steps_of(site.minutes(4))
+
     def test_in_somebodys_maintenance_reservation_it_waits_and_says_why(self, site):
         reserve(site, "c-n-0")
         assert "active maintenance reservation" in site.run("replace", "c-n-0").out

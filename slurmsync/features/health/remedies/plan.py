@@ -175,7 +175,9 @@ def _admitted(state: HealthState, fleet: Fleet) -> HealthState:
 
 
 def _giving_up(state: HealthState, fleet: Fleet) -> Iterator[str]:
-    yield from fleet.claims.replacing
+    # A roll may keep a node drained for as long as its job runs, and that node still works.
+    working = fleet.where(lambda node, _: node.runs_jobs) if fleet.claims.replacing else ()
+    yield from fleet.claims.replacing.difference(working)
     for name in state.healing:
         attempt = state.outages[name].outage.under_way
         if attempt and attempt.remedy in GIVE_UP:

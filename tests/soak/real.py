@@ -11,11 +11,10 @@ import hostlist
 from slurmsync.clock import Clock
 from slurmsync.emulator.slurm import InvalidState, Job, Node
 from slurmsync.host import Finished
-from tests.gcp.test_transport import VM
 from tests.soak.record import Violation
 from tests.soak.site import Site
 from tests.soak.world import SoakWorld
-from tests.support.real_slurm import INIT
+from tests.support.real_slurm import INIT, VM
 
 _VERBS = ("resume", "suspend")
 _PORTS = {"n": 17000, "fixed": 17100, "spot": 17200, "once": 17300}

@@ -8,6 +8,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No slurmsync pass has run for 10 minutes. Run `slurmsync doctor`.
+      # With several clusters in one Prometheus, copy this rule for each, with its label.
+      - alert: SlurmsyncAbsent
+        expr: absent(slurmsync_last_attempt_timestamp_seconds)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: slurmsync's metrics are absent. Check the controller, then run `slurmsync doctor`.
       - alert: SlurmsyncCritical
         expr: slurmsync_findings{severity="critical"} > 0 unless on(instance) slurmsync_shadow > 0
         for: 10m

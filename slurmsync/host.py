@@ -85,13 +85,15 @@ class Host:
     def feed(self, argv: Sequence[str], content: bytes, timeout: float) -> int:
         """Run a program with this as its input, and return its status. Raises OSError."""
         silent = subprocess.DEVNULL
-        try:
-            done = subprocess.run(
-                argv, input=content, stdout=silent, stderr=silent, timeout=timeout
-            )
-        except subprocess.TimeoutExpired:
-            raise TimeoutError from None
-        return done.returncode
+        with subprocess.Popen(
+            argv, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True
+        ) as process:
+            try:
+                process.communicate(content, timeout)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)  # With any child that it waits for.
+                raise TimeoutError from None
+        return process.returncode
 
 
 def _in_a_thread(work: Callable[[], T], threaded: bool = True) -> "Future[T]":

@@ -28,7 +28,7 @@ from slurmsync.model.error import ErrorKind
 from slurmsync.model.grouping import group
 from slurmsync.model.machine import Machine, Phase
 from slurmsync.model.request import Operation
-from slurmsync.model.settings import Cure, Settings
+from slurmsync.model.settings import CLOUD_LOGGING, CLOUD_MONITORING, Cure, Settings
 from slurmsync.reading.both_sides import details
 
 _NOTHING = "slurmsync-doctor"  # Google checks the permission first, so "not found" proves it.
@@ -60,6 +60,7 @@ def prove_all(session: Session) -> Iterator[Check]:
         yield Check("api", "ok", f"Google does not take {Form(form).value}, so it is not used")
     if is_controller:
         yield from _writes(session)
+        yield from _telling(session)
 
 
 class _Reads:
@@ -185,6 +186,14 @@ def _no_failure(answers: Mapping[Any, object], *expected: ErrorKind) -> None:
             raise answer
 
 
+def _telling(session: Session) -> Iterator[Check]:
+    """A scope or a disabled API refuses a write whatever the roles, so the passes know best."""
+    for channel in (CLOUD_LOGGING, CLOUD_MONITORING) if session.settings.cloud_monitoring else ():
+        if failure := session.state.outbox.last_try(channel).failure:
+            text = f"the last write to {channel.replace('_', ' ').title()} failed: {failure}"
+            yield Check("notify", "warning", text, "Passes try again within 30 minutes.")
+
+
 def _writes(session: Session) -> Iterator[Check]:
     google, cluster = session.readers.google, session.readers.cluster
     nodesets = cluster.nodesets.values()
@@ -196,6 +205,8 @@ def _writes(session: Session) -> Iterator[Check]:
         "compute.instances.reset": _heals(session.settings),
         "compute.instances.performMaintenance": _heals(session.settings),
         "GroupManagers": any(each.in_group for each in nodesets),
+        "logging.": session.settings.cloud_monitoring,
+        "monitoring.": session.settings.cloud_monitoring,
         "tpu.": any(each.kind is Kind.TPU for each in nodesets),
     }
     needed = {
@@ -212,6 +223,10 @@ def _writes(session: Session) -> Iterator[Check]:
     missing = sorted(needed.difference(reply.get("permissions", ())))
     for role, permissions in group(missing, routes.role_with).items():
         text = f"the project does not grant {', '.join(permissions)}"
-        yield Check("iam", "problem", text, f"Grant {role}.")
+        if permissions[0].startswith(("logging.", "monitoring.")):  # No node suffers from that.
+            cure = f"Grant {role}, or set `cloud_monitoring: false`."
+            yield Check("iam", "warning", f"{text}, so no alert can fire", cure)
+        else:
+            yield Check("iam", "problem", text, f"Grant {role}.")
     if not missing:
         yield Check("iam", "ok", f"may make all {len(needed)} kinds of change; none was tried")

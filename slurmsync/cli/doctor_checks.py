@@ -22,7 +22,7 @@ from slurmsync.model import hostlists
 from slurmsync.model.claims import Claims
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.words import count, duration
-from slurmsync.notify.channels import send
+from slurmsync.notify.channels import Reply, send
 from slurmsync.reading.both_sides import read_slurm_alone
 
 _MOST_SKEW = 30
@@ -152,17 +152,22 @@ def _is_writable(path: Path, uid: int) -> bool:
 
 def _notify(sends_test: bool, session: Session) -> Iterator[Check]:
     settings, host = session.settings, session.readers.host
-    if not settings.channels:
+    if settings.cloud_monitoring and not (settings.channels or sends_test):
+        text = "findings go to Cloud Logging, where an alert policy must pass them on"
+        yield Check("notify", "ok", text)
+    elif not settings.channels:
         has_mail = shutil.which("sendmail", path="/usr/sbin:/usr/lib")
         text = "findings reach only cron's mail" if has_mail else "findings would reach nobody"
+        if settings.cloud_monitoring:
+            text = "there is no webhook or command to test"
         cure = "Set notify_url or notify_command, or alert on the metrics."
         yield Check("notify", "problem" if sends_test else "warning", text, cure)
     test = json.dumps({"text": f"slurmsync on {host.name}: this is a test.", "event": "test"})
     for channel in settings.channels:
         if not sends_test:
             yield Check("notify", "ok", f"{channel} is set; `doctor --notify` tries it")
-        elif why := send(channel, test.encode(), settings, host)[0]:
-            yield Check("notify", "problem", f"{channel} took no test: {why}", "Correct it.")
+        elif (answer := send(channel, test.encode(), settings, host)).reply is not Reply.TAKEN:
+            yield Check("notify", "problem", f"{channel} took no test: {answer.why}", "Correct it.")
         else:
             yield Check("notify", "ok", f"{channel} took a test message")
 

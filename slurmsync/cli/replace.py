@@ -89,7 +89,7 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
     if reserved := list(filter(fleet.is_worked_on, names)):
         skipped[f"{WORKED_ON}, so its mark waits"] = reserved
     if stopped := _stopped_rolls(set(names).difference(first), state, fleet):
-        skipped["its roll has stopped, so the marks wait for `slurmsync retry`"] = stopped
+        skipped["its roll has stopped, so the marks wait for `slurmsync retry --all`"] = stopped
 
     session.save(lambda memory: memory.replace(marked(memory.of(ReplaceState))))
     return _Changed(names, skipped, first)

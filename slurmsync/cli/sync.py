@@ -6,18 +6,29 @@ import sys
 import threading
 from argparse import Namespace
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
+from slurmsync.gate.state import Timing
 from slurmsync.host import Host
 from slurmsync.locks import pid_lock
 from slurmsync.log import log, to_console, to_file
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision
+from slurmsync.model.finding import FindingKind
 from slurmsync.model.words import printable
 
 _LAST_WORD = 8  # Seconds past the deadline that a pass may use to end a change and save.
+_TO_TELL = 15
+_KINDS = [
+    (UsageError, FindingKind.CONFIG),
+    (Failure, FindingKind.FILES),  # The lock's. A pass deals with the others itself.
+    (OSError, FindingKind.FILES),
+    (Exception, FindingKind.BUG),
+]
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -35,7 +46,7 @@ def run(arguments: Namespace, host: Host) -> int:
         traces=arguments.trace_api,
         keep_stdout=arguments.json,
     ):
-        session = Session(host, options)
+        session = new_session(host, options)
         ran = one_pass(session, arguments)
     if arguments.json:
         print(json.dumps({"ran": ran, "dry_run": session.dry_run, **session.report.as_json()}))
@@ -47,15 +58,43 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def notify(session: Session) -> None:
-    if session.settings.channels and not session.dry_run:
-        from slurmsync.notify.channels import deliver
+    may_write = session.settings.cloud_monitoring and session.report.role == "controller"
+    if (session.settings.channels or may_write) and not session.dry_run:
+        from slurmsync.engine.delivery import deliver_all
 
-        state, host = session.state, session.readers.host
-        deliver(state.outbox, state.path / "notify.lock", state.files, session.settings, host)
+        deliver_all(session)
+
+
+def new_session(host: Host, options: Options) -> Session:
+    try:
+        return Session(host, options)
+    except UsageError as error:
+        from slurmsync.engine.last_word import tell_of_wrong_settings
+
+        tell_of_wrong_settings(host, options, error)
+        raise
 
 
 def one_pass(session: Session, arguments: Namespace) -> bool:
     """Return False if another pass holds the lock."""
+    try:
+        return _under_the_lock(session, arguments)
+    except Exception as error:
+        if session.memory.of(Timing).last_pass and not (
+            arguments.release_brake or arguments.record
+        ):
+            about = next(kind for cause, kind in _KINDS if isinstance(error, cause))
+            _last_word(session, about, f"the pass could not end: {error}")
+        raise
+
+
+def _last_word(session: Session, about: FindingKind, text: str) -> None:
+    from slurmsync.engine.last_word import tell_of_its_end
+
+    tell_of_its_end(session, about, text)
+
+
+def _under_the_lock(session: Session, arguments: Namespace) -> bool:
     settings, pid_file = session.settings, session.installation.path(session.settings.pid_file)
     with ExitStack() as stack:
         if not (session.dry_run or arguments.force):
@@ -108,7 +147,10 @@ def _watchdog(session: Session) -> Iterator[None]:
     def watch() -> None:
         while not finished.wait(1):
             if session.readers.host.threaded and session.readers.deadline.overdue() > _LAST_WORD:
-                log.error("the pass hung past its deadline, and is abandoned")
+                text = "the pass hung past its deadline, and is abandoned"
+                log.error(text)
+                telling = partial(_last_word, session, FindingKind.DEADLINE, text)
+                wait([session.readers.host.start(telling)], _TO_TELL)  # That may hang too.
                 os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()

@@ -6,10 +6,10 @@ import sys
 from argparse import Namespace
 from collections import Counter
 
-from slurmsync.cli.sync import notify, one_pass
+from slurmsync.cli.sync import new_session, notify, one_pass
 from slurmsync.cli.terminal import print_json
 from slurmsync.clock import Deadline
-from slurmsync.engine.session import Options, Session
+from slurmsync.engine.session import Options
 from slurmsync.errors import Failure, UsageError
 from slurmsync.features.nodes.state import NodesState
 from slurmsync.gcp.events import HOST_ERROR, PREEMPTED, list_stops
@@ -39,7 +39,7 @@ class Watch:
     def __init__(self, arguments: Namespace, host: Host) -> None:
         self._arguments, self._host = arguments, host
         self._options = Options(arguments.config, arguments.settings)
-        self._session = Session(host, self._options)
+        self._session = new_session(host, self._options)
         self._stopping = self._checks = False
         self._passes: Counter[Event] = Counter()  # Of each recent preemption.
 
@@ -65,7 +65,7 @@ class Watch:
 
     def _pass(self) -> None:
         try:
-            session = Session(self._host, self._options)
+            session = new_session(self._host, self._options)
             ran = one_pass(session, self._arguments)
         except (Failure, UsageError, OSError) as error:
             log.error("%s", error)  # The file may be mended before the next pass.

@@ -17,6 +17,7 @@ DEFAULT_CONFIG = "/slurm/scripts/config.yaml"
 class Installation(NamedTuple):
     config_path: Path
     settings: Settings
+    settings_path: Path | None = None  # The file may not exist.
 
     def path(self, name: str) -> Path:
         """A relative path in a setting starts at the config's folder."""
@@ -53,6 +54,11 @@ def config_path(config: str | None, environ: Mapping[str, str]) -> Path:
     return Path(config or environ.get("SLURM_CONFIG_YAML") or DEFAULT_CONFIG).absolute()
 
 
+def last_good_settings_path(config: Path) -> Path:
+    """Not in `state_dir`, which cannot be known while the settings are wrong."""
+    return config.parent / Settings().state_dir / "last-good-settings.yaml"
+
+
 def public_status_path(environ: Mapping[str, str]) -> Path:
     """No setting, since its readers cannot read the settings."""
     return Path(environ.get("SLURMSYNC_PUBLIC_DIR") or "/var/lib/slurmsync", "status.json")
@@ -68,7 +74,7 @@ def find_installation(
         raise UsageError(f"{path}: cannot read it: {error.strerror}") from None
     named = settings or environ.get("SLURMSYNC_SETTINGS")
     if named:
-        return Installation(path, read_settings(Path(named), required=True))
+        return Installation(path, read_settings(Path(named), required=True), Path(named))
     beside = path.parent / "slurmsync.yaml"
     refuse_lookalikes(beside)
-    return Installation(path, read_settings(beside, required=False))
+    return Installation(path, read_settings(beside, required=False), beside)

@@ -15,6 +15,7 @@ from slurmsync.emulator import unproven
 from slurmsync.emulator.capacity import Capacity
 from slurmsync.emulator.catalog import Catalog
 from slurmsync.emulator.compute import Compute
+from slurmsync.emulator.observability import Logging, Monitoring
 from slurmsync.emulator.protocol import Refusal, Request, apply_mask, not_found, parse_mask
 from slurmsync.emulator.quotas import region_of
 from slurmsync.emulator.remedies import Remedies
@@ -49,6 +50,7 @@ class Cloud:
         self.remedies = Remedies(self.compute)
         self.catalog = Catalog(self.compute)
         self.storage = Storage()
+        self.logging, self.monitoring = Logging(), Monitoring()
         self.tpus = Tpus(clock, project)
         self.attributes = {"slurm_instance_role": "controller"}
         self.has_service_account = True
@@ -65,6 +67,8 @@ class Cloud:
             self.catalog,
             self.storage,
             self.tpus,
+            self.logging,
+            self.monitoring,
         )
         self.routes = {key: route for each in services for key, route in each.routes().items()}
 
@@ -97,8 +101,9 @@ class Cloud:
         self.tpus.finish_operations()
 
     def mutations(self) -> list[Request]:
+        """The calls that change the cluster."""
         writes = (call for call in self.calls if self.routes[call.method].verb != "GET")
-        return [call for call in writes if not call.method.endswith("testIamPermissions")]
+        return [call for call in writes if call.method.startswith(("compute.", "tpu."))]
 
     def handle(self, verb: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         """Raises ConnectionError if the connection is to be dropped."""

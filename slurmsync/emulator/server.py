@@ -38,6 +38,8 @@ def environ(address: str) -> dict[str, str]:
         override + "TPU": f"http://{address}/",
         override + "SECRETMANAGER": f"http://{address}/",
         override + "CLOUDRESOURCEMANAGER": f"http://{address}/",
+        override + "LOGGING": f"http://{address}/",
+        override + "MONITORING": f"http://{address}/",
         "CLOUDSDK_CONFIG": "/nonexistent",
         "GOOGLE_APPLICATION_CREDENTIALS": "",
         "SLURMSYNC_PUBLIC_DIR": "/nonexistent",  # Nor may its passes be taken for the host's.

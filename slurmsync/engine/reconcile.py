@@ -118,15 +118,17 @@ class Reconciliation:
             known = without_lifted_protections(self._session, known)
         return known
 
-    def count(self) -> None:
+    def count(self, with_rolls: bool = True) -> None:
         """For the metrics, and for `status`."""
         from slurmsync.features.health.view import count_nodes
-        from slurmsync.features.replace.view import progress_of_rolls
 
         book, report = Rulebook(self.known), self._session.report
         report.nodesets = count_nodes(self.decision.verdicts, book.health, book.restarts)
-        replacing = self.known.state(ReplaceState)
-        report.replacing = progress_of_rolls(book.fleet, replacing, surroundings_of_rolls(book))
+        if with_rolls:
+            from slurmsync.features.replace.view import progress_of_rolls
+
+            replacing = self.known.state(ReplaceState)
+            report.replacing = progress_of_rolls(book.fleet, replacing, surroundings_of_rolls(book))
 
     def _record(self) -> "Record":
         from slurmsync.engine.records import Record

@@ -82,7 +82,7 @@ def carry_on(session: Session, failed: Change | None = None) -> None:
             if path.exists() and not session.state.failed_change:
                 session.readers.notice(
                     FindingKind.NEW_CONFIG,
-                    "a reconfigure is unfinished; `--dry-run` shows what is left",
+                    "a reconfigure is unfinished; `slurmsync --dry-run` shows what is left",
                 )
 
 

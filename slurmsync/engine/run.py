@@ -5,8 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from slurmsync.config.cluster import parse_cluster
-from slurmsync.config.installation import public_status_path
+from slurmsync.config.installation import last_good_settings_path, public_status_path
 from slurmsync.config.section import Section
+from slurmsync.config.settings import read_settings
 from slurmsync.config.yamlfile import parse_yaml
 from slurmsync.engine.features import DUTIES, RECONFIGURE, SCRIPTS
 from slurmsync.engine.notifications import tell
@@ -78,8 +79,9 @@ def _reconcile(session: Session) -> None:
     undo_if_failed(session)
     if not session.report.statuses:
         return
-    if session.settings.metrics_file or _is_published(session):
-        done.count()
+    shows_rolls = bool(session.settings.metrics_file) or _is_published(session)
+    if shows_rolls or session.settings.cloud_monitoring:
+        done.count(shows_rolls)
     if session.options.record:
         done.write_record(Path(session.options.record))
     if session.settings.shadow and not session.options.dry_run:
@@ -94,6 +96,8 @@ def _finish(session: Session) -> None:
         session.report.saves("the holds", _end_expired_holds, session)
         session.report.saves("the ended job incidents", _file_ended_incidents, session)
         session.report.saves("a copy of the config", _keep_good_config, session)
+    if not session.options.tells_all:  # A person may be trying other settings.
+        session.report.saves("a copy of the settings", _keep_good_settings, session)
     if session.memory.of(HealthState).ended_outages:
         from slurmsync.engine.outages import file_ended_outages
 
@@ -137,6 +141,16 @@ def _keep_good_config(session: Session) -> None:
         with suppress(UsageError):  # It may have been spoilt since this pass read it.
             parse_cluster(Section(parse_yaml(content, ""), ""))
             session.state.files.write(installation.last_good_path, content)
+
+
+def _keep_good_settings(session: Session) -> None:
+    path = session.installation.settings_path
+    copy = last_good_settings_path(session.installation.config_path)
+    content = (read_if_present(path) if path else None) or b""
+    if content != read_if_present(copy):
+        with suppress(UsageError):  # They may have been spoilt since this pass read them.
+            if path and read_settings(path, required=False) == session.settings:
+                session.state.files.write(copy, content)
 
 
 def _end_expired_holds(session: Session) -> None:

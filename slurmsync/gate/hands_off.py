@@ -42,7 +42,8 @@ def kept_waiting(steps: Iterable[Step]) -> Iterator[Finding]:
     waits = {(step.waiting, step.topic) for step in steps}
     if any(waiting is Wait.PAUSED for waiting, _ in waits):
         yield Finding(
-            FindingKind.PAUSED, "slurmsync is paused, and steps are waiting; `--dry-run` shows them"
+            FindingKind.PAUSED,
+            "slurmsync is paused, and steps are waiting; `slurmsync --dry-run` shows them",
         )
     if (Wait.HELD, Topic.RECONFIGURE) in waits:
         yield Finding(FindingKind.PAUSED, "the new config waits, since all nodes are held")

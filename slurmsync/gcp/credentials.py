@@ -91,6 +91,10 @@ class Credentials:
                     raise self._failure from None
             self._source.apply(headers)
 
+    @property
+    def has_token(self) -> bool:
+        return bool(self._source.valid)
+
     def expire(self) -> None:
         self._source.token = None
 

@@ -45,10 +45,13 @@ class Network:
             options = dict(self._options(urlsplit(url)._replace(path="", query="").geturl()))
             if "Metadata-Flavor" in request.headers:
                 options["proxies"] = {}
+            # A shorter time to connect tells what was never sent from what may have arrived.
             response = self._session.send(
-                request, timeout=timeout, allow_redirects=False, **options
+                request, timeout=(0.9 * timeout, timeout), allow_redirects=False, **options
             )
             content = b"".join(response.iter_content(2**20))  # Its own pieces are of 10 KB.
+        except requests.ConnectTimeout:
+            raise ConnectionError(f"no connection in {timeout:.1f} s") from None
         except requests.Timeout:
             raise TimeoutError(f"no answer in {timeout:.1f} s") from None
         except requests.RequestException as error:

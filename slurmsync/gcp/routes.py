@@ -119,6 +119,12 @@ ROUTES = {
     "cloudresourcemanager.projects.testIamPermissions": Route(
         "POST", "v1/projects/{resource}:testIamPermissions", "", takes_body=True
     ),
+    "logging.entries.write": Route(
+        "POST", "v2/entries:write", "logging.logEntries.create", takes_body=True
+    ),
+    "monitoring.projects.timeSeries.create": Route(
+        "POST", "v3/{+name}/timeSeries", "monitoring.timeSeries.create", takes_body=True
+    ),
     _TPU + "acceleratorTypes.get": Route("GET", "v2/{+name}", "tpu.acceleratortypes.get"),
     _TPU + "nodes.list": Route("GET", "v2/{+parent}/nodes", "tpu.nodes.list", ("pageToken",)),
     _TPU + "nodes.start": Route("POST", "v2/{+name}:start", "tpu.nodes.start", takes_body=True),
@@ -132,6 +138,8 @@ _ROLES = {
     "compute.": "roles/compute.instanceAdmin.v1",
     "storage.": "roles/storage.objectViewer",
     "secretmanager.": "roles/secretmanager.secretAccessor",
+    "logging.": "roles/logging.logWriter",
+    "monitoring.": "roles/monitoring.metricWriter",
     "tpu.": "roles/tpu.admin",
 }
 

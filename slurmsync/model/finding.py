@@ -1,5 +1,6 @@
 """What a person should know: each kind of finding, with its severity and its cure."""
 
+import re
 from enum import Enum
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ class Terms(NamedTuple):
 
 _INFO, _WARNING, _CRITICAL = Severity
 _EXPLAIN = "`slurmsync explain NODE` says more"
-_RETRY = "then `slurmsync retry`"
+_RETRY = "then `slurmsync retry --all`"
 TERMS = {
     FindingKind.SLURM: Terms(_CRITICAL, "Check slurmctld with `scontrol ping`", True, True),
     FindingKind.GOOGLE: Terms(_CRITICAL, "`slurmsync doctor` names what is missing", True, True),
@@ -73,7 +74,7 @@ TERMS = {
     FindingKind.DUTY: Terms(_WARNING, "`slurmsync --dry-run --debug` shows where", blinds=True),
     FindingKind.BUG: Terms(_CRITICAL, "Report it, with `slurmsync --dry-run --debug`", True, True),
     FindingKind.BRAKE: Terms(
-        _CRITICAL, "If `--dry-run` shows wrong steps, `slurmsync pause`", True
+        _CRITICAL, "If `slurmsync --dry-run` shows wrong steps, `slurmsync pause`", True
     ),
     FindingKind.UNLISTED: Terms(_CRITICAL, "`slurmsync doctor` says which cure applies", True),
     FindingKind.STEP: Terms(_WARNING, "`slurmsync history` has the details"),
@@ -104,17 +105,21 @@ TERMS = {
     ),
     FindingKind.REPEAT: Terms(
         _WARNING,
-        "`slurmsync explain NODE` lists the outages. `slurmsync retry NODE` starts the count again",
+        "`slurmsync explain NODE` lists the outages. `slurmsync retry NODES` resets the count",
     ),
     FindingKind.BARRED: Terms(_WARNING, "See `scontrol show reservation` and `sinfo`"),
     FindingKind.SHARED: Terms(_WARNING, "Look at the nodeset's image, template and scripts"),
-    FindingKind.LEFT_ALONE: Terms(_WARNING, f"Read the VM's serial console, {_RETRY}"),
+    FindingKind.LEFT_ALONE: Terms(
+        _WARNING, "Read the VM's serial console, then `slurmsync retry NODES`"
+    ),
     FindingKind.ROLL: Terms(_WARNING, f"Mend what has stopped it, {_RETRY}"),
-    FindingKind.CHECKS: Terms(_WARNING, "To skip the checks, delete the reservation NODE_check"),
+    FindingKind.CHECKS: Terms(
+        _WARNING, "To skip the checks, `scontrol delete reservationname=NODE_check`"
+    ),
     FindingKind.EXPOSED: Terms(_WARNING, "Save what you need from the VM now"),
     FindingKind.DYN: Terms(_WARNING, "Look at whatever makes these VMs"),
     FindingKind.SETUP: Terms(_WARNING, "Correct the settings, the config or the file"),
-    FindingKind.PAUSED: Terms(_WARNING, "`slurmsync unpause` or `release --all` ends it"),
+    FindingKind.PAUSED: Terms(_WARNING, "`slurmsync unpause` or `slurmsync release --all` ends it"),
     FindingKind.EXPIRED: Terms(_INFO, "If it is still needed, set it again", is_event=True),
     FindingKind.UNDELIVERED: Terms(_WARNING, "`slurmsync doctor --notify` sends a test", True),
 }
@@ -135,4 +140,12 @@ class Finding(NamedTuple):
     def id(self) -> str:
         if TERMS[self.about].single:
             return self.about.value
-        return f"{self.about.value}: {self.subject or self.text}"
+        return without_numbers(f"{self.about.value}: {self.subject or self.text}")
+
+
+def without_numbers(key: str) -> str:
+    """A script that drains many nodes for one cause gives each its own count, address or time."""
+    kind, colon, reason = key.partition(": ")
+    if kind not in (FindingKind.DRAINED.value, FindingKind.OUT.value):
+        return key
+    return kind + colon + re.sub(r"[\w.:-]*[0-9][\w.:-]*", "N", reason)

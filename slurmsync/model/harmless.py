@@ -38,6 +38,7 @@ _YAML_KEYS = """
     zone_target_shape
 
     brake_minimum brake_percent brake_release brake_window check_log_dir check_timeout checks
+    cloud_monitoring
     clean_up clean_up_grace command_timeout crowded_zone custom_scripts_dir delete_queue_dir
     drain_rules drain_rules.action drain_rules.fault drain_rules.reason host_repair
     journal_megabytes keep_nodes_for log_file metrics_file operation_deadline orphan_grace

@@ -115,6 +115,9 @@ class NodeSettings(NamedTuple):
         return by_default if self.host_repair is None else self.host_repair
 
 
+CLOUD_LOGGING, CLOUD_MONITORING = "cloud_logging", "cloud_monitoring"  # Beside `channels`.
+
+
 class Settings(NamedTuple):
     role: Literal["", "controller", "login", "compute"] = ""
     shadow: bool = False
@@ -142,6 +145,7 @@ class Settings(NamedTuple):
     stale_after: Seconds = Seconds(300)
     journal_megabytes: int = 20
     metrics_file: str = ""
+    cloud_monitoring: bool = True  # And Cloud Logging.
     notify_url: Url = Url("")
     notify_command: tuple[str, ...] = ()
     watch_interval: Seconds = Seconds(8)

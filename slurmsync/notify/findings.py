@@ -9,7 +9,7 @@ from slurmsync.gate.back_off import machines_first
 from slurmsync.gate.requests import is_policy_in_use
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.error import REFUSALS, ErrorKind
-from slurmsync.model.finding import TERMS, Finding, FindingKind, Severity
+from slurmsync.model.finding import TERMS, Finding, FindingKind, Severity, without_numbers
 from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge
 from slurmsync.model.request import Retry
@@ -47,11 +47,14 @@ def follow(
     `met` has each finding with its duty. Those of a duty that was `incomplete` cannot close.
     """
     changes = {}
+    known = {without_numbers(key): row for key, row in state.findings.items()}
     for key, alike in group(met, lambda pair: pair[1].id).items():
-        was = state.findings.get(key)
+        was = known.get(key)
         row = _as_met([finding for _, finding in alike], alike[0][0], was, now)
-        changes[key] = _after_meeting(row, was, state.notices.get(row.text), row.duty in incomplete)
-    for key, row in state.findings.items():
+        changes[key] = _after_meeting(
+            row, was, state.notices.get(row.raw_text), row.duty in incomplete
+        )
+    for key, row in known.items():
         if key not in changes and not _is_forgotten(row, now):
             changes[key] = _after_missing(row, row.duty in incomplete, now)
     rows = {key: row for key, (row, _) in changes.items()}
@@ -196,5 +199,5 @@ def as_json(key: str, row: OpenFinding) -> dict[str, object]:
         "text": row.text,
         "names": row.names,
         "since": row.since,
-        "cure": TERMS[row.about].cure,
+        "cure": row.cure,
     }

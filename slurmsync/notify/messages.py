@@ -1,6 +1,5 @@
 """A finding as a message for a chat."""
 
-from slurmsync.model.finding import TERMS
 from slurmsync.model.hostlists import compress
 from slurmsync.model.words import printable
 from slurmsync.notify import findings
@@ -17,7 +16,7 @@ def message(news: News, cluster: str, host: str, now: float) -> dict[str, object
     lines = [
         f"slurmsync on {host.translate(_INERT)}: {findings.headline(news, now)}{severity}",
         f"```\n{printable(findings.cause_of(row))[:_LONGEST].translate(_INERT)}\n```",
-        *([] if is_over else [f"{TERMS[row.about].cure}."]),
+        *([] if is_over else [f"{row.cure}."]),
     ]
     finding = findings.as_json(news.id, row) | {"nodes": compress(row.names)}
     del finding["names"]

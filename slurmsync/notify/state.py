@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from slurmsync.model.finding import FindingKind, Severity
+from slurmsync.model.finding import TERMS, FindingKind, Severity
 from slurmsync.model.timers import Past
+from slurmsync.notify.commands import ready_to_paste
 
 
 class Notice(NamedTuple):
@@ -32,8 +33,16 @@ class OpenFinding(NamedTuple):
     left: Mapping[str, Past] = {}  # The names that it has had lately.
 
     @property
-    def text(self) -> str:
+    def raw_text(self) -> str:
         return "; ".join(self.texts)
+
+    @property
+    def text(self) -> str:
+        return ready_to_paste(self.raw_text, self.names)
+
+    @property
+    def cure(self) -> str:
+        return ready_to_paste(TERMS[self.about].cure, self.names)
 
 
 class FindingsState(NamedTuple):

@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from zlib import crc32
 
 from slurmsync.config.installation import Installation
 from slurmsync.files import Files, read_if_present
@@ -17,6 +18,8 @@ from slurmsync.state.holds import HoldsFile
 from slurmsync.state.journal import Journal
 from slurmsync.state.parts import Kinds
 from slurmsync.state.store import Store
+
+_CHECKSUMS = 2**24  # As a time, that is in 1970.
 
 
 class StateFolder:
@@ -59,15 +62,29 @@ class StateFolder:
 
         return Journal(self.path / "journal.jsonl", self.files, self.most_bytes, LASTING)
 
-    def may_repeat(self, now: float) -> bool:
-        """Once an hour, for when nothing can be saved. Setting a file's times takes no space."""
+    def may_tell_unsaved(self, critical: Iterable[str], now: float) -> bool:
+        """While nothing can be saved: once an hour, and at once if the critical findings change.
+
+        Setting a file's times takes no space, so the lock file's hold the time and a checksum.
+        """
+        lock = self.store.path.with_name("lock")
+        checksum = crc32(ascii(sorted(critical)).encode()) % _CHECKSUMS
+        with suppress(OSError):
+            was = lock.stat()
+            if was.st_atime == checksum and abs(now - was.st_mtime) < 3600:
+                return False
+            os.utime(lock, (checksum, now))
+        return True
+
+    def end_unsaved(self) -> float | None:
+        """When findings were last told that could not be saved, if they were. Only once."""
         lock = self.store.path.with_name("lock")
         with suppress(OSError):
             was = lock.stat()
-            if was.st_atime == 0 and abs(now - was.st_mtime) < 3600:
-                return False
-            os.utime(lock, (0, now))
-        return True
+            if was.st_atime < _CHECKSUMS:
+                os.utime(lock)
+                return was.st_mtime
+        return None
 
     def unfinished_change(self) -> Change | None:
         """Raises ValueError."""

@@ -35,6 +35,7 @@ orphan_grace: 5m
 notify_url: http://127.0.0.1:9/{MARKER}
 """
 # Each makes one line of a file into something else, as a slip in an editor does.
+SETTINGS_AND_THEIR_COPY = {"slurmsync.yaml": 0o644, ".slurmsync/last-good-settings.yaml": 0o600}
 SLIPS = {
     "deleted": lambda line: "",
     "indented": lambda line: "  " + line,
@@ -107,7 +108,7 @@ def test_only_the_files_that_need_a_secret_hold_it(site):
 
     assert MARKER not in shown
     assert holders(site) == {
-        "slurmsync.yaml": 0o644,  # As the test wrote it.
+        **SETTINGS_AND_THEIR_COPY,
         "config.yaml": 0o600,
         ".slurmsync/last-good-config.yaml": 0o600,
         "etc/slurmdbd.conf": 0o600,
@@ -169,7 +170,7 @@ def test_an_error_in_a_template_gives_the_file_the_line_and_the_key(site, passwo
 
     assert "gs://bucket/files: slurmdbd_conf_tpl, line 2 (StoragePass): " in shown
     assert "line 2 (StoragePass)" in site.messages.read_text()
-    assert (MARKER in shown, list(holders(site))) == (False, ["slurmsync.yaml"])
+    assert (MARKER in shown, holders(site)) == (False, SETTINGS_AND_THEIR_COPY)
 
 
 @pytest.mark.parametrize("slip", SLIPS)
@@ -195,7 +196,7 @@ def test_a_damaged_config_is_kept_in_private_and_quoted_nowhere(site):
     site.sync()
     site.config_path.write_text(f"login {MARKER}\n")
     assert MARKER not in all_output(site)
-    assert holders(site) == {"slurmsync.yaml": 0o644, ".slurmsync/config.damaged": 0o600}
+    assert holders(site) == SETTINGS_AND_THEIR_COPY | {".slurmsync/config.damaged": 0o600}
 
 
 def test_a_command_given_as_one_string_is_not_echoed(site):

@@ -47,3 +47,15 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: slurmsync has been paused for 4 hours, and recovers no node. Run `slurmsync status`.
+  # The controller goes away after 10 minutes, and its metrics with it.
+  - interval: 1m
+    input_series:
+      - {series: slurmsync_last_attempt_timestamp_seconds, values: 0+60x10 stale}
+    alert_rule_test:
+      - {alertname: SlurmsyncAbsent, eval_time: 19m, exp_alerts: []}
+      - alertname: SlurmsyncAbsent
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: slurmsync's metrics are absent. Check the controller, then run `slurmsync doctor`.

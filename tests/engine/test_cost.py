@@ -14,6 +14,7 @@ from tests.support.site import cluster_config
 
 EVERYWHERE, ONE_ZONE = "compute.instances.aggregatedList", "compute.instances.list"
 POLICIES = "compute.resourcePolicies.list"
+HEARTBEAT = "monitoring.projects.timeSeries.create"
 LIST_MODULES = "import slurmsync, sys; assert not slurmsync.main(); print(*sys.modules)"
 NEVER_ON_A_QUIET_PASS = (
     "rich",
@@ -46,11 +47,13 @@ def test_a_quiet_pass_reads_each_thing_once(make_site):
     publish(site, renderable(site, 1200))
     site.sync()
     site.up(*range(1200))
+    site.world.advance(60)
     calls, commands = cost_of_a_pass(site)
-    assert calls == {"storage.objects.list": 1, EVERYWHERE: 3, POLICIES: 1}
-    assert len(site.cloud.http_requests) == 5 + 2  # The host's attributes, and a token.
+    assert calls == {"storage.objects.list": 1, EVERYWHERE: 3, POLICIES: 1, HEARTBEAT: 1}
+    assert len(site.cloud.http_requests) == 6 + 2  # The host's attributes, and a token.
     assert commands == ["scontrol"]
-    assert not any("metadata" in call.query["fields"] for call in site.cloud.calls)
+    assert not any("metadata" in call.query.get("fields", "") for call in site.cloud.calls)
+    assert [call.method for call in site.cloud.calls if "fields" not in call.query] == [HEARTBEAT]
 
 
 def test_any_number_of_policies_costs_one_more_squeue(site):
@@ -148,5 +151,5 @@ class TestCrowdedZones:
         assert (result.status, result.steps()) == (0, {"delete c-n-15"})
         site.minutes(1)
         site.cloud.http_requests.clear()
-        assert cost_of_a_pass(site)[0] == {EVERYWHERE: 6, POLICIES: 1}
-        assert len(site.cloud.http_requests) == 7 + 2
+        assert cost_of_a_pass(site)[0] == {EVERYWHERE: 6, POLICIES: 1, HEARTBEAT: 1}
+        assert len(site.cloud.http_requests) == 8 + 2

@@ -13,7 +13,7 @@ from tests.support.site import cluster_config, nodeset
 
 FUTURE = "projects/p/zones/us-central1-a/futureReservations/r"
 VERSIONS = {"compute": "v1", "storage": "v1", "tpu": "v2", "secretmanager": "v1"}
-VERSIONS |= {"cloudresourcemanager": "v1"}
+VERSIONS |= {"cloudresourcemanager": "v1", "logging": "v2", "monitoring": "v3"}
 
 
 @cache

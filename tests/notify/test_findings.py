@@ -3,53 +3,23 @@
 import json
 import shutil
 import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from slurmsync.files import Files
 from slurmsync.model.finding import TERMS, FindingKind
+from tests.notify.conftest import SECRET, events
 from tests.support.bucket import apply_first_config, publish, renderable
 from tests.support.site import ROOT, cluster_config
 
 pytestmark = pytest.mark.slow
-
-LIST, SECRET = "compute.instances.aggregatedList", "hunter2"
-
-
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.before_answer()
-        if self.server.status == 200:
-            self.server.messages.append(message)
-        self.send_response(self.server.status)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hook():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.messages, server.status, server.before_answer = [], 200, lambda: None
-        server.url = f"http://127.0.0.1:{server.server_port}/services/{SECRET}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 @pytest.fixture
 def site(site, hook):
     site.set(notify_url=hook.url)
     return site
-
-
-def events(hook):
-    return [(each["event"], each["finding"]["kind"]) for each in hook.messages]
 
 
 def mails(results):
@@ -159,8 +129,11 @@ class TestDelivery:
         site.minutes(2)
         assert events(hook)[:2] == [("open", "slurm"), ("close", "slurm")]
         assert events(hook)[2:] == [("open", "undelivered"), ("close", "undelivered")]
-        leaks = [path.name for path, content in site.files().items() if SECRET.encode() in content]
-        assert (leaks, SECRET in str(results)) == (["slurmsync.yaml"], False)
+        leaks = {path.name for path, content in site.files().items() if SECRET.encode() in content}
+        assert (leaks, SECRET in str(results)) == (
+            {"slurmsync.yaml", "last-good-settings.yaml"},
+            False,
+        )
 
     def test_a_wrong_url_is_not_shown_either(self, site):
         site.set(notify_url=f"hooks.example.com/{SECRET}")
@@ -205,7 +178,7 @@ class TestDelivery:
     def test_the_doctor_warns_of_silence_and_sends_a_test(self, site, hook):
         assert "took a test message" in site.run("doctor", "--notify").out
         assert "this is a test" in hook.messages[0]["text"]
-        site.set(notify_url="")
+        site.set(notify_url="", cloud_monitoring=False)
         assert "Set notify_url" in site.run("doctor").out
 
 

@@ -121,6 +121,7 @@ def test_deciding_imports_nothing_that_reads_or_writes():
         "fnmatch",
     }
     standard |= {"base64", "hashlib"}  # For the names of switches.
+    standard |= {"shlex"}  # For the commands in cures.
     standard |= {"functools", "hostlist", "itertools", "json", "math", "re", "string", "typing"}
     assert outside <= standard
 
@@ -167,7 +168,7 @@ def test_other_modules_write_only_our_own_files():
     assert ours == {
         *("files", "locks", "log"),
         *("engine.consoles", "engine.metrics", "engine.reconcile", "engine.reconfigure"),
-        *("notify.channels", "notify.outbox", "engine.public", "engine.records", "engine.run"),
+        *("notify.outbox", "engine.public", "engine.records", "engine.run"),
         *("slurm.syntax_check", "cli.demo"),  # In temporary folders.
     }
 

@@ -101,7 +101,7 @@ def _waits(name: str, book: Rulebook) -> Iterator[str]:
         if hold.until < NEVER:
             yield f"the hold ends {relative(hold.until, fleet.now)}"
         else:
-            yield "the hold lasts until `slurmsync release`"
+            yield f"the hold lasts until `slurmsync release {name}`"
     if rest := book.capacity.resting.get(fleet.nodeset_name_of(name)):
         reopens = (
             f"one node reopens {relative(rest_ends(rest, fleet.settings_of(name)), fleet.now)}"

@@ -52,7 +52,9 @@ class LeaksRule(NamedTuple):
 
     def _notice(self, leak: Trouble) -> Finding:
         if leak is Trouble.BOOTING:
-            text = "stuck boot: no slurmd has registered; `slurmsync explain` says how far it got"
+            text = (
+                "stuck boot: no slurmd has registered; `slurmsync explain NODE` says how far it got"
+            )
             return Finding(FindingKind.BOOT, text)
         if leak is Trouble.STOPPED:
             return Finding(FindingKind.LEAK, f"leak: {leak.value}; delete the VM")

@@ -94,7 +94,7 @@ class LeftOutRule(NamedTuple):
         if row.breaker and not is_too_early:
             return _of_a_shared_fault(row.breaker, state)
         if row.fault and has_no_remedy_left(watch, row):
-            cure = "mend the cause, then `slurmsync retry NODE` or `slurmsync replace NODE`"
+            cure = "mend the cause, then `slurmsync retry NODES` or `slurmsync replace NODE`"
             return self._of_its_outage(name, f"no remedy is left; {cure}")
         return None
 
@@ -122,7 +122,7 @@ class LeftOutRule(NamedTuple):
         if text := self._known_cause(name, node, verdict):
             return Finding(FindingKind.OUT, text)
         if name in state.outages and state.outages[name].trouble is Trouble.BARRED:
-            cure = "end that with `scontrol`, or hold the node"
+            cure = "end that with scontrol, or `slurmsync hold NODE`"
             return self._of_its_outage(name, cure)._replace(about=FindingKind.BARRED)
         if name in state.outages:
             return self._of_its_outage(name, f"it is now {node.state}: {verdict.why}")
@@ -220,7 +220,7 @@ def _of_a_shared_fault(key: str, state: HealthState) -> Finding:
     nodeset, _, fault = key.partition(": ")
     where = "several nodesets" if nodeset == EVERY_NODESET else f"nodeset {nodeset}"
     if breaker.trial is Trial.FAILED:
-        done = f"{breaker.node} was tried in vain; mend the cause, then run `slurmsync retry NODE`"
+        done = f"{breaker.node} was tried in vain; mend the cause, then run `slurmsync retry NODES`"
     elif breaker.node:
         done = f"only {breaker.node} is tried for now: {what_is_done(breaker.node, state)}"
     else:

@@ -42,14 +42,14 @@ def _news(before: Incident | None, after: Incident, had_a_reboot: bool) -> str:
     """Each is told by the one pass that learns it."""
     had_no_script = before is not None and before.has_lost_its_script
     if after.has_lost_its_script or had_no_script:
-        told = "lost its batch host, so it is dead though Slurm says RUNNING; `scancel` it"
+        told = "lost its batch host, so it is dead though Slurm says RUNNING; run `scancel JOBID`"
         return "" if had_no_script else told
     has_died = after.ended_without_running and after.state is IncidentState.FAILED
     if has_died and not (before and before.ended):
         return "died with a node, and will not run again"
     is_new = before is None or before.lost != after.lost
     if had_a_reboot and is_new:
-        return "had a node reboot, and may be stuck; unless it has coped, `scontrol requeue` it"
+        return "had a node reboot, and may be stuck; unless it has coped, `scontrol requeue JOBID`"
     return ""
 
 

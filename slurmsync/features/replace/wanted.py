@@ -53,7 +53,7 @@ def why_not(name: str, fleet: Fleet, named: bool = False) -> str:
 
 def why_old_vm_stays(fleet: Fleet, templates: Mapping[str, Template], name: str) -> str:
     """Why we do not replace a VM that Slurm rejects at its node's new size, and what to do."""
-    by_hand = "`slurmsync replace` gives it a new VM"
+    by_hand = "`slurmsync replace NODE` gives it a new VM"
     if fleet.hold_on(name):
         return "it is held, so it keeps that VM until its release"
     if reason := fleet.claims.old_vms[name]:

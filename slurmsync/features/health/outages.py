@@ -135,8 +135,8 @@ def _still_runs_jobs(name: str, fleet: Fleet) -> bool:
 
 
 def _is_a_better_cause(trouble: Trouble, outage: Outage, now: float) -> bool:
-    if TRAITS[trouble].is_passing:
-        return False
+    if TRAITS[trouble].is_passing:  # The end of a job is the least of causes.
+        return outage.cause is Trouble.COMPLETING and trouble is not Trouble.COMPLETING
     if TRAITS[outage.cause].is_passing:
         return True
     has_stopped = trouble in (Trouble.PREEMPTED, Trouble.RUN_LIMIT, Trouble.VM_STOPPED)

@@ -34,9 +34,9 @@ def plan_sparing(
 ) -> Decision:
     """Spares these nodes and the held ones, and no others."""
     seen, file = fleet.seen, reading.exclusions_file
-    whys = dict.fromkeys(in_repair, "its host is being reported")
+    whys = dict.fromkeys(in_repair, (Topic.REPAIR, "its host is being reported"))
     holds = seen.holds.in_force(seen.now, seen.skew).holds
-    whys |= dict.fromkeys(held(holds, fleet.cluster), "it is held")
+    whys |= dict.fromkeys(held(holds, fleet.cluster), (Topic.HOLD, "it is held"))
 
     in_files = _in_the_file(set(whys), file, reading, fleet) if file else Decision()
     is_edited = file and (file.added or whys.keys() - names_in(file.own, fleet.cluster))
@@ -61,9 +61,9 @@ def _in_the_file(
 
 
 def _in_the_controller(
-    whys: Mapping[str, str], reading: ExclusionsReading, fleet: Fleet
+    whys: Mapping[str, tuple[Topic, str]], reading: ExclusionsReading, fleet: Fleet
 ) -> list[Step]:
-    """`whys` has each node to spare, with the reason."""
+    """`whys` has each node to spare, with the topic and the reason."""
     if reading.excluded is None or ":" in reading.excluded:
         return []
     file = reading.exclusions_file
@@ -75,8 +75,9 @@ def _in_the_controller(
     # The cluster's own exclusions are never removed.
     removable = excluded - names_in(file.own if file else "", fleet.cluster) - fleet.static
     spare = [
-        Step(Action.SPARE, name, Topic.HOLD, f"{whys[name]}, so Slurm must not power it down")
-        for name in sorted(whys.keys() - excluded)
+        Step(Action.SPARE, name, topic, f"{why}, so Slurm must not power it down")
+        for name, (topic, why) in sorted(whys.items())
+        if name not in excluded
     ]
     why = "its hold has ended"  # The report of a host holds a node too.
     unspare = [

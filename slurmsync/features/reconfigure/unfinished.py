@@ -23,8 +23,9 @@ def plan_unfinished(readers: Readers, change: Change, state: ReconfigureState) -
     if change.daemon != CONTROLLER:
         return taking(reconfigure.carried_on(change, "", ""))
     if readers.slurm.answers(tries=_PINGS):
-        if change.slow_after:
+        if change.slow_after and not _has_missed_its_restart(readers, change):
             return taking(reconfigure.once_it_is_back(change))
+        change = change._replace(slow_after="")
         if change.hash:
             return _beside_jobs(readers, change, state)
         return taking(reconfigure.carried_on(change, "", ""))
@@ -38,6 +39,16 @@ def plan_unfinished(readers: Readers, change: Change, state: ReconfigureState) -
     old, new = layouts_of(change, Path(readers.cluster.output_dir))
     forward, back = stakes.between(old, new), stakes.between(new, old)
     return taking(reconfigure.without_an_answer(change, forward, back))
+
+
+def _has_missed_its_restart(readers: Readers, change: Change) -> bool:
+    """A `systemctl restart` that hung may never have reached it. Its nodes show that."""
+    if change.slow_after != "restart" or not change.hash or change.failure or change.standby:
+        return False
+    old, new = layouts_of(change, Path(readers.cluster.output_dir))
+    listed = {node.name for node in readers.slurm.nodes().nodes.values()}
+    added, dropped = new.nodes.keys() - old.nodes.keys(), old.nodes.keys() - new.nodes.keys()
+    return bool(added - listed or dropped & listed)
 
 
 def _beside_jobs(readers: Readers, change: Change, state: ReconfigureState) -> Plan:

@@ -233,3 +233,13 @@ def test_a_state_that_has_lost_an_outages_row_still_works(site):
     path.write_text(json.dumps(state))
     assert site.run("retry", "--all").status == 0
     assert steps_of(site.minutes(6)) == ["reset c-n-0"]
+
+
+def test_a_node_that_falls_silent_while_it_completes_a_job_is_shown_as_out(site):
+    site.force("c-n-0", "IDLE+COMPLETING")
+    site.minutes(1)
+    assert site.run("status", "--json").json["out"] == []
+    site.world.hang("c-n-0")
+    site.force("c-n-0", "IDLE+COMPLETING+NOT_RESPONDING")
+    (row,) = site.run("status", "--json").json["out"]
+    assert (row["names"], row["cause"]) == (["c-n-0"], "silent")

@@ -267,6 +267,17 @@ class TestASlowController:
         assert (len(restarts(site)), len(reloads), "c-m-2" in site.slurm.nodes) == (1, 1, True)
         assert not (site.state_dir / "reconfigure.json").exists()
 
+    def test_but_one_that_the_restart_never_reached_is(self, site):
+        def run(argv):
+            if "restart" in argv:
+                site.commands.run = real
+                raise TimeoutError("no answer")
+            return real(argv)
+
+        real, site.commands.run = site.commands.run, run
+        site.minutes(3)
+        assert (len(restarts(site)), "c-m-2" in site.slurm.nodes) == (1, True)
+
     def test_but_one_that_then_dies_is(self, site):
         self.slow_after(site, "restart")
         site.minutes(2)

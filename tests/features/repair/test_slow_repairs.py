@@ -24,6 +24,12 @@ def test_slurms_idle_timer_spares_a_dynamic_node_whose_host_is_reported(site):
     assert (site.slurm.never_suspended, site.vm("c-n-0")) == (set(), None)
 
 
+def test_a_pause_stops_that_too(site):
+    site.run("pause")
+    site.minutes(2)
+    assert (site.slurm.never_suspended, site.cloud.mutations()) == (set(), [])
+
+
 def test_it_is_spared_in_slurms_files_too_so_that_a_reload_keeps_it(site):
     (site.folder / "etc").mkdir()
     conf = site.folder / "etc/slurm.conf"

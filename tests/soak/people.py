@@ -59,6 +59,7 @@ def person_replaces_a_drained_node(world):
     )
     for name in some(world, (name for name in drained if world.compute.find(name))):
         world.drainers[name] = "rule"
+        world.to_replace.add(world.compute.find(name)["id"])
         Process(world, Faults(world)).execute("replace", name)
 
 

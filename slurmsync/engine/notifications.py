@@ -17,6 +17,7 @@ from slurmsync.notify import findings
 from slurmsync.notify.findings import News, Turn
 from slurmsync.notify.messages import message
 from slurmsync.notify.state import FindingsState, OpenFinding
+from slurmsync.state.parts import Parts
 
 # A duty that could not see everything leaves these incomplete too, since it reads for them.
 _READS_FOR = {SCRIPTS: [RECONFIGURE], NODES: [each.duty for each in FEATURES if each.needs_nodes]}
@@ -36,7 +37,7 @@ def follow_findings(
         *_of_steps(session),
         *_undelivered(session),
     ]
-    met = [(duty, _on_a_new_controller(finding, session)) for duty, finding in report.met]
+    met = [(duty, _on_a_new_controller(finding, memory, session)) for duty, finding in report.met]
     met += ((None, finding) for finding in of_no_duty)
     return findings.follow(memory.of(FindingsState), met, incomplete, session.readers.now())
 
@@ -59,13 +60,12 @@ def _undelivered(session: Session) -> Iterator[Finding]:
             yield Finding(FindingKind.UNDELIVERED, f"{channel} does not take messages: {why}")
 
 
-def _on_a_new_controller(finding: Finding, session: Session) -> Finding:
+def _on_a_new_controller(finding: Finding, memory: Parts, session: Session) -> Finding:
     """The cluster's setup installs us before it starts slurmctld."""
-    memory, now = session.memory, session.readers.now()
     if finding.about is not FindingKind.SLURM or memory.of(Timing).last_look is not None:
         return finding
     row = memory.of(FindingsState).findings.get(finding.id)
-    is_early = row is None or now < row.since + _TO_SET_UP
+    is_early = row is None or session.readers.now() < row.since + _TO_SET_UP
     is_a_new_controller = session.report.role == "controller" and not session.state.is_standby
     return finding._replace(is_handled=is_early and is_a_new_controller)
 

@@ -3,9 +3,6 @@
 The tests share one host, since an install is slow.
 """
 
-import json
-import platform
-import re
 import shutil
 import subprocess
 
@@ -13,7 +10,7 @@ import pytest
 
 from slurmsync.clock import Clock
 from slurmsync.emulator.cloud import Cloud
-from slurmsync.emulator.server import environ
+from tests.deploy.bundles import at_boot, make_bundle
 from tests.deploy.exposure import public_files_with
 from tests.support.sandbox import CRON_FILE, LOG, sandbox
 from tests.support.site import ROOT
@@ -36,17 +33,8 @@ def host(offline_pip, checkout):
 
 @pytest.fixture(scope="module")
 def bundle(offline_pip, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bundle")
-    emulated = environ(offline_pip["GCE_METADATA_HOST"])
-    variables = {"slurmsync_environment": emulated | {"https_proxy": "http://a%20b:hunter2@proxy"}}
-    (folder / "variables.yml").write_text(json.dumps(variables))
-    python = subprocess.check_output(["/usr/bin/python3", "-V"], text=True)
-    version = re.search(r"3\.\d+", python)[0]
-    argv = [ROOT / "scripts/bundle", version, "bundle.tar.gz", "variables.yml"]
-    this_machine = {"GLIBC": platform.libc_ver()[1], "ARCH": platform.machine()}
-    as_published = {"PIP_NO_BINARY": "python-hostlist"}
-    subprocess.run(argv, cwd=folder, env=offline_pip | this_machine | as_published, check=True)
-    return folder / "bundle.tar.gz"
+    proxy = {"https_proxy": "http://a%20b:hunter2@proxy"}
+    return make_bundle(tmp_path_factory.mktemp("bundle"), offline_pip, proxy)
 
 
 @pytest.fixture(scope="module")
@@ -74,11 +62,8 @@ def verify(host, *units):
 
 
 def start_up(host, server):
-    """As on a new controller, which reaches only the metadata server and Cloud Storage."""
-    env = {key: host.env[key] for key in host.env if not key.startswith("PIP_")} | server.environ
-    del env["PYTHONDONTWRITEBYTECODE"]  # Or its Ansible would be compiled anew for each task.
-    env["SLURMSYNC_BUNDLE"] = "gs://bucket/tools/slurmsync.tar.gz"
-    return host.run("bash", host.checkout / "ansible/startup.sh", env=env)
+    env = at_boot(host, server) | {"SLURMSYNC_BUNDLE": "gs://bucket/tools/slurmsync.tar.gz"}
+    return host.run("bash", ROOT / "terraform/startup.sh", env=env)
 
 
 def test_a_new_controller_takes_over_by_itself_for_good_and_shadow_hands_back(

@@ -33,7 +33,7 @@ def squeue(controller: Controller, arguments: list[str]) -> Iterable[str] | None
 
 
 def _job_line(job: Job) -> str:
-    started = int(job.started) if job.started else "N/A"
+    started = int(job.started or job.not_before) or "N/A"  # A pending job's is when it may start.
     nodes = hostlist.collect_hostlist(job.nodes) if job.started else ""
     return f"{job.id}|{job.state}|{started}|user|{nodes}\n"
 

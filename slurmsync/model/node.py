@@ -139,6 +139,10 @@ class Node(NamedTuple):
         return self.base in ("ALLOCATED", "MIXED") or self.has(Flag.COMPLETING, Flag.SUSPENDED_JOB)
 
     @property
+    def only_completes(self) -> bool:
+        return self.is_up and self.has(Flag.COMPLETING) and not self.runs_jobs
+
+    @property
     def runs_jobs(self) -> bool:
         return (self.base in ("ALLOCATED", "MIXED") or self.has(Flag.SUSPENDED_JOB)) and self.is_up
 

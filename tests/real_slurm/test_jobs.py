@@ -53,6 +53,21 @@ class TestOnTheCurrentSlurm:
         started = slurm.run("env", "SLURM_TIME_FORMAT=%s", "squeue", "-h", "-j", job, "-o", "%S")
         assert int(started) >= int(booted)
 
+    def test_a_job_that_slurm_expedites_is_not_kept_from_its_nodes(self, slurm, site):
+        options = "cloud_reg_addrs,power_save_interval=1,enable_expedited_requeue"
+        job, rival = stage(site, "--requeue=expedite", SlurmctldParameters=options, **QUICK)
+        lose(site)
+        site.sync()
+        wait_for(lambda: has_run(slurm, job, 1), "the job to run again", 15)
+        assert not has_run(slurm, rival)
+
+    def test_a_spare_is_of_the_jobs_partition(self, slurm, site):
+        partitions = ("PartitionName=p Nodes=c-n-[0-1] Default=YES", "PartitionName=q Nodes=c-n-2")
+        stage(site, has_rival=False, partitions=partitions, **QUICK)
+        lose(site)
+        site.sync()
+        assert "Nodes=c-n-[0-1] " in slurm.run("scontrol", "show", "reservation")
+
     def test_an_epilog_that_outlasts_the_pass_leaves_it_to_the_next(self, slurm, site):
         script(epilog := slurm.folder / "epilog", "sleep 8")
         job, rival = stage(site, Epilog=epilog, **QUICK)

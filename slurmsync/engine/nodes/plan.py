@@ -66,7 +66,7 @@ def _for_their_jobs(steps: Sequence[Step], book: Rulebook) -> list[Step]:
 
     downs = [step for step in steps if step.action is Action.DOWN and not step.waiting]
     claimer = first_claim.Claimer(
-        book.fleet, known.state(JobsState), known.reading(ReservationsReading)
+        book.fleet, known.state(JobsState), reading, known.reading(ReservationsReading)
     )
     return [
         *first_claim.before_downs(downs, reading, claimer),

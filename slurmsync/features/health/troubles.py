@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from slurmsync.features.health.state import HealthReading, HealthState, Test, Trouble
 from slurmsync.features.nodes.stops import Stops
+from slurmsync.model.drain import is_drained_as
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import ALL
 from slurmsync.model.job import ReservationsReading
@@ -190,6 +191,8 @@ class Classifier:
         return Trouble.DEAD if is_silent(node) else None
 
     def _of_its_drain(self, node: Node) -> Trouble:
+        if is_drained_as(node, Why.REPLACING) and node.only_completes:
+            return Trouble.COMPLETING
         if node.is_drained_by_us:
             return _OF_OUR_DRAINS.get(node.reason.why, Trouble.PLANNED)
         if not node.reason.text.startswith(ASKED_OF_SLURM):

@@ -10,6 +10,7 @@ from slurmsync.features.jobs.first_claim import (
     claims_in,
     expedite,
     unclaim,
+    waits_for_no_node,
     why_it_ends,
 )
 from slurmsync.features.jobs.incidents import with_last_loss
@@ -33,7 +34,8 @@ class ClaimsPlanner(NamedTuple):
         details, reservations = self.reading.uncommented, self.reserved.reservations
         if details is None or reservations is None:
             return []
-        claimer, claims = Claimer(self.fleet, self.state, self.reserved), claims_in(reservations)
+        claimer = Claimer(self.fleet, self.state, self.reading, self.reserved)
+        claims = claims_in(reservations)
         steps = [
             step
             for name, claim in claims.items()
@@ -47,7 +49,8 @@ class ClaimsPlanner(NamedTuple):
     def _go_on(
         self, name: str, job: JobDetails | None, claim: Reservation, claimer: Claimer
     ) -> list[Step]:
-        why = why_it_ends(job, claim, claimer.seconds_for(claim.nodes), self.fleet.now)
+        seconds = claimer.seconds_for(claim.nodes)
+        why = why_it_ends(job, self._start_of(name), claim, seconds, self.fleet.now)
         if why or job is None:
             return [unclaim(name, job, why)]
         if why := self._why_not_yet(job, claim):
@@ -77,11 +80,9 @@ class ClaimsPlanner(NamedTuple):
             if incident is None or incident.state is not IncidentState.RECOVERING:
                 continue
             is_recent = self.fleet.now < incident.lost + claimer.seconds_for(incident.nodes)
-            if (
-                is_recent
-                and job.state in ("PENDING", "COMPLETING")
-                and "held" not in job.reason.lower()
-            ):
+            is_requeued = job.state in ("PENDING", "COMPLETING")
+            needs_nodes = not waits_for_no_node(job, self._start_of(name), self.fleet.now)
+            if is_recent and is_requeued and needs_nodes:
                 yield incident
 
     def _begin(self, incident: Incident, job: JobDetails, claimer: Claimer) -> list[Step]:
@@ -99,8 +100,11 @@ class ClaimsPlanner(NamedTuple):
         return claim + self._expedite(job, CLAIM + job.id if claim else "")
 
     def _expedite(self, job: JobDetails, reservation: str) -> list[Step]:
-        summary = (self.reading.jobs or {}).get(job.id)
-        return expedite(job, summary.started if summary else None, reservation, self.fleet.now)
+        return expedite(job, self._start_of(job.id), reservation, self.fleet.now)
+
+    def _start_of(self, job: str) -> float | None:
+        summary = (self.reading.jobs or {}).get(job)
+        return summary.started if summary else None
 
 
 def with_kept_nodes(incident: Incident, claim: Reservation | None, now: float) -> Incident:

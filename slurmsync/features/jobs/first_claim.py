@@ -25,6 +25,7 @@ from slurmsync.model.timers import RepeatLimit
 MOST_IN_A_PASS = 20  # The largest jobs. Each is a command of some 10 ms.
 _SHORT_RUNS, _SHORT = 3, 3600  # A job that has lost this many runs, so soon each, keeps failing.
 _LONGEST_WAIT = 900  # Of Slurm's after a requeue. A later start is its owner's wish.
+_OTHER_WAITS = ("Dependency", "JobArrayTaskLimit", "Licenses", "Assoc", "QOS", "Max", "Invalid")
 _WHY = "it has lost a node, and is to run again first"
 
 
@@ -43,11 +44,15 @@ def claims_in(reservations: Mapping[str, Reservation]) -> dict[str, Reservation]
 class Claimer:
     """Hands out the free nodes of one pass, each only once."""
 
-    def __init__(self, fleet: Fleet, state: JobsState, reserved: ReservationsReading) -> None:
+    def __init__(
+        self, fleet: Fleet, state: JobsState, reading: JobsReading, reserved: ReservationsReading
+    ) -> None:
+        self._partitions = reading.partition_nodes
         self._fleet = fleet
         self._state = state
         self._reservations = reserved.reservations
         self._given: set[str] = set()
+        self._allowed: dict[str, set[str]] = {}
 
     def before_its_loss(self, run: Job, job: JobDetails, lost: Collection[str]) -> list[Step]:
         """The job still runs, so its surviving nodes are all there."""
@@ -120,12 +125,19 @@ class Claimer:
         """By missing node: one of the same nodeset, unless the job asks for that very node."""
         required = set(expand(job.wants))
         barred = not_these | set(expand(job.excludes)) | self._given
+        allowed = self._nodes_in(job.partitions)
         replaceable = (name for name in missing if name not in required)
         spares: dict[str, str] = {}
         for nodeset, names in group(replaceable, self._fleet.nodeset_name_of).items():
-            idle = (name for name in self._idle.get(nodeset, ()) if name not in barred)
+            idle = (n for n in self._idle.get(nodeset, ()) if n in allowed and n not in barred)
             spares.update(zip(names, idle, strict=False))
         return spares
+
+    def _nodes_in(self, partitions: str) -> set[str]:
+        if partitions not in self._allowed:
+            lists = (self._partitions.get(each, "") for each in partitions.split(","))
+            self._allowed[partitions] = {name for each in lists for name in expand(each)}
+        return self._allowed[partitions]
 
     @cached_property
     def _idle(self) -> dict[str, list[str]]:
@@ -181,22 +193,36 @@ def before_downs(downs: Iterable[Step], reading: JobsReading, claimer: Claimer) 
 def expedite(job: JobDetails, starts: float | None, reservation: str, now: float) -> list[Step]:
     """Only once it is PENDING: the end of its epilog would bring the wait back."""
     is_waiting = job.reason in ("BeginTime", "None")
-    is_deferred = job.reason == "BeginTime" and (starts or 0) > now + _LONGEST_WAIT
-    if job.state != "PENDING" or is_deferred or not (is_waiting or job.reservation != reservation):
+    if job.state != "PENDING" or waits_for_no_node(job, starts, now):
+        return []
+    if not is_waiting and job.reservation == reservation:
         return []
     return [
         Step(Action.EXPEDITE, job.id, Topic.JOBS, _WHY, order=JobChange(job.address, reservation))
     ]
 
 
-def why_it_ends(job: JobDetails | None, claim: Reservation, seconds: float, now: float) -> str:
+def waits_for_no_node(job: JobDetails, starts: float | None, now: float) -> bool:
+    """It is held, put off by its owner, or at a limit, so nodes would only stand idle for it."""
+    is_deferred = job.reason == "BeginTime" and (starts or 0) > now + _LONGEST_WAIT
+    is_barred = job.state == "PENDING" and job.reason.startswith(_OTHER_WAITS)
+    return is_deferred or is_barred or "held" in job.reason.lower()
+
+
+def why_it_ends(
+    job: JobDetails | None, starts: float | None, claim: Reservation, seconds: float, now: float
+) -> str:
     """Why the claim is to end now, or ""."""
     if job is None or job.state in ENDED:
         return "it has ended"
     if job.state in ("RUNNING", "CONFIGURING", "SUSPENDED"):
         return "it runs"
-    if job.reservation not in ("", CLAIM + job.id) or "held" in job.reason.lower():
-        return "it is held, or has another reservation"
+    if job.state == "EXPEDITING":
+        return "Slurm itself runs it first"
+    if job.reservation not in ("", CLAIM + job.id):
+        return "it has another reservation"
+    if waits_for_no_node(job, starts, now):
+        return f"it does not wait for nodes, but for {job.reason}"
     return "`keep_nodes_for` is over" if now >= claim.start + seconds else ""
 
 

@@ -35,6 +35,7 @@ def read_jobs_at_risk(readers: Readers, nodes: set[str]) -> JobsReading:
                 ending_jobs={job.id: job for job in details if not job.requeues},
                 claimable={job.id: job for job in requeued[:MOST_IN_A_PASS]},
             )
+            reading = _with_partitions(reading, readers) if requeued else reading
     except Failure as failure:
         readers.error(FindingKind.SLURM, f"cannot record the jobs on lost nodes: {failure}")
     return reading
@@ -112,6 +113,14 @@ class _Reader:
         if wanted and with_details:
             details = {job.id: job for job in slurm.job_details() if job.id in wanted}
             self.reading = self.reading._replace(uncommented=details)
+            self.reading = _with_partitions(self.reading, self._readers)
+
+
+def _with_partitions(reading: JobsReading, readers: Readers) -> JobsReading:
+    if reading.partition_nodes:
+        return reading
+    nodes = {each.name: each.nodes for each in readers.slurm.partitions()}
+    return reading._replace(partition_nodes=nodes)
 
 
 def _host_events(readers: Readers, names: Iterable[str], fleet: Fleet) -> dict[str, float]:

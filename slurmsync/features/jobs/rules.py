@@ -40,7 +40,7 @@ def plan(
         }
     claimed = {job: run for job, run in state.claimed.items() if job in after}
     state = state._replace(incidents=after, claimed=claimed)
-    requeues = _requeues(hits, Claimer(fleet, state, reserved), reading, fleet)
+    requeues = _requeues(hits, Claimer(fleet, state, reading, reserved), reading, fleet)
     steps = requeues + ClaimsPlanner(fleet, state, reading, reserved).steps()
     state, told = comments.after_recovery(state, reading)
     left_running = {hit.job.id for hit in hits if hit.is_a_reboot} - {

@@ -104,6 +104,7 @@ class JobsReading(NamedTuple):
     jobs: Mapping[str, Job] | None = None  # Those with an incident that Slurm still knows.
     uncommented: Mapping[str, JobDetails] | None = None  # Of those that may need a step.
     claimable: Mapping[str, JobDetails] = {}  # The largest of those at risk that will be requeued.
+    partition_nodes: Mapping[str, str] = {}  # By partition, as hostlists: where a spare may be.
     running: str | None = None  # A line for each run. None if they were not read.
     held_jobs: tuple[str, ...] = ()  # By Slurm, after a failed launch.
     host_events: Mapping[str, float] = {}  # By node: when Google last restarted or reset its VM.

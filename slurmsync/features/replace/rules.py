@@ -85,6 +85,8 @@ class ReplaceRule(NamedTuple):
         return None
 
     def outlook(self, name: str, node: Node) -> Outlook | None:
+        if node.only_completes:  # Its roll would wait for ever for an epilog that hangs.
+            return None
         if self.fleet.is_being_replaced(name) and not self.fleet.pause:
             return Outlook(NEVER, "its roll stops, with a finding, if it does not come back")
         return None

@@ -208,3 +208,22 @@ def test_a_kill_after_any_step_of_a_claim_harms_no_job(site, after, goes_on):
     assert (kept(site), site.job.hold, site.job.state in ("PENDING", "RUNNING")) == ({}, "", True)
     if goes_on:
         assert (site.job.state, site.job.restarts, site.rival.state) == ("RUNNING", 1, "PENDING")
+
+
+@pytest.mark.parametrize("reason", ["Dependency", "JobArrayTaskLimit", "QOSGrpGRES", "Licenses"])
+def test_no_node_is_kept_for_a_job_that_waits_for_something_else(site, reason):
+    site.slurm.update("c-n-2", "drain", "mine")
+    preempt(site)
+    site.sync()
+    site.job.hold = reason
+    assert "unclaim 2" in site.sync().steps()
+    assert (steps_of([site.sync()]), kept(site)) == ([], {})
+
+
+def test_no_node_is_kept_for_a_job_that_its_owner_has_put_off(site):
+    site.slurm.update("c-n-2", "drain", "mine")
+    preempt(site)
+    site.sync()
+    site.job.not_before = put_off = site.world.clock.now() + 7200
+    assert "unclaim 2" in site.sync().steps()
+    assert site.job.not_before == put_off

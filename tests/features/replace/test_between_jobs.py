@@ -215,6 +215,8 @@ def test_a_group_does_not_wait_for_a_node_that_another_job_keeps(site):
 def test_a_group_does_not_wait_for_ever_for_a_hung_epilog(site, waiting):
     site.slurm.nodes["c-n-3"].flags.add("COMPLETING")
     until(site, lambda: kept(site) == [3] and out(site) == ["c-n-3"])
+    site.minutes(3)
+    assert "stuck completing" in site.run("status").out
 
 
 @pytest.mark.parametrize("release", ["automatic", "manual"])

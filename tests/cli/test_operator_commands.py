@@ -104,6 +104,7 @@ class TestJobs:
         (incident,) = site.run("jobs", "--json").json["jobs"]
         assert (incident["state"], incident["recoveries"]) == ("finished", 2)
         assert incident["seconds_to_run_again"] == 80  # Two boots.
+        site.sync()  # It learns that the run has ended by itself.
         site.commands.history.clear()
         site.sync()
         assert len(site.commands.history) == 1

@@ -391,7 +391,8 @@ class TestWriteOnlyOnChange:
         site.slurm.submit(["c-n-0"])
         assert site.run() == (0, "", "")
         assert [argv[0] for argv in site.commands.history] == ["scontrol", "squeue"]
-        assert all(call.method.lower().endswith("list") for call in site.cloud.calls)
+        others = [call.method for call in site.cloud.calls if call.method[-4:].lower() != "list"]
+        assert others == ["monitoring.projects.timeSeries.create"]
 
     def test_there_is_no_second_down(self, site):
         site.up(0, status="TERMINATED")

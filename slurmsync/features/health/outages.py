@@ -63,7 +63,7 @@ def _is_an_outage(name: str, trouble: Trouble, health: Health) -> bool:
     fleet, traits = health.fleet, TRAITS[trouble]
     node, is_static = fleet.nodes[name], name in fleet.static
     if traits.is_planned:
-        return not node.runs_jobs and (is_static or not node.is_off)
+        return not _still_runs_jobs(name, fleet) and (is_static or not node.is_off)
     return is_static or not traits.is_passing or health.has_lasted(name, trouble)
 
 

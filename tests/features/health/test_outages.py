@@ -243,3 +243,11 @@ def test_a_node_that_falls_silent_while_it_completes_a_job_is_shown_as_out(site)
     site.force("c-n-0", "IDLE+COMPLETING+NOT_RESPONDING")
     (row,) = site.run("status", "--json").json["out"]
     assert (row["names"], row["cause"]) == (["c-n-0"], "silent")
+
+
+def test_a_held_node_whose_vm_has_gone_under_a_job_is_shown_as_out(site):
+    site.slurm.submit(["c-n-0"])
+    site.run("hold", "c-n-0")
+    site.compute.remove(site.vm("c-n-0"))
+    site.minutes(1)
+    assert [row["names"] for row in site.run("status", "--json").json["out"]] == [["c-n-0"]]

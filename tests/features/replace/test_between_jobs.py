@@ -340,9 +340,10 @@ def test_status_names_the_jobs_and_when_they_end_at_the_latest(site):
     assert f"job {job.id}" in site.run("wait", "n", "--until", "replaced", "--timeout", "1").out
 
 
-def test_a_pass_with_nothing_to_replace_reads_no_jobs(site):
+def test_a_pass_with_nothing_to_replace_reads_no_jobs_for_a_roll(site):
     site.set(replace_outdated=True)
     site.cloud.catalog.created["t"] = 1
     submit(site, 0, 1, 2, 3)
-    break_squeue(site)
-    assert {result.status for result in site.minutes(2)} == {0}
+    site.minutes(2)
+    queries = {argv[-1] for argv in site.commands.history if argv[0].endswith("squeue")}
+    assert queries == {"%T|%A|%S|%u|%N|%B|%v|%r"}  # That of every pass, for interrupted jobs.

@@ -37,7 +37,7 @@ def _apply(session: Session, digest: str) -> None:
     if not session.dry_run and (waiting := backs_off(digest, state, readers.now())):
         session.act(waiting)
         return
-    before, began = readers.cluster, readers.now()
+    before, began = readers.cluster, readers.now() - (readers.skew or 0)
     with readers.deadline.suspended():
         _carry_out(session, plan_new(readers, digest, state, _lost_a_change(session)))
     state = session.memory.of(ReconfigureState)

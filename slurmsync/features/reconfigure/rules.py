@@ -165,7 +165,7 @@ def findings_of_waits(state: ReconfigureState, fleet: Fleet) -> Iterator[Finding
 
 
 def with_new_templates(
-    state: ReconfigureState, before: Cluster, after: Cluster, now: Past
+    state: ReconfigureState, before: Cluster, after: Cluster, now: float
 ) -> ReconfigureState:
     """Until now, VMs were made from the earlier templates, however old the new ones are."""
     earlier, links = ({each.template for each in c.nodesets.values()} for c in (before, after))

@@ -31,7 +31,7 @@ class ReconfigureState(NamedTuple):
     config_failures: Mapping[str, Retry] = {}  # By the config's hash, like the next.
     leaving: Mapping[str, Leaving] = {}
     old_vms: Mapping[str, OldVm] = {}  # By node.
-    new_templates: Mapping[str, Past] = {}  # By link: when a new config began to use it.
+    new_templates: Mapping[str, float] = {}  # By link: since when it is used, by Google's clock.
 
     @property
     def dropped(self) -> frozenset[str]:

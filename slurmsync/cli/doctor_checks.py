@@ -24,6 +24,7 @@ from slurmsync.model.fleet import Fleet
 from slurmsync.model.words import count, duration
 from slurmsync.notify.channels import send
 from slurmsync.reading.both_sides import read_slurm_alone
+from slurmsync.slurm.complaints import adding_association
 
 _MOST_SKEW = 30
 _CRONTABS = ("etc/crontab", "etc/cron.d/*", "var/spool/cron/*", "var/spool/cron/crontabs/*")
@@ -115,12 +116,30 @@ def _slurm(session: Session) -> Iterator[Check]:
         yield Check("slurm", "problem", text, "Render cloud.conf again, and restart slurmctld.")
     else:
         yield Check("slurm", "ok", "lists every node of the config")
+    if "associations" in config.get("AccountingStorageEnforce", ""):
+        yield _association(session)
 
 
-def _files(session: Session) -> Iterator[Check]:
+def _association(session: Session) -> Check:
+    _, user = _user_of_passes(session)
+    if session.readers.slurm.has_association(user):
+        return Check("accounting", "ok", f"the user {user} has an association")
+    text = f"Slurm refuses the jobs of the user {user}, who has no association"
+    cure = f"Run `{adding_association(user)}`."
+    if session.settings.has_checks:
+        return Check("accounting", "problem", f"{text}, so nodes that owe checks stay out", cure)
+    return Check("accounting", "warning", f"{text}, so healed nodes return untested", cure)
+
+
+def _user_of_passes(session: Session) -> tuple[int, str]:
     uid, name = session.state.files.owner[0] if session.state.files.owner else os.geteuid(), "root"
     with suppress(KeyError):
         name = pwd.getpwuid(uid).pw_name
+    return uid, name
+
+
+def _files(session: Session) -> Iterator[Check]:
+    uid, name = _user_of_passes(session)
     paths = [
         session.installation.path(session.settings.pid_file),
         session.installation.log_path(session.readers.cluster),

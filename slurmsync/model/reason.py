@@ -20,6 +20,7 @@ class Why(str, Enum):
     PENDING_STOP = "slurmsync: stop pending"
     RESIZING = "slurmsync: new size in the config"
     FAULT_NOTICE = "slurmsync: hardware fault"
+    UNCHECKED = "slurmsync: unchecked"
     LOST = "slurmsync: "
     REFUSED = "GCP Error"  # The resume program's. The next six are Slurm's own.
     SILENT = "Not responding"
@@ -44,6 +45,7 @@ OUR_DRAINS = (
     Why.REPLACING,
     Why.PENDING_STOP,
     Why.FAULT_NOTICE,
+    Why.UNCHECKED,
 )
 # From 23.02, Slurm adds these to whatever reason is there as it sets a node DOWN.
 _ADDED = {

@@ -153,6 +153,11 @@ class Slurm:
         # With a short MessageTimeout, sacctmgr gives up before we do.
         return status != 0 and clock.monotonic() - began > _AT_ONCE
 
+    def has_association(self, user: str) -> bool:
+        """By slurmctld's own copy, which decides, and is there while slurmdbd is not."""
+        output = self._run("scontrol", "-o", "show", "assoc_mgr", f"users={user}", "flags=assoc")
+        return f" UserName={user}(" in parse.decode(output)
+
     def accounted_runs(self, job: str, fields: Sequence[str], delimiter: str) -> bytes:
         layout = ["-n", "-p", f"--delimiter={delimiter}", "-o", ",".join(fields)]
         return self._run("sacct", "--duplicates", "--allocations", "-j", job, *layout)

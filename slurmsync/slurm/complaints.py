@@ -9,6 +9,7 @@ from pathlib import Path
 from slurmsync.model import harmless
 from slurmsync.slurm.parse import decode
 
+NO_ASSOCIATION = "Invalid account or account/partition combination"
 UNKNOWN_KEY = "a key is unknown to Slurm"
 _CANNOT_START = re.compile(r"\bfatal: |\bPars(e|ing) error")
 _PLACE = re.compile(r"^[^\n\"]*Parse error in file (/.*?) line ([0-9]+):", re.MULTILINE)
@@ -27,6 +28,11 @@ def complaint(stdout: bytes, stderr: bytes) -> str:
     if _CANNOT_START.search(said) or _quotes_a_secret_key(said):
         return _without_quotations(said)
     return " ".join(said.split())[-300:]
+
+
+def adding_association(user: str) -> str:
+    """The command that cures NO_ASSOCIATION."""
+    return f"sacctmgr -i add user {user} account=root"
 
 
 def _quotes_a_secret_key(said: str) -> bool:

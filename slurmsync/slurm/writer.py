@@ -12,7 +12,8 @@ from slurmsync.model import hostlists
 from slurmsync.model.orders import CONTROLLER, Claim, Comment, JobChange, Reserve
 from slurmsync.model.words import duration
 from slurmsync.slurm import parse
-from slurmsync.slurm.commands import Slurm, our_users
+from slurmsync.slurm.commands import Slurm, our_users, own_user
+from slurmsync.slurm.complaints import NO_ASSOCIATION, adding_association
 
 
 class SlurmWriter(Slurm):
@@ -45,9 +46,16 @@ class SlurmWriter(Slurm):
         start = (
             time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(order.start)) if order.start else "now"
         )
-        what = [f"reservationname={order.name}", f"nodes={node}", f"users={our_users()}"]
+        what = [f"reservationname={order.name}", f"nodes={node}"]
         terms = [f"starttime={start}", f"duration={order.minutes}", "flags=maint,ignore_jobs"]
-        self._change("scontrol", "create", "reservation", *what, *terms, TZ="UTC0")
+        create = ["create", "reservation", *what, *terms]
+        try:
+            self._change("scontrol", *create, f"users={our_users()}", TZ="UTC0")
+        except Failure as failure:
+            if NO_ASSOCIATION not in str(failure):
+                raise
+            # Root always has an association, and SlurmUser may use any reservation.
+            self._change("scontrol", *create, "users=root", TZ="UTC0")
 
     def unreserve(self, name: str) -> None:
         self._change("scontrol", "delete", f"reservationname={name}")
@@ -59,7 +67,14 @@ class SlurmWriter(Slurm):
         options += [f"--job-name={name}", f"--nodelist={node}"]
         if nodeset and nodeset.partition:
             options.append(f"--partition={nodeset.partition}")
-        output = self._change("sbatch", *options, *words)
+        try:
+            output = self._change("sbatch", *options, *words)
+        except Failure as failure:
+            if NO_ASSOCIATION not in str(failure):
+                raise
+            user = own_user()
+            cure = f"if the user {user} has no association, run `{adding_association(user)}`"
+            raise Failure(f"{failure}; {cure}") from None
         # Cut short, an id would be another job's.
         job = re.match(rb"([0-9]+)[;\n]", output)
         if not job:

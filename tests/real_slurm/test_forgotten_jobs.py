@@ -5,25 +5,9 @@ import json
 import pytest
 
 from tests.real_slurm.test_users import AS_NOBODY, as_nobody
-from tests.support.accounting import CONTROLLER_LINES, Accounting
+from tests.support.accounting import CONTROLLER_LINES, Accounting, with_sacct
 from tests.support.isolation import wait_for
 from tests.support.site import cluster_config
-
-
-def with_sacct(site, slurm):
-    """The unpacked Slurm has no sacct in its `bin`, so that runs through its own loader."""
-    (folder := site.folder.parent / "bin").mkdir()
-    for program in slurm.bin.iterdir():
-        (folder / program.name).symlink_to(program)
-    if not (folder / "sacct").exists():
-        root = slurm.bin.parent / "root/usr"
-        (loader,) = root.glob("lib/*-linux-gnu/ld-linux*.so.*")
-        libraries = f"{loader.parent}/slurm-wlm:{loader.parent}"
-        script = f'#!/bin/sh\nexec {loader} --library-path {libraries} {root}/bin/sacct "$@"\n'
-        (folder / "sacct").write_text(script)
-        (folder / "sacct").chmod(0o755)
-    site.configure(slurm_bin_dir=str(folder))
-    slurm.path = f"{folder}:{slurm.path}"
 
 
 @pytest.mark.on_slurm("forky", "trixie")

@@ -1,6 +1,7 @@
 """A real slurmdbd on a real MariaDB, for a controller of the tests."""
 
 import os
+import shutil
 import signal
 import subprocess
 
@@ -15,11 +16,12 @@ CONTROLLER_LINES = (
 class Accounting:
     """Its daemons end with those of `slurm`."""
 
-    def __init__(self, slurm):
+    def __init__(self, slurm, **changes):
+        """`changes` amend slurmdbd.conf."""
         self._slurm, self._folder = slurm, slurm.folder / "accounting"
         self._folder.mkdir()
         self._start_mariadb()
-        self._start_slurmdbd()
+        self._start_slurmdbd(changes)
 
     def stall(self):
         os.kill(self.slurmdbd.pid, signal.SIGSTOP)
@@ -45,7 +47,7 @@ class Accounting:
         self._slurm.daemon("mariadbd", *server, f"--socket={folder}/socket")
         wait_for((folder / "socket").exists, "MariaDB")
 
-    def _start_slurmdbd(self):
+    def _start_slurmdbd(self, changes):
         settings = {
             "AuthType": "auth/none",
             "DbdHost": "localhost",
@@ -54,11 +56,28 @@ class Accounting:
             "StorageType": "accounting_storage/mysql",
             "StorageHost": "127.0.0.1",
             "StorageUser": "root",
-        }
+        } | changes
         conf = self._folder / "slurmdbd.conf"  # slurmdbd looks for it beside SLURM_CONF.
         conf.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         conf.chmod(0o600)
+        shutil.chown(conf, settings["SlurmUser"])
         beside = f"SLURM_CONF={self._folder}/slurm.conf"
         self.slurmdbd = self._slurm.daemon("slurmdbd", "env", beside, "slurmdbd", "-D")
         log = self._slurm.folder / "slurmdbd.log"
         wait_for(lambda: " started" in log.read_text(), "slurmdbd", 60)
+
+
+def with_sacct(site, slurm):
+    """The unpacked Slurm has no sacct in its `bin`, so that runs through its own loader."""
+    (folder := site.folder.parent / "bin").mkdir()
+    for program in slurm.bin.iterdir():
+        (folder / program.name).symlink_to(program)
+    if not (folder / "sacct").exists():
+        root = slurm.bin.parent / "root/usr"
+        (loader,) = root.glob("lib/*-linux-gnu/ld-linux*.so.*")
+        libraries = f"{loader.parent}/slurm-wlm:{loader.parent}"
+        script = f'#!/bin/sh\nexec {loader} --library-path {libraries} {root}/bin/sacct "$@"\n'
+        (folder / "sacct").write_text(script)
+        (folder / "sacct").chmod(0o755)
+    site.configure(slurm_bin_dir=str(folder))
+    slurm.path = f"{folder}:{slurm.path}"

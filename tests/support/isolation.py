@@ -57,3 +57,8 @@ def wait_for(condition, what, seconds=30):
         took = time.monotonic() - asked  # Some conditions are a whole pass.
         time.sleep(min(0.1 + 3 * took, 1))
     return value
+
+
+def has_own_run():
+    """Whether `enter_private_network` has worked."""
+    return SHARED_RUN is not None and os.stat("/run").st_dev != SHARED_RUN

@@ -67,6 +67,7 @@ class RealSlurm:
         self.env = {"PATH": self.path, "SLURM_CONF": str(self.conf), "SLURM_TIME_FORMAT": "%s"}
         self.controller = None
         self.slurmds = {}
+        self.usual = {}  # Settings that every slurm.conf of this test has.
         self.has_vms = False  # Whether a slurmd's jobs are killed with it.
         self._others = children()
         (folder / "state").mkdir(parents=True)
@@ -86,7 +87,8 @@ class RealSlurm:
             "SlurmdSpoolDir": self.folder / "spool-%n",
             "SlurmdPidFile": self.folder / "%n.pid",
         }
-        return [f"{k}={v}" for k, v in (DEFAULTS | paths | changes).items() if v is not None]
+        settings = DEFAULTS | paths | self.usual | changes
+        return [f"{k}={v}" for k, v in settings.items() if v is not None]
 
     def start(
         self, nodes, partitions=("PartitionName=p Nodes=ALL Default=YES",), each="", **changes

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from slurmsync.engine.knowledge import Knowledge
 from slurmsync.features.capacity.drains import CapacityDrains
 from slurmsync.features.capacity.state import CapacityState
+from slurmsync.features.checks.state import ChecksState
 from slurmsync.features.health.deadlines import Health, outlook_behind_jobs
 from slurmsync.features.health.fault_notices import FaultNotices
 from slurmsync.features.health.leaks import LeaksRule
@@ -128,12 +129,16 @@ class Rulebook:
             from slurmsync.features.reconfigure.node_rules import ConfigDrains
 
             sources.append(ConfigDrains(self.fleet, config.old_vms))
-        return [
-            *sources,
+        sources += [
             GracefulShutdowns(self.fleet),
             FaultNotices(self.fleet),
             CapacityDrains(self.fleet, self.capacity.resting),
         ]
+        if unreserved := self.known.state(ChecksState).unreserved:
+            from slurmsync.features.checks.drains import ChecksDrains
+
+            sources.append(ChecksDrains(self.fleet, unreserved))
+        return sources
 
     @property
     def _remedies(self) -> NodeRule | None:

@@ -166,6 +166,8 @@ class Planner:
         is_late = now >= progress.since + limit
         if is_late and turn.state == "RUNNING":
             return self._fail(turn, "timed out")
+        if is_late and turn.state == "PENDING" and self._scripts == (EMPTY_JOB,):
+            return self._close(f"Slurm does not start its empty job ({turn.reason})")
         # That Slurm will not start a check says nothing about the node, so it is no failure.
         notice = f"a check has not started in {duration(limit)}: {turn.reason}" if is_late else ""
         waiting = self._step(Action.SUBMIT, _OWED).wait(Wait.NOT_READY, "its checks are under way")

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from slurmsync.features.checks.state import ChecksState
-from slurmsync.model.action import Action, Topic, Wait
+from slurmsync.gate.guards import would_refuse
+from slurmsync.model.action import POWER_DOWNS, Action, Topic, Wait
 from slurmsync.model.cluster import Kind
 from slurmsync.model.decision import Decision, Planned
+from slurmsync.model.drain import DrainWish
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import Reservation, ReservationsReading
 from slurmsync.model.orders import CHECKS, Reserve
@@ -15,6 +17,9 @@ from slurmsync.model.step import Step
 from slurmsync.model.timers import FirstSeen
 
 EMPTY_JOB = "empty job"  # Only the site's prolog and epilog judge the node.
+_NO_RESERVATION = "it owes checks, and Slurm refuses to reserve it for them"
+UNRESERVED = DrainWish(Topic.CHECKS, _NO_RESERVATION, f"{Why.UNCHECKED.value}: {_NO_RESERVATION}")
+_END_A_DRAIN = (Action.RESUME, Action.UNDRAIN, *POWER_DOWNS)
 
 
 def scripts_of(name: str, fleet: Fleet) -> tuple[str, ...]:
@@ -65,7 +70,7 @@ class Reserver(NamedTuple):
             for name in sorted(wanted - being_reserved(self.planned))
         ]
         rows = {**self.state.checks, **dict.fromkeys(wanted, FirstSeen("owed", self.fleet.now))}
-        return Decision(steps, states=[ChecksState(rows)])
+        return Decision(steps, states=[self.state._replace(checks=rows)])
 
     def before_nodes_return(self, steps: Sequence[Step], away: Iterable[str]) -> Decision:
         """These steps, with reservations for the nodes that may come back after them.
@@ -78,9 +83,29 @@ class Reserver(NamedTuple):
             return Decision(
                 [s.wait(Wait.NOT_READY, why) if self._brings_back(s) else s for s in steps]
             )
-        ready = (step for step in steps if not step.waiting)
+        ready = [step for step in steps if not step.waiting]
         names = {step.name for step in ready if self._brings_back(step) or _takes_out(step)}
-        return Decision(steps).then(self.reserve(names.union(away)))
+        names.update(away)
+        # A reservation that fails stops its node's later steps, so these ask for none here.
+        fenced = self._fenced_by_a_drain(names, ready)
+        drains = [self._drain(name) for name in fenced if not self.fleet.nodes[name].is_drained]
+        return Decision([*steps, *drains]).then(self.reserve(names.difference(fenced)))
+
+    def _fenced_by_a_drain(self, names: set[str], ready: Sequence[Step]) -> list[str]:
+        """Those that Slurm would not reserve, and whose steps would leave a drain in place."""
+        fleet = self.fleet
+        refused = names.intersection(self.state.unreserved)
+        refused -= {step.name for step in ready if step.action in _END_A_DRAIN}
+
+        def can_be_drained(name: str) -> bool:
+            is_drained = fleet.nodes[name].is_drained
+            return is_drained or not would_refuse(Action.DRAIN, name, Topic.CHECKS, fleet)
+
+        return sorted(name for name in refused if owes_checks(name, fleet) and can_be_drained(name))
+
+    def _drain(self, name: str) -> Step:
+        topic, why, reason = UNRESERVED
+        return Step(Action.DRAIN, name, topic, why, *self.fleet.pair(name), reason)
 
     def _brings_back(self, step: Step) -> bool:
         is_mended = step.name in self.fleet.claims.on_test or step.topic is Topic.REPAIR

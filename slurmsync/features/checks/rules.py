@@ -1,7 +1,7 @@
 """Goes on with the checks of every node that is reserved for them."""
 
 from slurmsync.features.checks.chain import Planner
-from slurmsync.features.checks.owing import being_reserved, owed
+from slurmsync.features.checks.owing import Reserver, being_reserved, owed, owes_checks
 from slurmsync.features.checks.state import ChecksReading, ChecksState
 from slurmsync.model.decision import Decision, Planned
 from slurmsync.model.finding import Finding, FindingKind
@@ -28,11 +28,19 @@ def plan(
         )
         for script in reading.missing_checks
     ]
-    for name, reservation in owed(fleet, reserved).items():
+    reservations = owed(fleet, reserved)
+    for name, reservation in reservations.items():
         planner = Planner(name, jobs.get(name, []), state.checks.get(name), fleet)
         chain = planner.plan(reservation.start)
         steps += chain.steps
         rows[name] = chain.progress or only_owed
         if chain.notice:
             findings.append(Finding(FindingKind.CHECKS, chain.notice, (name,)))
-    return Decision(steps, findings, [ChecksState(rows)])
+    unreserved = {
+        name: True
+        for name in state.unreserved.keys() - reservations.keys()
+        if name in fleet.nodes and owes_checks(name, fleet)
+    }
+    state = ChecksState(rows, unreserved)
+    asking_again = Reserver(fleet, state, reserved, planned).reserve(unreserved)
+    return Decision(steps, findings, [state]).then(asking_again)

@@ -61,13 +61,10 @@ class TestANodeWithChecks:
 
         allow()
         steps = steps_of(site.minutes(8))
-        assert [
-            step for step in steps if step.split()[0] in ("reserve", "submit", "unreserve")
-        ] == [
-            "reserve c-n-0",
-            "submit c-n-0",
-            "unreserve c-n-0",
-        ]
+        assert (steps[0], steps[-1], job.state) == ("reserve c-n-0", "submit c-n-0", "PENDING")
+        (check,) = (each for each in site.slurm.jobs.values() if each.state == "RUNNING")
+        site.slurm.end(check)
+        assert "unreserve c-n-0" in steps_of(site.minutes(3))
         assert (job.state, site.vm("c-n-0"), findings(site)) == ("RUNNING", vm, [])
 
     def test_its_drain_ends_when_the_setting_goes(self, site):

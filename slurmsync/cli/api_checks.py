@@ -52,7 +52,7 @@ def prove_all(session: Session) -> Iterator[Check]:
             worked.append(what)
         except (Failure, UsageError) as failure:
             role = re.search(r"roles/[\w.]+", str(failure))
-            cure = f"Grant {role[0]}." if role else "See docs/requests.md, and check the network."
+            cure = f"Grant {role[0]}." if role else "Check the network and the endpoints."
             yield Check("api", "problem", f"cannot read {what}: {failure}", cure)
     if worked:
         yield Check("api", "ok", f"can read {', '.join(worked)}")

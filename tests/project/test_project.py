@@ -127,6 +127,18 @@ def test_the_docs_links_lead_somewhere():
             assert anchor in ("", *anchors), (page.name, target, anchor)
 
 
+def test_no_message_points_to_a_file_that_only_the_checkout_has():
+    not_installed = re.compile(r"(?<![\w/])(docs|ansible|terraform|scripts|tests)/\w|\.md\b|README")
+    found = []
+    for path in (ROOT / "slurmsync").rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        constants = (each for each in nodes if isinstance(each, ast.Constant))
+        texts = (str(each.value) for each in constants if each not in docstrings)
+        found += filter(not_installed.search, texts)
+    assert found == []
+
+
 def test_a_script_that_runs_the_tests_code_installs_what_that_imports():
     texts = {path.name: path.read_text() for path in (ROOT / "scripts").iterdir()}
     users = {name: text for name, text in texts.items() if "python -m tests." in text}

@@ -120,6 +120,30 @@ def test_a_preempted_node_with_checks_is_started_and_kept_from_users(slurm, star
     assert (site.sync().status, findings(site)) == (0, [])
 
 
+@pytest.mark.parametrize("enforce", [None])
+def test_a_node_that_cannot_be_reserved_at_all_is_started_behind_a_drain(slurm, start):
+    site = start(1)
+    site.set(check_log_dir=str(site.folder))
+    site.set(nodesets={"n": {"checks": [script(site.folder / "probe", "true")]}})
+    namesake = ["reservationname=c-n-0_check", "nodes=c-n-0", "starttime=now+2days", "duration=1"]
+    slurm.run("scontrol", "create", "reservation", *namesake, "users=root")
+    preempt(site)
+    assert site.sync().steps("failed") == {"reserve c-n-0"}
+    assert site.sync().steps() == {"drain c-n-0", "start c-n-0"}
+    site.cloud.finish_operations()
+    job = submit(slurm, "--time=5")
+    slurm.start_slurmd("c-n-0")
+    slurm.wait_until("c-n-0", "IDLE", "DRAIN")
+    assert site.sync().steps("failed") == {"reserve c-n-0"}
+    assert slurm.reason("c-n-0").startswith("slurmsync: unchecked")
+    assert slurm.jobs() == {job: "PENDING"}
+
+    slurm.run("scontrol", "delete", "reservationname=c-n-0_check")
+    steps = [step.split()[0] for step in passes_until(site, "unreserve c-n-0")]
+    assert steps == ["reserve", "undrain", "submit", "cancel", "unreserve"]
+    slurm.wait_for_job(job, "RUNNING")
+
+
 @pytest.mark.parametrize(
     ("enforce", "program", "remedy"),
     [

@@ -34,7 +34,7 @@ def check_all(session: Session, sends_test: bool) -> Iterator[Check]:
     yield from _config(session)
     checks: list[tuple[str, Callable[[Session], Iterator[Check]], str]] = [
         ("role", _role, "Set `role` in slurmsync.yaml."),
-        ("credentials", _cloud, ""),  # Each failure names its own cure.
+        ("credentials", _cloud, "Give the VM a service account, or the config a key file."),
         ("release", _release, ""),  # After the bucket has shown its layout.
         ("slurm", _slurm, "Start slurmctld, and check slurm_bin_dir and SLURM_CONF."),
         ("files", _files, "Run as root or as the owner of the config."),

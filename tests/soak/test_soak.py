@@ -19,6 +19,7 @@ from slurmsync.features.health.remedies.rules import RemediesRule
 from slurmsync.features.jobs.runs import Lookout
 from slurmsync.features.nodes.drains import DrainsRule
 from slurmsync.features.reconfigure import stakes
+from slurmsync.features.replace import rules as roll_rules
 from slurmsync.gate import guards
 from slurmsync.model import reason
 from slurmsync.model.action import Action, Topic
@@ -175,6 +176,11 @@ def replace_under_jobs(monkeypatch):
     others = [each for each in guards.GUARDS if each is not guards._running_job]
     monkeypatch.setattr(guards, "GUARDS", others)
 
+    def take_out(node, row, real=roll_rules._take_out):
+        return real(node, row._replace(parked=False))
+
+    monkeypatch.setattr(roll_rules, "_take_out", take_out)
+
 
 def overlook_new_sizes(monkeypatch):
     def between(before, after, real=stakes.between):
@@ -195,8 +201,14 @@ def reset_under_jobs(monkeypatch):
 
 def claim_without_its_flags(monkeypatch):
     def run(slurm, *words, real=Slurm._run, **env):
-        return real(slurm, *(word.replace(",flex,no_hold_jobs_after", "") for word in words), **env)
+        brief = (re.sub("^duration=10$", "duration=1", word) for word in words)
+        return real(slurm, *(word.replace(",flex,no_hold_jobs_after", "") for word in brief), **env)
 
+    def reservations(slurm, real=Slurm.reservations):
+        """A claim is known by that flag."""
+        return {key: r._replace(flags=r.flags | {"FLEX"}) for key, r in real(slurm).items()}
+
+    monkeypatch.setattr(Slurm, "reservations", reservations)
     monkeypatch.setattr(Slurm, "_run", run)
     monkeypatch.setattr("slurmsync.features.jobs.claims.why_it_ends", lambda *_: "")
 

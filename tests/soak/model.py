@@ -66,7 +66,8 @@ class ModelWorld(SoakWorld):
     def _resize_as_in_the_files(self):
         """Slurm writes its own reason over a person's, but their VM is still theirs."""
         for name, node in nodes_of(self).items():
-            is_theirs = node.drainer in ("person", "repair", "rule") or node.downed_by_person
+            waits_for_people = node.drainer in ("person", "repair", "rule", "test")
+            is_theirs = waits_for_people or node.downed_by_person
             if is_theirs and (vm := self.compute.find(name)):
                 self.theirs_at_a_resize.add(vm["id"])
         self.resize(self.site.sizes_in_files())

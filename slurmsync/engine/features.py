@@ -69,7 +69,7 @@ FEATURES = [
         folder="jobs",
         state=JobsState,
         reading=JobsReading,
-        reads_with=(JobsState, JobsReading, ReservationsReading, HealthState),
+        reads_with=(JobsState, JobsReading, HealthState),
         plans_with=(
             JobsState,
             JobsReading,

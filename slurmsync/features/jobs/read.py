@@ -12,7 +12,6 @@ from slurmsync.features.jobs.state import JobsReading, JobsState
 from slurmsync.gcp.events import list_reboots
 from slurmsync.model.finding import FindingKind
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.job import ReservationsReading
 from slurmsync.model.node import Flag
 from slurmsync.model.orders import CLAIM
 from slurmsync.reading.readers import Readers
@@ -46,13 +45,12 @@ def read(
     fleet: Fleet,
     state: JobsState,
     reading: JobsReading,
-    reserved: ReservationsReading,
     health: HealthState,
 ) -> list[NamedTuple] | None:
     has_nodes = bool(fleet.nodes) and not fleet.seen.slurm_is_slow
     if not (has_nodes or state.incidents or reading.jobs_at_risk):
         return None
-    reader = _Reader(readers, fleet, state, reading, reserved)
+    reader = _Reader(readers, fleet, state, reading)
     try:
         if has_nodes:
             reader.read_runs(health)
@@ -60,22 +58,16 @@ def read(
         reader.read_jobs(with_details=has_nodes)
     except Failure as failure:  # This pass's losses are still to be recorded.
         readers.error(FindingKind.SLURM, f"jobs: {failure}")
-    return [reader.reading, reader.reserved]
+    return [reader.reading]
 
 
 class _Reader:
     """Each read shows which jobs the next must ask about. What was read before a failure stays."""
 
     def __init__(
-        self,
-        readers: Readers,
-        fleet: Fleet,
-        state: JobsState,
-        reading: JobsReading,
-        reserved: ReservationsReading,
+        self, readers: Readers, fleet: Fleet, state: JobsState, reading: JobsReading
     ) -> None:
         self.reading = reading
-        self.reserved = reserved
         self._readers = readers
         self._fleet = fleet
         self._state = state
@@ -98,7 +90,7 @@ class _Reader:
         """Afresh, since this pass may have made some."""
         if self._may_need_steps or _may_have_claims(self._fleet, self.reading):
             reservations = self._readers.slurm.reservations()
-            self.reserved = ReservationsReading(reservations)
+            self.reading = self.reading._replace(later_reservations=reservations)
             claimed = claims_in(reservations).keys()
             self._may_need_steps.update(claimed)
             _await_epilogs(self._readers, claimed & self.reading.claimable.keys())

@@ -31,6 +31,8 @@ def plan(
     waste: WasteState,
 ) -> Decision:
     before = state.incidents
+    if reading.later_reservations is not None:
+        reserved = ReservationsReading(reading.later_reservations)
     hits, state = _hits(state, reading, health, fleet)
     after = _followed(before, hits, reading, fleet.now)
     if reserved.reservations is not None and reading.uncommented is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hostlists import expand
-from slurmsync.model.job import Job, JobDetails
+from slurmsync.model.job import Job, JobDetails, Reservation
 from slurmsync.model.node import Flag, Node
 from slurmsync.model.orders import Claim
 from slurmsync.model.step import Outcome, Result
@@ -105,6 +105,7 @@ class JobsReading(NamedTuple):
     uncommented: Mapping[str, JobDetails] | None = None  # Of those that may need a step.
     claimable: Mapping[str, JobDetails] = {}  # The largest of those at risk that will be requeued.
     partition_nodes: Mapping[str, str] = {}  # By partition, as hostlists: where a spare may be.
+    later_reservations: Mapping[str, Reservation] | None = None  # With this pass's own claims.
     running: str | None = None  # A line for each run. None if they were not read.
     held_jobs: tuple[str, ...] = ()  # By Slurm, after a failed launch.
     host_events: Mapping[str, float] = {}  # By node: when Google last restarted or reset its VM.

@@ -31,17 +31,14 @@ def take_up_new_config(session: Session) -> None:
 
 def _apply(session: Session, digest: str) -> None:
     from slurmsync.features.reconfigure.new_config import plan_new
-    from slurmsync.features.reconfigure.rules import backs_off, with_new_templates
+    from slurmsync.features.reconfigure.rules import backs_off
 
     readers, state = session.readers, session.memory.of(ReconfigureState)
     if not session.dry_run and (waiting := backs_off(digest, state, readers.now())):
         session.act(waiting)
         return
-    before, began = readers.cluster, readers.now() - (readers.skew or 0)
     with readers.deadline.suspended():
         _carry_out(session, plan_new(readers, digest, state, _lost_a_change(session)))
-    state = session.memory.of(ReconfigureState)
-    session.state.store.update(with_new_templates(state, before, readers.cluster, began))
 
 
 def _carry_out(session: Session, plan: "Plan") -> None:

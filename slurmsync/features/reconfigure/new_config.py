@@ -52,6 +52,8 @@ def _plan(readers: Readers, fetched: Fetched, state: ReconfigureState, in_doubt:
     found = read_obstacles(readers, whole, Path(fetched.cluster.output_dir), in_doubt)
     findings = _new_keys(readers, fetched)
     state = reconfigure.waiting_for(fetched.hash, found.at_stake, found.why, state, readers.now())
+    googles_time = readers.now() - (readers.skew or 0)
+    state = reconfigure.with_new_templates(state, readers.cluster, fetched.cluster, googles_time)
     if found.why:
         findings += why_it_waits(
             state, found.jobs, readers.settings.nodes.stuck_after, readers.now()

@@ -167,7 +167,10 @@ def findings_of_waits(state: ReconfigureState, fleet: Fleet) -> Iterator[Finding
 def with_new_templates(
     state: ReconfigureState, before: Cluster, after: Cluster, now: float
 ) -> ReconfigureState:
-    """Until now, VMs were made from the earlier templates, however old the new ones are."""
+    """Until now, VMs were made from the earlier templates, however old the new ones are.
+
+    This is noted before each try to apply them, so that no kill after it can lose it.
+    """
     earlier, links = ({each.template for each in c.nodesets.values()} for c in (before, after))
-    kept = {link: since for link, since in state.new_templates.items() if link in links}
+    kept = {link: at for link, at in state.new_templates.items() if link in earlier | links}
     return state._replace(new_templates=kept | dict.fromkeys(sorted(links - earlier - {""}), now))

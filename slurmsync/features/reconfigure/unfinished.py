@@ -42,13 +42,13 @@ def plan_unfinished(readers: Readers, change: Change, state: ReconfigureState) -
 
 
 def _has_missed_its_restart(readers: Readers, change: Change) -> bool:
-    """A `systemctl restart` that hung may never have reached it. Its nodes show that."""
+    """A `systemctl restart` that hung or failed may never have reached it. Its nodes show that."""
     if change.slow_after != "restart" or not change.hash or change.failure or change.standby:
         return False
     old, new = layouts_of(change, Path(readers.cluster.output_dir))
     listed = {node.name for node in readers.slurm.nodes().nodes.values()}
-    added, dropped = new.nodes.keys() - old.nodes.keys(), old.nodes.keys() - new.nodes.keys()
-    return bool(added - listed or dropped & listed)
+    is_missing_nodes = bool(new.nodes.keys() - old.nodes.keys() - listed)
+    return is_missing_nodes or bool(of_the_controller(readers, new, old).nodes)
 
 
 def _beside_jobs(readers: Readers, change: Change, state: ReconfigureState) -> Plan:

@@ -267,16 +267,20 @@ class TestASlowController:
         assert (len(restarts(site)), len(reloads), "c-m-2" in site.slurm.nodes) == (1, 1, True)
         assert not (site.state_dir / "reconfigure.json").exists()
 
-    def test_but_one_that_the_restart_never_reached_is(self, site):
+    @pytest.mark.parametrize(("more", "size"), [(1, 8), (0, 4)], ids=["added", "resized"])
+    def test_but_one_that_the_restart_never_reached_is(self, site, more, size):
         def run(argv):
             if "restart" in argv:
                 site.commands.run = real
                 raise TimeoutError("no answer")
             return real(argv)
 
+        if not more:
+            site.published["nodeset"]["m"]["node_count_dynamic_max"] = 2
+            change(site, "t2d-standard-4")
         real, site.commands.run = site.commands.run, run
         site.minutes(3)
-        assert (len(restarts(site)), "c-m-2" in site.slurm.nodes) == (1, True)
+        assert (len(restarts(site)), "c-m-2" in site.slurm.nodes, cores(site)) == (1, more, size)
 
     def test_but_one_that_then_dies_is(self, site):
         self.slow_after(site, "restart")

@@ -22,7 +22,7 @@ from slurmsync.model.finding import FindingKind
 from slurmsync.model.words import printable
 
 _LAST_WORD = 8  # Seconds past the deadline that a pass may use to end a change and save.
-_TO_TELL = 15
+_TO_TELL = 5
 _KINDS = [
     (UsageError, FindingKind.CONFIG),
     (Failure, FindingKind.FILES),  # The lock's. A pass deals with the others itself.

@@ -96,7 +96,8 @@ def _finish(session: Session) -> None:
         session.report.saves("the holds", _end_expired_holds, session)
         session.report.saves("the ended job incidents", _file_ended_incidents, session)
         session.report.saves("a copy of the config", _keep_good_config, session)
-    if not session.options.tells_all:  # A person may be trying other settings.
+    is_a_trial = session.settings.shadow or session.options.tells_all  # Perhaps of other settings.
+    if not is_a_trial:
         session.report.saves("a copy of the settings", _keep_good_settings, session)
     if session.memory.of(HealthState).ended_outages:
         from slurmsync.engine.outages import file_ended_outages

@@ -23,7 +23,7 @@ def promtool(*arguments, text=None):
 
 
 def test_the_textfile_counts_across_passes(site):
-    site.set(metrics_file="metrics/slurmsync.prom")
+    site.set(metrics_file="metrics/slurmsync.prom", cloud_monitoring=False)
     (vm,) = site.up(0, spot=True)
     site.slurm.submit(["c-n-0"])
     site.compute.halt(vm)

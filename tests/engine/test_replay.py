@@ -61,6 +61,7 @@ def test_other_settings_show_what_they_would_have_done(troubled):
         "delete c-n-1",
         "delete_policy c-n-77-0",
         "comment 1",
+        "claim 1",
         "expedite 1",
     }
     assert result.steps("waiting") == {"delete c-n-0", "reset c-n-4"}

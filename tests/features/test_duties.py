@@ -63,7 +63,7 @@ def test_the_split_sample_converges_and_then_gets_no_writes(make_site):
 def test_unused_duties_cost_no_request_and_no_command(site):
     site.up(0)
     site.sync()
-    assert (len(site.cloud.calls), len(site.commands.history)) == (2, 1)
+    assert (len(site.cloud.calls), len(site.commands.history)) == (3, 1)  # With the heartbeat.
 
 
 class TestTopology:

@@ -33,7 +33,8 @@ def test_a_script_that_fails_in_an_exclusive_partition_rests_it(slurm, make_real
     slurm.kill_slurmd(THREE)
     site.sync()
     site.sync()
-    (finding,) = findings(site)
+    finding, *held = sorted(findings(site), key=lambda each: each["kind"] == "job_held")
+    assert [each["kind"] for each in held] == ["job_held"] * (script == "Prolog")
     assert (finding["severity"], f"{script} error" in finding["text"]) == ("warning", True)
     assert all("DRAIN" in state for state in slurm.states().values())
 

@@ -45,6 +45,8 @@ def test_one_pass_handles_each_status_and_spares_the_healthy_job(slurm, make_rea
         "delete c-n-8",
         f"delete_policy c-n-{ended}-0",
         "comment 2,3",
+        "claim 2,3",
+        "expedite 2,3",
     }
     slurm.wait_until("c-n-0", "IDLE", "POWERING_UP")
     slurm.wait_until("c-n-[2-4]", "DOWN")
@@ -73,8 +75,7 @@ def test_nothing_is_deleted_while_slurmctld_is_stalled_or_stopped(slurm, make_re
     slurm.controller.send_signal(signal.SIGCONT)
     site.set(command_timeout=20)
     slurm.stop_controller()
-    stopped = site.run()
-
+    stopped = site.run("--force")  # A new controller is not told twice that Slurm is down.
     assert (stalled.status, stopped.status, site.cloud.mutations()) == (1, 1, [])
     assert "scontrol show nodes timed out" in stalled.err
     assert "Unable to contact slurm controller" in stopped.err

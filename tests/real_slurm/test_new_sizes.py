@@ -72,7 +72,7 @@ def test_a_job_that_is_submitted_just_before_the_restart_does_not_start(site, sl
 @pytest.mark.on_slurm("forky", "trixie")
 def test_an_old_vm_that_slurm_rejects_is_told_and_works_again_after_a_roll_back(site, slurm):
     assert change(site, 1).status == 0
-    boot(site, "c-n-0")
+    boot(site, "c-n-0", age=0)  # Of the template that the config has just named.
 
     change(site, 1, node={"RealMemory": 10**8})
     slurm.wait_until("c-n-0", "IDLE", "DRAIN", "INVALID_REG")

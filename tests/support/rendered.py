@@ -73,7 +73,7 @@ def change(site, size, *more, split=False, **options):
     return result
 
 
-def boot(site, name):
-    vm = site.add_vm(name)
+def boot(site, name, **options):
+    vm = site.add_vm(name, **options)
     site.slurm.boot(name)
     return vm

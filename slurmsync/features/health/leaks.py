@@ -10,7 +10,7 @@ from slurmsync.model.action import Action, Risk, Topic
 from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import StopCause, nodes_sharing
-from slurmsync.model.node import NodeStatus
+from slurmsync.model.node import Flag, NodeStatus
 from slurmsync.model.verdict import Verdict, ask_for, leave
 
 _OF_TPUS = (Trouble.DEAD, Trouble.FAULT)  # A TPU can be neither reset nor replaced alone.
@@ -38,6 +38,8 @@ class LeaksRule(NamedTuple):
         only_told = verdict if verdict.status is NodeStatus.unknown else leave(why, notice)
         if not (self.fleet.settings_of(name).clean_up and self._is_ripe(name, leak)):
             return only_told
+        if leak is Trouble.BOOTING and self._is_cut_off():
+            return only_told
         action = Action.POWER_DOWN_FORCE if leak is Trouble.BOOTING else Action.DELETE
         due = self.health.since(name, leak) + self.fleet.settings_of(name).clean_up_grace
         clean_up = ask_for(action, Topic.LEAK, why, risk=Risk.DELETE, at=due)
@@ -59,6 +61,13 @@ class LeaksRule(NamedTuple):
         if leak is Trouble.STOPPED:
             return Finding(FindingKind.LEAK, f"leak: {leak.value}; delete the VM")
         return Finding(FindingKind.LEAK, "leak: its TPU runs, but can take no jobs; delete the TPU")
+
+    def _is_cut_off(self) -> bool:
+        """If slurmctld hears from no node, no boot can end, however sound its machine is."""
+        fleet = self.fleet
+        booted = fleet.where(lambda node, phase: phase and not (node.is_off or node.is_booting))
+        silent = {name for name in booted if fleet.nodes[name].has(Flag.NOT_RESPONDING)}
+        return bool(silent) and not any(fleet.nodes[n].is_up for n in booted if n not in silent)
 
     def _is_ripe(self, name: str, leak: Trouble) -> bool:
         """Whether nothing but a clean-up will end it."""

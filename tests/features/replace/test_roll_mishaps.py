@@ -113,12 +113,13 @@ def test_a_node_that_waits_for_its_rule_is_reported_with_the_reason(site):
     site.slurm.update("c-n-1", "drain", "NHC: x")
     site.minutes(30)
     assert (needs(site), out(site)) == ([], [])
-    site.slurm.submit(["c-n-2"])
+    site.world.never_registers.add("c-n-2")
     site.run("replace", "c-n-2")
     site.minutes(1)
     site.slurm.update("c-n-3", "drain", "NHC: x")
     site.minutes(12)
-    (finding,) = site.run("status", "--json").json["needs_person"]
+    needed = site.run("status", "--json").json["needs_person"]
+    (finding,) = (each for each in needed if each["names"] == ["c-n-3"])
     assert "waits, since `replace_at_once` other nodes are being replaced" in finding["text"]
 
 

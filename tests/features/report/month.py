@@ -62,8 +62,8 @@ class Month:
             self._runs[job.id] = job.started
             if before and not job.started:
                 self.losses.append([job, before, self.now, None])
-            elif job.started and not before:
-                for loss in (loss for loss in self.losses if loss[0] is job and not loss[3]):
+            elif job.started != before:  # Its start moves once its nodes have booted.
+                for loss in (loss for loss in self.losses if loss[0] is job and loss[3] == before):
                     loss[3] = job.started
 
     def stop(self, name, cause, stockout_minutes=0):

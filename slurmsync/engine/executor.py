@@ -80,6 +80,8 @@ class Executor:
         is_the_only_one: bool,
     ) -> list[Result]:
         why = "an earlier step for it was not taken"
+        if batch[0].action is Action.COMMENT:  # A job's owner is told, with a claim or without.
+            stopped = {}
         told = [Result(step, stopped[step.name], why) for step in batch if step.name in stopped]
         batch = [step for step in batch if step.name not in stopped]
         batch, unsaved = save_consoles(self._readers, self._state, batch)

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from slurmsync.model.node import NodeStatus
+from tests.support.isolation import wait_for
 from tests.support.site import cluster_config
 
 
@@ -49,7 +50,8 @@ def test_one_pass_handles_each_status_and_spares_the_healthy_job(slurm, make_rea
         "expedite 2,3",
     }
     slurm.wait_until("c-n-0", "IDLE", "POWERING_UP")
-    slurm.wait_until("c-n-[2-4]", "DOWN")
+    slurm.wait_until("c-n-3", "DOWN")
+    wait_for(lambda: all("DOWN" in slurm.states()[f"c-n-{n}"] for n in (2, 4)), "the claimed nodes")
     slurm.wait_until("c-n-5", "IDLE", "POWERING_DOWN")
     slurm.wait_until("c-n-6", "DOWN", "DRAIN")
     slurm.wait_until("c-n-7", "IDLE", "POWERED_DOWN")

@@ -114,6 +114,7 @@ def test_a_node_that_waits_for_its_rule_is_reported_with_the_reason(site):
     site.minutes(30)
     assert (needs(site), out(site)) == ([], [])
     site.world.never_registers.add("c-n-2")
+    site.slurm.resume_timeout = 3600
     site.run("replace", "c-n-2")
     site.minutes(1)
     site.slurm.update("c-n-3", "drain", "NHC: x")

@@ -160,7 +160,8 @@ def _with_machine(node, machine, settings, held):
         return "its machine is an orphan" if not machine.is_tpu else ""
     if node.drainer in ("person", "test") or node.downed_by_person:
         return ""
-    is_ours = node.reason.startswith("slurmsync") and not node.reason.endswith(" : Not responding")
+    is_slurms = node.reason == "slurmsync: new size in the config : Not responding"
+    is_ours = node.reason.startswith("slurmsync") and not is_slurms
     if node.down and not node.drainer and is_ours:
         return "slurmsync's DOWN remains"
     stuck = (node.down or node.drainer == "Slurm") and not machine.is_tpu

@@ -219,6 +219,10 @@ class Fleet:
     def is_being_replaced(self, name: str) -> bool:
         return name in self.claims.replacing
 
+    def any_node_answers(self) -> bool:
+        up = self.where(lambda node, phase: phase and node.is_up)
+        return any(not self.nodes[name].has(Flag.NOT_RESPONDING) for name in up)
+
     def rule_for(self, node: Node) -> DrainRule | None:
         """The first drain rule that matches. None is about a reason of ours, or a FAIL."""
         if not node.has(Flag.DRAIN) or node.has(Flag.FAIL) or node.reason.is_ours:

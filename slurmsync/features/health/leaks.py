@@ -66,8 +66,8 @@ class LeaksRule(NamedTuple):
         """If slurmctld hears from no node, no boot can end, however sound its machine is."""
         fleet = self.fleet
         booted = fleet.where(lambda node, phase: phase and not (node.is_off or node.is_booting))
-        silent = {name for name in booted if fleet.nodes[name].has(Flag.NOT_RESPONDING)}
-        return bool(silent) and not any(fleet.nodes[n].is_up for n in booted if n not in silent)
+        is_any_silent = any(fleet.nodes[name].has(Flag.NOT_RESPONDING) for name in booted)
+        return is_any_silent and not fleet.any_node_answers()
 
     def _is_ripe(self, name: str, leak: Trouble) -> bool:
         """Whether nothing but a clean-up will end it."""

@@ -29,7 +29,7 @@ from slurmsync.model.breaker import Trial
 from slurmsync.model.drain import is_drained_as
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import StopCause
-from slurmsync.model.node import Flag, Node
+from slurmsync.model.node import Node
 from slurmsync.model.reason import Why
 from slurmsync.model.request import Requests
 from slurmsync.model.settings import Cure
@@ -193,14 +193,10 @@ def _among_others(
     nodeset = fleet.nodeset_of(name)
     if row.due not in GIVE_UP or nodeset is None:
         return None
-    if state.outages[name].trouble is Trouble.DEAD and not _any_answers(fleet):
+    if state.outages[name].trouble is Trouble.DEAD and not fleet.any_node_answers():
         return Obstacle.CUT_OFF
     budget = fleet.settings.of(nodeset.name).replace_at_once.of(nodeset.size)
     return Obstacle.BUDGET if busy[nodeset.name] >= budget else None
-
-
-def _any_answers(fleet: Fleet) -> bool:
-    return bool(fleet.where(lambda n, phase: phase and n.is_up and not n.has(Flag.NOT_RESPONDING)))
 
 
 def _going_ahead(row: Healing, node: Node) -> Healing:

@@ -58,8 +58,9 @@ def run(arguments: Namespace, host: Host) -> int:
 
 
 def notify(session: Session) -> None:
-    may_write = session.settings.cloud_monitoring and session.report.role == "controller"
-    if (session.settings.channels or may_write) and not session.dry_run:
+    from slurmsync.engine.notifications import channels_of
+
+    if channels_of(session) and not session.dry_run:
         from slurmsync.engine.delivery import deliver_all
 
         deliver_all(session)

@@ -27,14 +27,16 @@ class _Lines(logging.Handler):
         super().__init__()
         self.setFormatter(logging.Formatter(layout))
         self._write, self._least, self._traces = write, level, traces
+        # A filter takes no lock, so a write that hangs holds up no thread with nothing to write.
+        self.addFilter(self._is_wanted)
+
+    def _is_wanted(self, record: logging.LogRecord) -> bool:
+        return self._traces if record.name == trace.name else record.levelno >= self._least
 
     def emit(self, record: logging.LogRecord) -> None:
-        is_trace = record.name == trace.name
-        is_wanted = self._traces if is_trace else record.levelno >= self._least
-        if is_wanted:
-            # A full disk or a closed pipe must not stop a pass halfway.
-            with suppress(OSError):
-                self._write(record.levelno, printable(self.format(record)) + "\n")
+        # A full disk or a closed pipe must not stop a pass halfway.
+        with suppress(OSError):
+            self._write(record.levelno, printable(self.format(record)) + "\n")
 
 
 @contextmanager

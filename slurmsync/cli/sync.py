@@ -22,7 +22,7 @@ from slurmsync.model.finding import FindingKind
 from slurmsync.model.words import printable
 
 _LAST_WORD = 8  # Seconds past the deadline that a pass may use to end a change and save.
-_TO_TELL = 5
+_TO_TELL = 40  # Enough for a slow channel to have its usual time.
 _KINDS = [
     (UsageError, FindingKind.CONFIG),
     (Failure, FindingKind.FILES),  # The lock's. A pass deals with the others itself.
@@ -149,16 +149,28 @@ def _watchdog(session: Session) -> Iterator[None]:
         while not finished.wait(1):
             if session.readers.host.threaded and session.readers.deadline.overdue() > _LAST_WORD:
                 text = "the pass hung past its deadline, and is abandoned"
-                log.error(text)
-                telling = partial(_last_word, session, FindingKind.DEADLINE, text)
-                wait([session.readers.host.start(telling)], _TO_TELL)  # That may hang too.
-                os._exit(1)
+                _abandon(session, text)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield
     finally:
         finished.set()
+
+
+def _abandon(session: Session, text: str) -> None:
+    """What has hung the pass may hang the log or the telling too, so each has a thread."""
+
+    def tell() -> None:
+        from slurmsync.engine.last_word import tell_of_a_hang
+
+        tell_of_a_hang(session, text)
+
+    start = session.readers.host.start
+    logged, told = start(partial(log.error, text)), start(tell)
+    wait([told], _TO_TELL)
+    wait([logged], 1)
+    os._exit(1)
 
 
 def _print_plan(session: Session) -> None:

@@ -5,6 +5,7 @@ Each channel has a thread of its own, so that a slow one holds up no other.
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from contextlib import ExitStack, suppress
 from functools import cache, partial
 
@@ -18,6 +19,9 @@ from slurmsync.gcp.transport import Transport
 from slurmsync.locks import try_lock
 from slurmsync.model.settings import CLOUD_LOGGING
 from slurmsync.notify import cloud, findings
+from slurmsync.notify.findings import News
+from slurmsync.notify.messages import message
+from slurmsync.notify.outbox import OutboxInMemory
 from slurmsync.notify.state import FindingsState
 
 _GOOGLES_TIME, _PATIENCE = 10, 5
@@ -44,6 +48,24 @@ def deliver_all(session: Session, has_finished: bool = True) -> None:
                 future.result()
 
 
+def deliver_unqueued(session: Session, news: list[News]) -> None:
+    """One try for each message, with no use of the state folder."""
+    from slurmsync.notify.channels import deliver
+
+    readers, outbox, channels = session.readers, OutboxInMemory(), channels_of(session)
+    now, cluster = readers.now(), readers.cluster_name_if_read
+    for each in news:
+        outbox.post(channels, message(each, cluster, readers.host.name, now), each.id, True, now)
+    work = [
+        partial(deliver, channel, outbox, session.settings, readers.host, now)
+        for channel in session.settings.channels
+    ]
+    if CLOUD_LOGGING in channels:
+        connect = partial(_connect, session)
+        work.append(partial(cloud.write_entries, connect, outbox, cluster, now, readers.skew or 0))
+    wait([readers.host.start(each) for each in work])
+
+
 def _work(session: Session, has_finished: bool) -> Iterator[Callable[[], None]]:
     readers, settings, outbox = session.readers, session.settings, session.state.outbox
     now, skew = readers.now(), readers.skew or 0
@@ -66,7 +88,8 @@ def _connect(session: Session) -> Google:
     """With time of its own, since the pass may have used up all that it had."""
     readers = session.readers
     transport = Transport(readers.host, Deadline(readers.host.clock, _GOOGLES_TIME), _PATIENCE)
-    credentials = readers.google.credentials
-    if not credentials.has_token:
+    if "google" in vars(readers) and readers.google.credentials.has_token:
+        credentials = readers.google.credentials
+    else:
         credentials = Credentials(transport, readers.cluster.key_file, readers.metadata)
     return _Reporter(transport, credentials, readers.cluster.project, set())

@@ -1,27 +1,85 @@
 """Tells of a pass that cannot begin or cannot end. Otherwise only cron's mail would."""
 
+import os
+from concurrent.futures import wait
 from contextlib import suppress
+from functools import partial
 
 from slurmsync.config.installation import config_path, last_good_settings_path
-from slurmsync.engine.delivery import deliver_all
+from slurmsync.engine.delivery import deliver_all, deliver_unqueued
 from slurmsync.engine.features import DUTIES
 from slurmsync.engine.notifications import tell
 from slurmsync.engine.session import Options, Session
 from slurmsync.errors import Failure, UsageError
 from slurmsync.host import Host
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import Finding, FindingKind, Severity
+from slurmsync.notify import findings
+from slurmsync.notify.state import FindingsState
+
+_FOR_THE_DISK = 4  # Seconds after which the disk is taken to hang too.
+_FOR_THE_ROLE = 3
+_HOUR = 3600
 
 
 def tell_of_its_end(session: Session, about: FindingKind, text: str) -> None:
-    if session.dry_run or session.options.tells_all:  # Whoever is looking has seen it.
+    if _nobody_needs_telling(session):
         return
-    report = session.report
-    report.find(Finding(about, text, is_error=True, grave=True))
-    report.incomplete.update([*DUTIES, None])
     with suppress(Failure, UsageError, OSError):
-        report.role = session.readers.metadata.role
-        tell(session)
+        _learn_role(session)
+        _queue(session, about, text)
         deliver_all(session, has_finished=False)
+
+
+def tell_of_a_hang(session: Session, text: str) -> None:
+    """The state, the outbox and the log may be on the very disk that the pass hangs on."""
+    if _nobody_needs_telling(session):
+        return
+    start = session.readers.host.start
+    wait([start(partial(_learn_role, session))], _FOR_THE_ROLE)
+    queued = start(partial(_queue, session, FindingKind.DEADLINE, text))
+    if wait([queued], _FOR_THE_DISK).done:
+        deliver_all(session, has_finished=False)
+        return
+    told_lately = start(partial(_has_told_within_the_hour, session))
+    if wait([told_lately], 1).done and told_lately.result():
+        return
+    _, news = findings.follow(FindingsState(), list(session.report.met), (), session.readers.now())
+    deliver_unqueued(session, [each for each in news if each.row.severity is Severity.CRITICAL])
+
+
+def _nobody_needs_telling(session: Session) -> bool:
+    return session.dry_run or session.options.tells_all  # Whoever is looking has seen it.
+
+
+def _learn_role(session: Session) -> None:
+    """Only Cloud Logging depends on it, so the other channels are told without it."""
+    report, readers = session.report, session.readers
+    if report.role:
+        return
+    overtime = max(readers.deadline.overdue() + _FOR_THE_ROLE, 0)
+    with suppress(Failure), readers.deadline.whole(overtime):
+        report.role = readers.metadata.role
+
+
+def _queue(session: Session, about: FindingKind, text: str) -> None:
+    report = session.report
+    report.incomplete.update([*DUTIES, None])
+    report.find(Finding(about, text, is_error=True, grave=True))
+    tell(session)
+
+
+def _has_told_within_the_hour(session: Session) -> bool:
+    """If not, it is noted that it now has: beside the pid file, whose disk has just worked."""
+    marker = session.installation.path(f"{session.settings.pid_file}.hung")
+    now = session.readers.now()
+    with suppress(OSError), open(session.state.files.open(marker, os.O_RDWR), "r+b") as file:
+        with suppress(ValueError):
+            if abs(now - float(file.read(100))) < _HOUR:
+                return True
+        file.seek(0)
+        file.truncate()
+        file.write(f"{now}\n".encode())
+    return False
 
 
 def tell_of_wrong_settings(host: Host, options: Options, error: UsageError) -> None:

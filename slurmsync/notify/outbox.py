@@ -58,11 +58,14 @@ class Outbox:
         paths = [self.folder / channel / name for channel in channels]
         content = json.dumps(body).encode()
         for path in paths:
-            try:
-                self._files.write(path, content)
-            except OSError:
-                self._unsaved[path] = content
+            self._keep(path, content)
         return paths
+
+    def _keep(self, path: Path, content: bytes) -> None:
+        try:
+            self._files.write(path, content)
+        except OSError:
+            self._unsaved[path] = content
 
     def trim(self, channel: str) -> None:
         _, others = _by_urgency(self._paths(channel))
@@ -96,10 +99,33 @@ class Outbox:
             )
 
     def _paths(self, channel: str) -> list[Path]:
-        paths = {path for path in self._unsaved if path.parent.name == channel}
+        paths = {path for path in list(self._unsaved) if path.parent.name == channel}
         with suppress(OSError):
             paths.update((self.folder / channel).glob(f"{'[0-9]' * 11}.[0-9][0-9][0-9]-*.json"))
         return sorted(paths)
+
+
+class OutboxInMemory(Outbox):
+    """For one delivery, while the disk hangs."""
+
+    def __init__(self) -> None:
+        self.folder, self._numbers, self._unsaved = Path(), count(), {}
+
+    def _keep(self, path: Path, content: bytes) -> None:
+        self._unsaved[path] = content
+
+    def remove(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self._unsaved.pop(path, None)
+
+    def last_try(self, channel: str) -> LastTry:
+        return LastTry()
+
+    def note_try(self, channel: str, last: LastTry) -> None:
+        pass
+
+    def _paths(self, channel: str) -> list[Path]:
+        return sorted(path for path in list(self._unsaved) if path.parent.name == channel)
 
 
 def _is_critical(path: Path) -> bool:

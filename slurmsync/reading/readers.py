@@ -96,6 +96,10 @@ class Readers:
         )
         return self.with_release(read_cluster(self.config_path))
 
+    @property
+    def cluster_name_if_read(self) -> str:
+        return self.cluster.name if "cluster" in vars(self) else ""
+
     def with_release(self, cluster: Cluster) -> Cluster:
         return cluster._replace(release=find_release(cluster, self.installation)[0])
 

@@ -205,3 +205,10 @@ def test_a_message_has_its_nodes_in_its_commands(site, hook):
     site.slurm.update("c-n-3", "drain", "mine")
     site.sync()
     assert "`scontrol update nodename=c-n-3 state=resume`" in hook.messages[0]["text"]
+
+
+def test_a_mistyped_setting_is_told_although_the_metadata_server_is_silent(site, hook):
+    (site.folder / "slurmsync.yaml").write_text("stuck_afer: 5m\n")
+    site.cloud.drop("metadata", times=99)
+    site.minutes(1)
+    assert events(hook) == [("open", "config")]

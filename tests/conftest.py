@@ -10,7 +10,7 @@ import pytest
 
 from slurmsync.emulator.server import Server
 from slurmsync.model.grouping import group
-from tests.support import isolation, real_slurm, rendered
+from tests.support import isolation, real_slurm, rendered, shortcuts
 from tests.support.site import ROOT, ModelSite, RealSite, cluster_config
 
 # Before anything imports google-auth, which reads the metadata server's address only once.
@@ -27,6 +27,7 @@ os.environ.update(
 for variable in ("SLURM_CONFIG_YAML", "SLURMSYNC_SETTINGS", "COLUMNS"):
     os.environ.pop(variable, None)
 isolation.adopt_orphans()
+shortcuts.take()
 gc.set_threshold(200_000)  # As in the program. The large tables would spend a third on collecting.
 
 import tests.support.guard.sitecustomize  # noqa: E402, F401

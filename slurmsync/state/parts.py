@@ -16,7 +16,8 @@ class Parts(NamedTuple):
     fields: Mapping[str, Any] = {}  # Those that differ from their default.
 
     def of(self, kind: type[P]) -> P:
-        return kind._make(self.fields.get(*default) for default in kind._field_defaults.items())
+        defaults = kind._field_defaults
+        return kind._make(map(self.fields.get, defaults.keys(), defaults.values()))
 
     def replace(self, *parts: NamedTuple) -> "Parts":
         fields = dict(self.fields)

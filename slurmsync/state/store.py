@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -17,6 +17,7 @@ _Tables = dict[str, dict[str, Any]]
 _NO_ROWS: Mapping[str, Any] = {}
 # Up to 1.1, requests about placement policies had tables of their own.
 _MERGED_INTO = {"policy_operations": "operations", "policy_retries": "retries"}
+_decoder = cache(rows.decoder)  # Making one costs more than reading a small table.
 
 
 class Store:
@@ -88,7 +89,7 @@ class Store:
 
     def _decode(self, name: str, skipped: list[str]) -> dict[str, Any]:
         _, row_type = get_args(self._shapes[name])
-        decode, table = rows.decoder(row_type), {}
+        decode, table = _decoder(row_type), {}
         for key, row in list(self._tables[name].items()):
             try:
                 table[key] = decode(row)

@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+from functools import cache
 from typing import get_type_hints
 
 import pytest
@@ -24,7 +25,12 @@ SOURCE = {
 }
 
 
+@cache
 def imported_by(module):
+    return tuple(imports_in(module))
+
+
+def imports_in(module):
     for node in ast.walk(SOURCE[module]):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -37,13 +43,14 @@ def importers_of(prefix):
     return short(m for m in SOURCE if any(name.startswith(prefix) for name in imported_by(m)))
 
 
+@cache
+def attributes_in(module):
+    nodes = ast.walk(SOURCE[module])
+    return {ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute)}
+
+
 def users_of(*attributes):
-    return short(
-        module
-        for module, tree in SOURCE.items()
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute) and ast.unparse(node).endswith(attributes)
-    )
+    return short(m for m in SOURCE if any(each.endswith(attributes) for each in attributes_in(m)))
 
 
 def short(modules):

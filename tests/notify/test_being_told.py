@@ -212,3 +212,14 @@ def test_a_mistyped_setting_is_told_although_the_metadata_server_is_silent(site,
     site.cloud.drop("metadata", times=99)
     site.minutes(1)
     assert events(hook) == [("open", "config")]
+
+
+def test_a_check_that_cannot_be_read_has_no_placeholder_in_its_command(site, hook):
+    site.set(nodesets={"n": {"checks": [str(site.folder / "missing")]}})
+    site.up(0, spot=True)
+    site.minutes(1)
+    site.compute.halt(site.vm("c-n-0"))
+    site.minutes(3)
+    about_it = [each for each in hook.messages if "missing" in each["text"]]
+    assert not any("NODE" in each["text"] for each in hook.messages)
+    assert about_it[-1]["finding"]["nodes"] == "c-n-0"

@@ -1,7 +1,7 @@
 """Goes on with the checks of every node that is reserved for them."""
 
 from slurmsync.features.checks.chain import Planner
-from slurmsync.features.checks.owing import Reserver, being_reserved, owed, owes_checks
+from slurmsync.features.checks.owing import Reserver, being_reserved, owed, owes_checks, scripts_of
 from slurmsync.features.checks.state import ChecksReading, ChecksState
 from slurmsync.model.decision import Decision, Planned
 from slurmsync.model.finding import Finding, FindingKind
@@ -22,13 +22,15 @@ def plan(
     only_owed = FirstSeen("owed", fleet.now)
     rows = dict.fromkeys(being_reserved(planned), only_owed)
     steps = []
+    reservations = owed(fleet, reserved)
     findings = [
         Finding(
-            FindingKind.CHECKS, f"the check {script} cannot be read, so its nodes stay reserved"
+            FindingKind.SETUP,
+            f"the check {script} cannot be read, so its nodes stay reserved",
+            tuple(name for name in reservations if script in scripts_of(name, fleet)),
         )
         for script in reading.missing_checks
     ]
-    reservations = owed(fleet, reserved)
     for name, reservation in reservations.items():
         planner = Planner(name, jobs.get(name, []), state.checks.get(name), fleet)
         chain = planner.plan(reservation.start)

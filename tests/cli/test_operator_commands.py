@@ -247,6 +247,7 @@ class TestHolds:
 
 
 class TestWait:
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         ("spoil", "status", "words"),
         [

@@ -163,6 +163,7 @@ class TestHostRepair:
         assert site.slurm.nodes["c-n-0"].reason == "slurmsync: host repair failed: NO_SPARE_HOST"
         assert (site.state("c-n-0"), last.json["notices"][0]["names"]) == ("IDLE+DRAIN", ["c-n-0"])
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         ("status", "reason", "minutes"),
         [(403, "forbidden", [0]), (503, "backendError", [0, 1, 3, 7, 15])],
@@ -194,6 +195,7 @@ class TestHostRepair:
         assert {"resume c-n-0"} in [result.steps() for result in site.minutes(3)]
         assert "SUCCESS" in (site.folder / "repairs.json").read_text()
 
+    @pytest.mark.slow
     def test_an_old_repair_answers_no_new_drain(self, site):
         site.up(0)
         entry = {"status": "REPAIR_IN_PROGRESS", "timestamp": "2020-01-01T00:00:00+00:00"}

@@ -5,6 +5,8 @@ import pytest
 from slurmsync.host import Finished
 from tests.support.healing import columns, findings, outages, static_site, steps_of
 
+pytestmark = pytest.mark.slow
+
 NO_ASSOCIATION = b"error: Invalid account or account/partition combination specified"
 
 

@@ -33,6 +33,7 @@ class TestTheBrake:
         assert [result.status for result in results] == [1] * 10 + [0]
         assert results[-1].steps() == {"delete c-old-[0-199]"}
 
+    @pytest.mark.slow
     def test_a_verdict_that_lapsed_starts_its_wait_again(self, site):
         self.lose(site, 0, 300)
         site.minutes(9)
@@ -40,6 +41,7 @@ class TestTheBrake:
         site.minutes(5)
         assert site.writes() == 0
 
+    @pytest.mark.slow
     def test_a_verdict_does_not_stand_while_no_pass_looks(self, site):
         self.lose(site, 0, 300)
         site.sync()

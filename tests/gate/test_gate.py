@@ -137,6 +137,7 @@ steps = st.builds(
 holds = st.sampled_from([Holds(), Holds(), Holds(), Holds((HOLD,)), Holds(pause=HOLD)])
 
 
+@pytest.mark.slow
 @settings(max_examples=1500, derandomize=True, deadline=None)
 @given(steps, states, st.sampled_from(REASONS), st.sampled_from(STATUSES), holds, st.booleans())
 def test_no_harmful_step_gets_through(step, state, reason, status, holds, unread):

@@ -102,6 +102,7 @@ class TestWriteOnlyOnChange:
 
 
 class TestSurviveBeingKilled:
+    @pytest.mark.slow
     @pytest.mark.parametrize(
         "content",
         [

@@ -37,6 +37,7 @@ class TestABucketWithAKey:
         assert sum("restart" in argv for argv in site.commands.history) == 1
 
 
+@pytest.mark.slow
 class TestAHostReport:
     @pytest.fixture
     def site(self, make_site):

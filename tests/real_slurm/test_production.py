@@ -1,16 +1,20 @@
 """slurmsync as the user slurm, on a controller with slurmdbd, MariaDB and munge."""
 
+import re
 import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
+from slurmsync.features.reconfigure.state import Leaving
+from tests.real_slurm import cures
 from tests.real_slurm.test_maintenance import reservations, script
 from tests.support import isolation, real_slurm, rendered
 from tests.support.accounting import with_sacct
 from tests.support.healing import findings, outages, steps_of
 from tests.support.isolation import wait_for
+from tests.support.printed_commands import slurm_commands
 from tests.support.production import CURE, MUNGED, USER, Services, as_user, hand_to_slurm
 from tests.support.site import cluster_config, nodeset
 
@@ -244,3 +248,35 @@ def test_a_new_config_restarts_the_controller_under_a_job(rendered_site, slurm):
     assert (len(slurm.states()), slurm.jobs()[job]) == (3, "RUNNING")
     restart = "slurm -n systemctl restart slurmctld.service\n"
     assert (site.programs / "sudo.log").read_text() == restart * 2
+
+
+def test_every_command_of_slurms_that_a_message_gives_works_when_pasted(slurm, start):
+    start(2, partitions=cures.PARTITIONS)
+    for scene, command in cures.with_their_scenes(slurm_commands()):
+        print(command)  # For the report of a failure.
+        scene(slurm, command)
+
+
+def test_ending_the_pending_tasks_of_an_array_spares_those_that_run(slurm, start):
+    start(1)
+    submit(slurm, "--array=0-2", "-w", "c-n-0")
+    wait_for(lambda: "RUNNING" in slurm.jobs().values(), "the first task")
+    _, end = cures.advice_on_pending_jobs(slurm, Leaving(0, "c-n-0"))
+    slurm.run("sh", "-c", end)
+    assert sorted(slurm.jobs().values()) == ["CANCELLED", "RUNNING"]
+
+
+@pytest.mark.parametrize("enforce", [None])
+def test_cancelling_the_dead_last_task_of_an_array_spares_the_others(slurm, start):
+    slurm.has_vms = True
+    site = start(4)
+    array = submit(slurm, "--array=0-1", "-N2", "--no-kill")
+    wait_for(lambda: list(slurm.jobs().values()) == ["RUNNING"] * 2, "both tasks")
+    time.sleep(2)  # Or Slurm takes a node's answer to the launch for a sign of life after its DOWN.
+    preempt(site, cures.shown(slurm, f"{array}_1", "BatchHost"))
+    said = site.sync().err + site.sync().err
+    slurm.run("sh", "-c", re.search("`(scancel [^`]*)`", said)[1])
+    states = [cures.shown(slurm, f"{array}_{task}", "State") for task in (0, 1)]
+    assert [state == "RUNNING" for state in states] == [True, False]
+    story = re.search("`slurmsync (jobs [^`]*)`", said)[1].split()
+    assert [each["job"] for each in site.run(*story, "--json").json["jobs"]] == [array]

@@ -9,6 +9,7 @@ from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.hostlists import abridge, expand
+from slurmsync.model.job import JobDetails
 from slurmsync.model.words import duration
 
 
@@ -16,6 +17,7 @@ def findings_of_jobs(
     before: Mapping[str, Incident],
     after: Mapping[str, Incident],
     rebooted: Collection[str],
+    details: Mapping[str, JobDetails],
     capacity: CapacityState,
     fleet: Fleet,
 ) -> Iterator[Finding]:
@@ -33,9 +35,9 @@ def findings_of_jobs(
     ).items():
         if news:
             text = f"{_which(after[jobs[0]], len(jobs))} {news}"
-            yield Finding(
-                FindingKind.JOB_LOST, text, tuple(jobs), subject=f"{news} {fleet.now:.0f}"
-            )
+            # By its id, `scancel` would take the last task of an array for all of them.
+            names = tuple(details[job].address if job in details else job for job in jobs)
+            yield Finding(FindingKind.JOB_LOST, text, names, subject=f"{news} {fleet.now:.0f}")
 
 
 def _news(before: Incident | None, after: Incident, had_a_reboot: bool) -> str:

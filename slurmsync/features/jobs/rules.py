@@ -49,7 +49,7 @@ def plan(
         step.name for step in requeues
     }
     findings = [
-        *findings_of_jobs(before, after, left_running, capacity, fleet),
+        *findings_of_jobs(before, after, left_running, reading.uncommented or {}, capacity, fleet),
         *finding_of_held_jobs(tuple(state.held)),
     ]
     counts = summary_of("job_recovery_seconds", _waits(before, after))

@@ -53,9 +53,11 @@ def pending_on(leaving: Leaving, jobs: Iterable[LiveJob]) -> Iterator[Finding]:
         if not nodes.isdisjoint(expand(job.wants)):
             stuck.setdefault("reqnodelist=", []).append(job.id)
     for change, ids in stuck.items():
-        move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
+        move = f"scontrol update jobid={','.join(ids[:50])} {change}"
+        # The pending tasks of an array have the id of the whole, whose other tasks may run.
+        end = f"scancel --state=PENDING {' '.join(ids[:50])}"
         what = "pending jobs hold up the new config, since they wait for what it drops"
-        text = f"{what}; move them with `{move}`, or end them with `scancel {end}`"
+        text = f"{what}; move them with `{move}`, or end them with `{end}`"
         yield Finding(FindingKind.NEW_CONFIG, text)
 
 

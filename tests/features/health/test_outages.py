@@ -7,6 +7,8 @@ import pytest
 from slurmsync.emulator.protocol import stamp
 from tests.support.healing import columns, findings, outages, reserve, static_site, steps_of, told
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def site(make_site):

@@ -6,6 +6,8 @@ from slurmsync.host import Finished
 from tests.support.healing import columns, findings, outages, reserve, static_site, steps_of, told
 from tests.support.site import cluster_config, nodeset
 
+pytestmark = pytest.mark.slow
+
 TEST = ["submit c-n-0", "unreserve c-n-0"]
 
 

@@ -139,6 +139,7 @@ def test_a_spare_must_fit_and_be_free(make_site, unfit):
     assert kept(site)["slurmsync_job_1"] == POOL[:2]
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_failing_gets_no_fourth_claim(site):
     site.slurm.end(site.rival, "CANCELLED")
     claims = []
@@ -185,6 +186,7 @@ def test_in_a_wave_the_largest_jobs_go_first(make_site):
     assert len(kept(site)) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goes_on", [True, False])
 @pytest.mark.parametrize(
     "after", ["create", "state=down", "starttime=now", "reservation=", "delete"]

@@ -92,7 +92,7 @@ def test_a_pending_job_becomes_a_finding_with_its_cure(site):
     site.slurm.update("c-n-7", "drain", "mine")
     job = site.slurm.submit(["c-n-7"])
     publish(site, renderable(site, 6))
-    told = [f"`scancel {job.id}`" in result.err for result in site.minutes(17)]
+    told = [f"`scancel --state=PENDING {job.id}`" in result.err for result in site.minutes(17)]
     assert told == [False] * 15 + [True, False]
     assert f"scontrol update jobid={job.id} reqnodelist=" in " ".join(
         site.run("status").out.split()

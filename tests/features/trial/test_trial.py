@@ -117,6 +117,7 @@ def log_as_the_original(site, line):
         print(f"{now},123 {line}", file=log)
 
 
+@pytest.mark.slow
 def test_a_day_in_which_only_the_suspend_program_deletes_three_vms_proves_nothing(shadow):
     shadow.set(delete_queue_dir="queue", pass_interval=3600, stale_after=7200)
     shadow.configure(login_groups={})
@@ -185,6 +186,7 @@ def test_one_failure_or_another_dutys_does_not_excuse_a_step(shadow, error):
     assert error in shadow.run("trial").out
 
 
+@pytest.mark.slow
 def test_the_hours_in_which_the_original_failed_are_no_part_of_the_day(shadow):
     shadow.set(pass_interval=3600)
     for _ in range(25):

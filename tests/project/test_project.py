@@ -152,3 +152,8 @@ def test_the_guard_refuses_and_records_other_addresses(strays):
         sys.audit("socket.getaddrinfo", "example.invalid", 80, 0, 0, 0)
     assert strays.read_text() == "example.invalid\n"
     strays.unlink()
+
+
+def test_every_python_gets_the_same_pins():
+    """pip judges a marker by the Python that runs it, so a bundle for another would be wrong."""
+    assert ";" not in (ROOT / "constraints.txt").read_text()

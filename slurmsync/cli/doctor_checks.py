@@ -1,4 +1,4 @@
-"""The doctor's checks. They only read."""
+"""The doctor's checks. They only read, unless they are asked to send a test message."""
 
 import json
 import os
@@ -22,7 +22,8 @@ from slurmsync.model import hostlists
 from slurmsync.model.claims import Claims
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.words import count, duration
-from slurmsync.notify.channels import Reply, send
+from slurmsync.notify.channels import Reply, last_try_of, send
+from slurmsync.notify.outbox import LastTry
 from slurmsync.reading.both_sides import read_slurm_alone
 from slurmsync.slurm.complaints import adding_association
 
@@ -170,7 +171,7 @@ def _is_writable(path: Path, uid: int) -> bool:
 
 
 def _notify(sends_test: bool, session: Session) -> Iterator[Check]:
-    settings, host = session.settings, session.readers.host
+    settings, host, outbox = session.settings, session.readers.host, session.state.outbox
     if settings.cloud_monitoring and not (settings.channels or sends_test):
         text = "findings go to Cloud Logging, where an alert policy must pass them on"
         yield Check("notify", "ok", text)
@@ -183,11 +184,17 @@ def _notify(sends_test: bool, session: Session) -> Iterator[Check]:
         yield Check("notify", "problem" if sends_test else "warning", text, cure)
     test = json.dumps({"text": f"slurmsync on {host.name}: this is a test.", "event": "test"})
     for channel in settings.channels:
-        if not sends_test:
+        last = last_try_of(channel, outbox, settings)
+        if not sends_test and last.failure:
+            text = f"the last message to {channel} failed: {last.failure}"
+            yield Check("notify", "warning", text, "Mend it, then run `slurmsync doctor --notify`.")
+        elif not sends_test:
             yield Check("notify", "ok", f"{channel} is set; `doctor --notify` tries it")
         elif (answer := send(channel, test.encode(), settings, host)).reply is not Reply.TAKEN:
             yield Check("notify", "problem", f"{channel} took no test: {answer.why}", "Correct it.")
         else:
+            if last.failure:  # Or the messages that wait would do so for up to an hour more.
+                outbox.note_try(channel, LastTry(destination=last.destination))
             yield Check("notify", "ok", f"{channel} took a test message")
 
 

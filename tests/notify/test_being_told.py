@@ -223,3 +223,18 @@ def test_a_check_that_cannot_be_read_has_no_placeholder_in_its_command(site, hoo
     about_it = [each for each in hook.messages if "missing" in each["text"]]
     assert not any("NODE" in each["text"] for each in hook.messages)
     assert about_it[-1]["finding"]["nodes"] == "c-n-0"
+
+
+def test_doctor_knows_of_a_dead_webhook_and_a_test_that_it_takes_revives_it(site, hook):
+    def results(*arguments):
+        checks = site.run("doctor", "--json", *arguments).json["findings"]
+        return [each["result"] for each in checks if each["check"] == "notify"]
+
+    hook.status, site.commands.is_up = 404, False
+    site.minutes(3)
+    assert results() == ["warning"]
+    hook.status = 200
+    assert (results("--notify"), results()) == (["ok"], ["ok"])
+    hook.messages.clear()
+    site.minutes(1)
+    assert events(hook) == [("open", "slurm"), ("open", "undelivered"), ("close", "undelivered")]

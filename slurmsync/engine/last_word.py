@@ -1,6 +1,5 @@
 """Tells of a pass that cannot begin or cannot end. Otherwise only cron's mail would."""
 
-import os
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
@@ -18,7 +17,6 @@ from slurmsync.notify.state import FindingsState
 
 _FOR_THE_DISK = 4  # Seconds after which the disk is taken to hang too.
 _FOR_THE_ROLE = 3
-_HOUR = 3600
 
 
 def tell_of_its_end(session: Session, about: FindingKind, text: str) -> None:
@@ -40,8 +38,8 @@ def tell_of_a_hang(session: Session, text: str) -> None:
     if wait([queued], _FOR_THE_DISK).done:
         deliver_all(session, has_finished=False)
         return
-    told_lately = start(partial(_has_told_within_the_hour, session))
-    if wait([told_lately], 1).done and told_lately.result():
+    may_tell = start(partial(session.state.may_tell_of_a_hang, session.readers.now()))
+    if wait([may_tell], 1).done and not may_tell.result():
         return
     _, news = findings.follow(FindingsState(), list(session.report.met), (), session.readers.now())
     deliver_unqueued(session, [each for each in news if each.row.severity is Severity.CRITICAL])
@@ -66,20 +64,6 @@ def _queue(session: Session, about: FindingKind, text: str) -> None:
     report.incomplete.update([*DUTIES, None])
     report.find(Finding(about, text, is_error=True, grave=True))
     tell(session)
-
-
-def _has_told_within_the_hour(session: Session) -> bool:
-    """If not, it is noted that it now has: beside the pid file, whose disk has just worked."""
-    marker = session.installation.path(f"{session.settings.pid_file}.hung")
-    now = session.readers.now()
-    with suppress(OSError), open(session.state.files.open(marker, os.O_RDWR), "r+b") as file:
-        with suppress(ValueError):
-            if abs(now - float(file.read(100))) < _HOUR:
-                return True
-        file.seek(0)
-        file.truncate()
-        file.write(f"{now}\n".encode())
-    return False
 
 
 def tell_of_wrong_settings(host: Host, options: Options, error: UsageError) -> None:

@@ -42,6 +42,7 @@ class StateFolder:
         self.ended_incidents = Journal(folder / "jobs.jsonl", files, self.most_bytes // 4)
         self.ended_outages = DailyFiles(folder / "outages", files, self.most_bytes * 5)
         self.outbox = Outbox(folder / "outbox", files)
+        self._hang_path = installation.path(f"{installation.settings.pid_file}.hung")
         self.is_standby = False
         self.change_path = folder / "reconfigure.json"
         self.failed_change: Change | None = None  # In this run, whether or not it could be saved.
@@ -74,6 +75,17 @@ class StateFolder:
             if was.st_atime == checksum and abs(now - was.st_mtime) < 3600:
                 return False
             os.utime(lock, (checksum, now))
+        return True
+
+    def may_tell_of_a_hang(self, now: float) -> bool:
+        """While this folder hangs: once an hour. The time is kept beside the pid file."""
+        with suppress(OSError), open(self.files.open(self._hang_path, os.O_RDWR), "r+b") as file:
+            with suppress(ValueError):
+                if abs(now - float(file.read(100))) < 3600:
+                    return False
+            file.seek(0)
+            file.truncate()
+            file.write(f"{now}\n".encode())
         return True
 
     def end_unsaved(self) -> float | None:

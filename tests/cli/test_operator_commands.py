@@ -282,6 +282,7 @@ class TestWait:
 
 
 class TestWatch:
+    @pytest.mark.slow
     def test_a_preempted_node_is_down_within_ten_seconds_at_one_request_a_check(self, site):
         (vm,) = site.up(0, spot=True)
         seen = {}

@@ -268,6 +268,7 @@ class TestFlex:
         site.slurm.resume_timeout = 65535
         return site
 
+    @pytest.mark.slow
     @pytest.mark.parametrize(("timeout", "resets"), [(300, [10]), (0, [])])
     def test_a_queued_vm_is_waited_for_and_one_that_never_joins_is_reset(
         self, site, timeout, resets

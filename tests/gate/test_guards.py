@@ -201,6 +201,7 @@ class TestNoClockBringsHarmForward:
         site.world.advance(7260)
         assert "delete c-n-0" in site.sync().steps()
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("skews", [(0, 660, 0), (0, 660, 660), (-660, 0, 0), (0, -660, 0)])
     def test_braked_deletes_wait_their_whole_time(self, site, skews):
         orphans(site, 0, 35)

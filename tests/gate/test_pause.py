@@ -118,6 +118,7 @@ class TestReleasingTheBrake:
         assert "releases 30 deletes, since the verdict has stood for 10m: c-old-[0-29]" in told[0]
         assert site.history("c-old-0")[0] == ("release_brake", "c-old-0", "done")
 
+    @pytest.mark.slow
     def test_a_manual_one_outlasts_time_failed_passes_and_a_smaller_count(self, site):
         site.set(brake_release="manual")
         assert "only with `slurmsync --release-brake`" in site.minutes(15)[-1].json["errors"][0]

@@ -123,6 +123,7 @@ class TestInAnExclusivePartition:
         site.slurm.end(site.slurm.jobs[1])
         site.world.advance(20)
 
+    @pytest.mark.slow
     def test_a_held_vm_is_kept_until_the_release(self, site):
         vm = site.vm("c-n-0")
         assert site.run("hold", "c-n-0").out.count("\n") == 1
@@ -137,6 +138,7 @@ class TestInAnExclusivePartition:
         assert (site.vm("c-n-0"), len(site.calls("setDeletionProtection"))) == (None, 2)
         assert json.loads((site.state_dir / "holds.json").read_text())["protected"] == {}
 
+    @pytest.mark.slow
     @pytest.mark.parametrize("minutes", [0, 1, 8])
     def test_after_the_release_no_job_gets_the_node_before_its_old_vm_is_gone(self, site, minutes):
         old = site.vm("c-n-0")

@@ -77,6 +77,7 @@ def test_a_spare_that_becomes_free_later_is_added(site):
     assert kept(site) == {"slurmsync_job_2": POOL}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["nothing", "pause", "lost state", "no more passes", "hand-back"])
 def test_the_nodes_are_free_after_ten_minutes_and_the_job_is_not_held(site, then):
     site.slurm.submit(["c-n-2"])

@@ -78,6 +78,7 @@ def test_requests_grow_with_pages_and_ask_for_little(make_site):
     assert site.cloud.bytes_sent < 5000 * 500
 
 
+@pytest.mark.slow
 def test_a_mass_preemption_takes_one_update_and_a_few_batches(make_site):
     site = make_site(cluster_config(1100))
     site.up(*range(1100), spot=True, status="TERMINATED")

@@ -158,6 +158,8 @@ def _with_machine(node, machine, settings, held):
         return "its machine is not recovered" if settings["recovery"] != "leave" else ""
     if node.off:
         return "its machine is an orphan" if not machine.is_tpu else ""
+    if node.drainer == "test" and node.reason.endswith(" : reboot issued"):
+        return "it has not been tested since its reboot"
     if node.drainer in ("person", "test") or node.downed_by_person:
         return ""
     is_slurms = node.reason == "slurmsync: new size in the config : Not responding"

@@ -47,6 +47,8 @@ class Flag(str, Enum):
     SUSPENDED_JOB = "SUSPENDED_JOB"  # Ours: Slurm calls such a node IDLE.
 
 
+BOOT_TIME_JITTER = 30  # slurmctld works BootTime out anew from each uptime that it is told.
+
 # Made once, since a pass may ask the same of ten thousand nodes.
 _DRAINED = frozenset({Flag.DRAIN, Flag.FAIL})
 _REBOOTING = frozenset({Flag.REBOOT_REQUESTED, Flag.REBOOT_ISSUED})
@@ -115,10 +117,15 @@ class Node(NamedTuple):
     def has_joined(self, machine: Machine) -> bool:
         """Whether a slurmd has registered since the machine last started."""
         # A TPU does not say when it last started, but that was after its node went DOWN.
-        # The time on a drain of ours tells nothing of that.
-        tells = machine.is_tpu and self.is_down and self.reason.why not in OUR_DRAINS
-        went_down = self.reason_time if tells else 0
+        went_down = self.reason_time if machine.is_tpu and self._is_down_for_its_machine else 0
         return (self.slurmd_started or 0) >= int(max(machine.started or 1, went_down))
+
+    @property
+    def _is_down_for_its_machine(self) -> bool:
+        """A drain of ours, or a silence that has ended, is no sign that the machine stopped."""
+        was_silent = (self.reason.then or self.reason.why) is Why.SILENT
+        answers_again = was_silent and not self.has(Flag.NOT_RESPONDING)
+        return self.is_down and not (answers_again or self.reason.why in OUR_DRAINS)
 
     @property
     def is_rebooting(self) -> bool:
@@ -156,6 +163,9 @@ class Node(NamedTuple):
         """INVALID_REG ends with the next valid registration, but its drain and reason stay."""
         has_the_reason = self.is_drained and self.reason.text.startswith(REGISTRATION_REASONS)
         return has_the_reason or self.has(Flag.INVALID_REG)
+
+    def has_booted_since(self, moment: float) -> bool:
+        return self.booted > moment + BOOT_TIME_JITTER
 
     def without(self, flag: Flag) -> "Node":
         return self._replace(flags=self.flags - {flag})

@@ -4,10 +4,9 @@ from slurmsync.features.health.state import HealthState, Outage, Trouble
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
 from slurmsync.model.machine import Machine
-from slurmsync.model.node import Node
+from slurmsync.model.node import BOOT_TIME_JITTER, Node
 
 _REMEMBERED_FOR = 3600
-_JITTER = 30  # slurmctld works BootTime out anew from each uptime that it is told.
 _FIRST_BOOT = 600  # A new VM may be queued, or reboot once to finish its set-up.
 _SAME_BOOT = 300  # From Google's start of a VM until its kernel runs.
 
@@ -15,13 +14,15 @@ _SAME_BOOT = 300  # From Google's start of a VM until its kernel runs.
 def follow_reboots(state: HealthState, fleet: Fleet) -> tuple[dict[str, float], list[Outage]]:
     """The BootTimes to remember, and an outage for each reboot that no other outage explains."""
     start = fleet.now - _REMEMBERED_FOR
-    boot_times = {name: at for name, at in state.boot_times.items() if at > start - _JITTER}
+    boot_times = {
+        name: at for name, at in state.boot_times.items() if at > start - BOOT_TIME_JITTER
+    }
     reboots = []
     for name in [name for name, node in fleet.nodes.items() if node.booted > start]:
         node, machine = fleet.pair(name)
         if not (node and machine and _is_a_reboot(node, machine) and fleet.is_managed_vm(name)):
             continue
-        if abs(node.booted - boot_times.get(name, 0)) <= _JITTER:
+        if abs(node.booted - boot_times.get(name, 0)) <= BOOT_TIME_JITTER:
             continue
         boot_times[name] = node.booted
         if name not in state.troubles and name not in state.outages:

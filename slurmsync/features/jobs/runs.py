@@ -18,7 +18,6 @@ from slurmsync.model.node import Flag
 _JUST_ENDED = "ended"  # The key of runs that have gone, and whose node may yet turn out lost.
 LOOK_BACK = 3600  # For a reboot.
 _MARGIN = 5  # Google gives its time in whole seconds, and replies lag.
-_JITTER = 30  # Of a BootTime.
 _OF_THE_VM = (Trouble.PREEMPTED, Trouble.RUN_LIMIT, Trouble.VM_STOPPED, Trouble.NO_VM)
 _NO_INTERRUPTION = ("COMPLETED", "CANCELLED", "TIMEOUT", "DEADLINE", "OUT_OF_MEMORY", "COMPLETING")
 
@@ -122,7 +121,7 @@ class Lookout(NamedTuple):
         was_down = node.is_off and has_new_reason and not self.fleet.drained_by_slurm(node)
         if node.is_down or was_down:
             return at, f"it was set DOWN ({node.reason.text:.200})"
-        if node.is_up and node.booted > started + _JITTER:
+        if node.is_up and node.has_booted_since(started):
             return min(node.booted, now), Trouble.REBOOTED.value
         return None
 
@@ -160,7 +159,7 @@ class Lookout(NamedTuple):
             return max(started, host_events.get(name, 0)) > seen + _MARGIN
 
         def shows_in_slurm(name: str) -> bool:
-            return fleet.nodes[name].booted > (run.job.started or NEVER) + _JITTER
+            return fleet.nodes[name].has_booted_since(run.job.started or NEVER)
 
         names = rebooted.intersection(expand(run.job.nodes))
         hit = tuple(sorted(name for name in names if is_confirmed(name) or shows_in_slurm(name)))

@@ -69,6 +69,17 @@ def test_a_started_tpu_is_not_back_until_its_slurmd_is(site):
     assert site.sync().steps() == {"delete c-one-0"}
 
 
+def test_a_tpu_that_answers_again_is_back_though_slurm_added_to_an_old_reason_of_ours(site):
+    site.slurm.return_to_service = 1  # It takes back only a node with its own reason.
+    site.tpus.add(["c-one-0"], "c", "READY", zone="us-central1-b", age=600)
+    site.slurm.register("c-one-0")
+    site.world.advance(60)
+    site.slurm.update("c-one-0", "down", "slurmsync: preempted: its Spot TPU : Not responding")
+    site.slurm.hear_from("c-one-0")
+    site.minutes(2)
+    assert site.state("c-one-0") == "IDLE"
+
+
 def test_a_tpu_that_is_held_while_down_is_back_in_service_once_released(site):
     site.slurm.register("c-one-0")
     site.tpus.add(["c-one-0"], "c", "READY", zone="us-central1-b", age=600)

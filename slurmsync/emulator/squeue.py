@@ -27,7 +27,7 @@ def squeue(controller: Controller, arguments: list[str]) -> Iterable[str] | None
             return (f"{job.id}|{job.state}\n" for job in jobs)
         case ["-a", "-h", "-t", "all", "-r", "-o", "%A|%T|%S|%u|%N"]:
             return map(_job_line, jobs)
-        case [*_, "%A|%T|%n|%r|%j|%V"]:
+        case [*_, "%A|%T|%n|%r|%j|%V|%S"]:
             return map(_own_job_line, jobs)
     return None
 
@@ -60,9 +60,8 @@ def _completing_line(node: Node) -> str:
 def _own_job_line(job: Job) -> str:
     if not job.command:  # Only a job from sbatch has a command.
         return ""
-    return (
-        f"{job.id}|{job.state}|{job.nodes[0]}|None|{job.options['job-name']}|{job.submitted:.0f}\n"
-    )
+    times = f"{job.submitted:.0f}|{int(job.started or 0) or 'N/A'}"
+    return f"{job.id}|{job.state}|{job.nodes[0]}|None|{job.options['job-name']}|{times}\n"
 
 
 def _reason(job: Job, now: float) -> str:

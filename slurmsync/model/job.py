@@ -38,6 +38,7 @@ class OwnJob(NamedTuple):
     reason: str  # Why it is pending, or why it failed.
     name: str
     submitted: float = 0
+    started: float | None = None  # For a pending job, when Slurm expects it to.
 
 
 class JobDetails(NamedTuple):

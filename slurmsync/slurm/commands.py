@@ -171,7 +171,7 @@ class Slurm:
     def own_jobs(self) -> tuple[OwnJob, ...]:
         """Names are free text, so only users who could harm the cluster anyway are asked about."""
         which = ["-a", "-h", "-t", "all", "-u", our_users()]
-        return parse.parse_own_jobs(self._run("squeue", *which, "-o", "%A|%T|%n|%r|%j|%V"))
+        return parse.parse_own_jobs(self._run("squeue", *which, "-o", "%A|%T|%n|%r|%j|%V|%S"))
 
     def parse_conf(self, path: Path) -> None:
         """Raises Failure if Slurm rejects the file. slurmctld has no check-only mode."""

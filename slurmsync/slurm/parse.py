@@ -55,7 +55,7 @@ _HELD = re.compile(
     re.MULTILINE,
 )
 _OWN_JOB = re.compile(
-    r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)\|([0-9]{1,12})$", re.MULTILINE
+    r"^([0-9]+)\|([A-Z_]+)\|([^|\s]+)\|([^|\n]*)\|(\S+)\|([0-9]{1,12})\|(\S+)$", re.MULTILINE
 )
 _GPU_COUNT = re.compile(r"\bgpu(?::[A-Za-z][\w.-]*)?:([0-9]+)")
 _EXCLUDED_STATE_FLAGS = {"MAINT": "MAINTENANCE"}
@@ -261,11 +261,14 @@ def parse_resources(output: bytes) -> dict[str, Resources]:
 
 
 def parse_own_jobs(output: bytes) -> tuple[OwnJob, ...]:
-    """Read `squeue -o %A|%T|%n|%r|%j|%V`."""
+    """Read `squeue -o %A|%T|%n|%r|%j|%V|%S`."""
     if output and not output.endswith(b"\n"):
         raise unreadable("squeue", output)
     found = _OWN_JOB.findall(decode(output))
-    return tuple(OwnJob._make([*fields, int(submitted)]) for *fields, submitted in found)
+    return tuple(
+        OwnJob._make([*fields, int(submitted), int(started) if started.isdecimal() else None])
+        for *fields, submitted, started in found
+    )
 
 
 def parse_reservations(output: bytes) -> dict[str, Reservation]:

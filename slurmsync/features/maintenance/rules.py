@@ -40,7 +40,7 @@ def plan(
     jobs = maintenance_jobs(reading.maintenance_jobs)
     steps = _reservations(reserved.reservations or {}, fleet) if RESERVATIONS in ways else []
     submits = _submits(jobs, known, fleet)
-    steps += submits + _cancels(jobs, fleet)
+    steps += submits + _cancels(jobs, fleet) + _cancels_of_dead_jobs(jobs, fleet)
 
     # A maintenance job may end long before the maintenance, so users are kept off from its start.
     will_run = [step.name for step in submits if not fleet.hold_on(step.name)]
@@ -163,6 +163,17 @@ def _cancels(jobs: Mapping[str, OwnJob], fleet: Fleet) -> list[Step]:
         for name, job in jobs.items()
         if job.state == "PENDING" and name not in due
         if fleet.has_seen(name) and fleet.is_managed_vm(name)
+    ]
+
+
+def _cancels_of_dead_jobs(jobs: Mapping[str, OwnJob], fleet: Fleet) -> list[Step]:
+    """Slurm may overlook a reboot, and would then keep the node for the job's whole time limit."""
+    why = "it has rebooted under its maintenance job"
+    return [
+        _step(Action.CANCEL, name, why, Cancel((job.id,)), fleet)
+        for name, job in jobs.items()
+        if job.state == "RUNNING" and job.started and name in fleet.nodes
+        if fleet.nodes[name].has_booted_since(job.started) and fleet.is_managed_vm(name)
     ]
 
 

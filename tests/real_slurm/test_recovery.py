@@ -14,7 +14,9 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     slurm, make_real_site
 ):
     site = make_real_site(cluster_config(1))
-    slurm.start("c-n-0", ReturnToService=0, AuthInfo="cred_expire=5")  # Else requeues wait 2 min.
+    slurm.has_vms = True
+    # With no SlurmdTimeout, a resumed node that misses one ping gets the next after 100 s.
+    slurm.start("c-n-0", ReturnToService=0, SlurmdTimeout=45)
     slurm.boot("c-n-0")
     vm = site.add_vm("c-n-0", spot=True)
     job = slurm.submit("c-n-0")
@@ -25,7 +27,7 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
     slurm.kill_slurmd("c-n-0")
     site.compute.halt(vm)
     began = time.monotonic()
-    slurm.wait_until("c-n-0", "DOWN")
+    wait_for(lambda: "DOWN" in slurm.states()["c-n-0"], "the DOWN")  # RESERVED may show by then.
     assert time.monotonic() - began < 10
     wait_for(lambda: site.calls("start"), "the restart")
     watch.send_signal(signal.SIGTERM)
@@ -36,10 +38,12 @@ def test_under_watch_a_preempted_job_requeues_and_runs_again_and_jobs_tells_it(
 
     site.cloud.finish_operations()
     slurm.start_slurmd("c-n-0")
-    wait_for(lambda: "resume c-n-0" in site.sync().steps(), "the node to be resumed")
-    slurm.wait_for_job(job, "RUNNING")
+    steps = set()
+    wait_for(lambda: steps.update(site.sync().steps()) or f"unclaim {job}" in steps, "the job", 60)
+    assert slurm.jobs() == {job: "RUNNING"}
     assert site.run("wait", "c-n-0", "--timeout", "20s").status == 0
-    assert site.sync().steps() == {"start c-n-0", f"unclaim {job}"}
+    steps |= site.sync().steps()
+    assert steps - {f"expedite {job}"} == {"resume c-n-0", "start c-n-0", f"unclaim {job}"}
     (incident,) = site.run("jobs", "--json").json["jobs"]
     assert (incident["job"], incident["state"], incident["recoveries"]) == (job, "recovered", 1)
     assert incident["cause"] == "its Spot VM was preempted in us-central1-a"

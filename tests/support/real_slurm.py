@@ -208,4 +208,9 @@ class RealSlurm:
         return dict(map(str.split, self.run("squeue", "-h", "-tall", "-o%A %T").splitlines()))
 
     def wait_for_job(self, job, state, seconds=30):
-        wait_for(lambda: self.jobs().get(job) == state, f"job {job} to be {state}", seconds)
+        try:
+            wait_for(lambda: self.jobs().get(job) == state, f"job {job} to be {state}", seconds)
+        except AssertionError as error:
+            queue = self.run("squeue", "-h", "-tall", "-o%A %T %r %v")
+            nodes = self.run("sinfo", "-h", "-N", "-o%N %T %E")
+            raise AssertionError(f"{error}:\n{queue}{nodes}") from None

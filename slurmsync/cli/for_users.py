@@ -9,7 +9,7 @@ import shutil
 from argparse import Namespace
 from contextlib import suppress
 
-from slurmsync.cli import job_stories
+from slurmsync.cli import job_stories, kept_nodes
 from slurmsync.cli.tables import show_last_pass, show_nodesets
 from slurmsync.cli.terminal import print_json, say
 from slurmsync.clock import Deadline
@@ -52,7 +52,7 @@ def status(arguments: Namespace, host: Host) -> int:
         show_last_pass(last, now)
         show_nodesets(last["nodesets"])
         for name, cause in last["resting"].items():
-            say(f"Nodeset {name} rests after {cause}, and reopens by itself.", "yellow")
+            say(f"Nodeset {name} starts no new VMs after {cause}; slurmsync will retry.", "yellow")
         if last["private"]:
             say("The nodes are not shown, since Slurm's PrivateData may hide them.")
     return 0 if last["healthy"] else 1
@@ -71,10 +71,12 @@ def jobs(arguments: Namespace, host: Host) -> int:
         stories = job_stories.gather(slurm, arguments.job, user)
     except NoAccounting as failure:
         errors.append(str(failure))
+    kept = kept_nodes.read(slurm, [story["id"] for story in stories if story["losses"]])
     if arguments.json:
-        print_json({"stories": stories, "errors": errors})
+        print_json({"stories": stories, "kept": kept, "errors": errors})
     elif stories:
         job_stories.show(stories)
+        kept_nodes.show(kept, host.clock.now())
     elif errors:
         say(f"{errors[0]}.")
     else:

@@ -32,7 +32,7 @@ class _Resting:
         key = job.partitions, job.wants
         if key not in self._answers:
             self._answers[key] = [
-                f"{abridge(names, 60)}: {why}; the nodeset reopens by itself"
+                f"{abridge(names, 60)}: {why}; slurmsync will try these nodes again"
                 for why, names in self._nodes_by_reason(job).items()
             ]
         return self._answers[key]
@@ -148,16 +148,17 @@ def _texts_in(value: Any) -> Iterator[str]:
 
 
 def show(stories: Sequence[dict[str, Any]]) -> None:
-    for story in stories:
+    for number, story in enumerate(stories):
+        if number:
+            say()
         say(f"Job {story['job']} of {story['user']}: {story['slurm_state']}", "bold")
-        facts((f"Run {number}", _in_words(run)) for number, run in enumerate(story["runs"], 1))
+        facts((f"Run {turn}", _in_words(run)) for turn, run in enumerate(story["runs"], 1))
         facts(("Lost", loss.removeprefix("lost ")) for loss in story["losses"])
         if story["waits_for"]:
-            facts([("Waits", f"Slurm says {story['waits_for']}")])
+            facts([("Pending", f"Slurm's reason is {story['waits_for']}")])
         facts(("Nodes", rest) for rest in story["rests"])
         if not story["losses"]:
-            say("Its comment tells of no lost node.")
-        say()
+            say("The job's AdminComment records no lost node.")
 
 
 def _in_words(run: Mapping[str, Any]) -> str:
@@ -171,4 +172,7 @@ def _in_words(run: Mapping[str, Any]) -> str:
 def nothing(asked: str | None, user: str | None) -> str:
     if asked:
         return f"Slurm shows you no job {asked}, in its queue or in its accounting."
-    return f"No job of {user} that Slurm still knows has lost a node, or waits for a rest."
+    return (
+        f"No job of {user} in Slurm's queue has lost a node, "
+        "or is waiting for nodes that cannot be started."
+    )

@@ -4,8 +4,9 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from slurmsync.cli import for_users, job_stories
+from slurmsync.cli import for_users, job_stories, kept_nodes
 from slurmsync.cli.common import open_session
+from slurmsync.cli.job_names import with_addresses
 from slurmsync.cli.terminal import print_json, say, short_time, styled, table
 from slurmsync.engine.incidents import read_incidents
 from slurmsync.engine.session import Session
@@ -29,12 +30,17 @@ def run(arguments: Namespace, host: Host) -> int:
         known = read_incidents(session)
         stories = _stories(session, arguments, any(each.job == arguments.job for each in known))
         found = _chosen(known, stories, arguments, now)
-    jobs = [_as_json(each, now) for each in found]
+        jobs = with_addresses(session, [_as_json(each, now) for each in found])
+        waiting = [each.job for each in found if _is_waiting(each)]
+        kept = kept_nodes.read(session.readers.slurm, waiting)
     totals, errors = _totals(found, now), list(session.report.errors)
     if arguments.json:
-        print_json({"jobs": jobs, "totals": totals, "stories": stories, "errors": errors})
+        print_json(
+            {"jobs": jobs, "totals": totals, "stories": stories, "kept": kept, "errors": errors}
+        )
     else:
         _show_all(jobs, totals, stories, arguments)
+        kept_nodes.show(kept, now)
         for error in errors:
             say(error, "red")
     is_unknown = arguments.job and not (jobs or stories)
@@ -49,7 +55,7 @@ def _stories(session: Session, arguments: Namespace, is_on_record: bool) -> list
                 session.readers.slurm, arguments.job, arguments.user, is_on_record
             )
     except Failure as failure:
-        session.report.error(FindingKind.SLURM, f"Slurm's side is missing, because {failure}")
+        session.report.error(FindingKind.SLURM, f"Slurm could not be asked about jobs: {failure}")
     return []
 
 
@@ -63,10 +69,14 @@ def _chosen(
     return list(filter(None, (_since(each, now - arguments.since) for each in of_the_user)))
 
 
+def _is_waiting(incident: Incident) -> bool:
+    return incident.state is IncidentState.RECOVERING and not incident.ended
+
+
 def _since(incident: Incident, start: float) -> Incident | None:
     """With only its losses from then on. A job that still waits is shown however old that is."""
     losses = [each for each in incident.all_losses if each.at >= start]
-    if not losses and incident.state is IncidentState.RECOVERING and not incident.ended:
+    if not losses and _is_waiting(incident):
         losses = list(incident.all_losses[-1:])
     if not losses or len(losses) == len(incident.all_losses):
         return incident if losses else None
@@ -82,6 +92,8 @@ def _since(incident: Incident, start: float) -> Incident | None:
 
 def _as_json(incident: Incident, now: float) -> dict[str, Any]:
     row: dict[str, Any] = rows.encode(incident._replace(losses=incident.all_losses))
+    for encoded, loss in zip(row["losses"], incident.all_losses, strict=True):
+        encoded["waited"] = max(0, min(incident.end_of_wait(loss), now) - loss.at)
     return row | {"never_ran_again": incidents.never_ran_again(incident, now)}
 
 
@@ -105,6 +117,8 @@ def _show_all(
     arguments: Namespace,
 ) -> None:
     job_stories.show(stories)
+    if jobs and stories:
+        say()
     if jobs or not (arguments.job or stories):
         _show(jobs, totals, arguments.since)
     elif not stories:
@@ -115,7 +129,7 @@ def _show(jobs: list[dict[str, Any]], totals: dict[str, Any], since: float) -> N
     if not jobs:
         say(f"No job has lost a node in the last {duration(since)}.")
         return
-    headings = ["Job", "User", "Lost", "State", "Waited", "Node-hours", "Cause"]
+    headings = ["Job", "User", "Lost a node", "State", "Waited", "Node-hours lost", "Cause"]
     table(headings, (_row(job, loss) for job in jobs for loss in job["losses"]))
     states = ", ".join(f"{number:,} {state}" for state, number in totals["states"].items())
     mean = totals["mean_seconds_to_run_again"]
@@ -124,18 +138,19 @@ def _show(jobs: list[dict[str, Any]], totals: dict[str, Any], since: float) -> N
         f"{count(len(jobs), 'job')}: {states}. {totals['node_hours_lost']:,.1f} node-hours lost."
         + (f" Running again took {duration(mean)} on average." if mean is not None else "")
     )
-    if never := [job["job"] for job in jobs if job["never_ran_again"]]:
+    never = [job["address"] for job in jobs if job["never_ran_again"]]
+    if never:
         say(f"Never ran again: {', '.join(never)}", "red")
 
 
 def _row(job: dict[str, Any], loss: dict[str, Any]) -> list[Any]:
     state = job["state"] if loss is job["losses"][-1] else IncidentState.RECOVERED.value
     return [
-        job["job"],
+        job["address"],
         job["user"],
         short_time(loss["at"]),
         styled(state, _STYLES.get(state, "")),
-        duration(loss["ran_again"] - loss["at"]) if loss["ran_again"] else "-",
+        duration(loss["waited"]) if loss["waited"] or loss["ran_again"] else "-",
         f"{loss['node_hours']:,.1f}",
         f"{abridge(expand(loss['lost_nodes']), 60)}: {loss['cause']}",
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 from slurmsync.cli import report_text
 from slurmsync.cli.common import open_session
+from slurmsync.cli.job_names import with_addresses
 from slurmsync.cli.periods import period_of
 from slurmsync.cli.terminal import clock_time, print_json
 from slurmsync.engine.incidents import read_incidents
@@ -20,20 +21,20 @@ from slurmsync.gate.state import Timing
 from slurmsync.host import Host
 
 ASSUMPTIONS = (
-    "Availability is the share of the nodes' time, less planned time, in which no failure kept "
-    "them out. A static node should always be up. A dynamic node that is powered down counts as "
-    "available, even while its nodeset rests.",
-    "Jobs are taken to have no checkpoints, so an interrupted run loses all its work. A drained "
-    "node loses nothing until its jobs end, and a hung node nothing until Slurm notices. Each "
-    "node-hour is counted once, and only within the period.",
-    "The times to heal and to run again are whole, for those that ended in the period. Money is "
-    "the lost hours at today's price_per_hour, whether or not Google billed them.",
+    "Availability is the share of time in which no failure kept a node from taking jobs. Planned "
+    "time is left out. A powered-down dynamic node counts as available, even during a stockout.",
+    "An interrupted job loses all the work of its run, as if it had no checkpoints.",
+    "A drained node counts as lost once its jobs have ended, and a hung node once Slurm notices. "
+    "No node-hour is counted twice, or outside the period.",
+    "The times to heal and to run again are of the outages and waits that ended in the period, "
+    "including any part before it.",
+    "Money is the lost hours at today's price_per_hour, whether or not Google billed them.",
 )
 
 
 def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host) as session:
-        report = _gather(session, _period(arguments, session.readers.now()))
+        report = gather(session, _period(arguments, session.readers.now()))
     if arguments.json:
         print_json(report)
     else:
@@ -50,7 +51,7 @@ def _period(arguments: Namespace, now: float) -> Period:
     return Period(since, min(until, now))
 
 
-def _gather(session: Session, period: Period) -> dict[str, Any]:
+def gather(session: Session, period: Period) -> dict[str, Any]:
     cluster = session.readers.cluster
     outages = read_outlines(session, session.memory.of(HealthState), period.since)
     incidents = read_incidents(session)
@@ -60,11 +61,13 @@ def _gather(session: Session, period: Period) -> dict[str, Any]:
         "outages": session.state.ended_outages.first_day() or oldest_open,
         "jobs": _jobs_whole_since(session, incidents),
     }
+    counted = figures(period, outages, incidents, cluster, session.settings, gpus)
     return {
         "cluster": cluster.name,
         "since": period.since,
         "until": period.until,
-        **figures(period, outages, incidents, cluster, session.settings, gpus),
+        **counted,
+        "jobs": with_addresses(session, counted["jobs"]),
         "records_since": records,
         "caveats": list(_caveats(session, period, records)),
         "assumptions": ASSUMPTIONS,
@@ -91,7 +94,7 @@ def _jobs_whole_since(session: Session, incidents: Sequence[Incident]) -> float 
 def _caveats(session: Session, period: Period, records: dict[str, float | None]) -> Iterator[str]:
     """Where the records do not cover the period."""
     if session.settings.shadow:
-        yield "slurmsync is only a shadow here, and keeps no outage that has ended."
+        yield "In shadow mode slurmsync keeps no record of outages that have ended."
     if records["outages"] is None:
         yield "No outage is on record at all. Time before slurmsync ran counts as available."
     elif records["outages"] > period.since:

@@ -14,9 +14,8 @@ Row = Mapping[str, Any]
 
 
 def show(report: Row) -> None:
-    since, until, total = report["since"], report["until"], report["total"]
-    period = f"{minute(since)} to {minute(until)} ({duration(until - since)})"
-    _say(f"Cluster {report['cluster']}, {period}", "bold")
+    total = report["total"]
+    _say(_title(report), "bold")
     is_quiet = not (total["failures"] or total["planned_outages"] or report["jobs"])
     if is_quiet:
         _say("No node was out, and no job lost a node.", "green")
@@ -32,9 +31,23 @@ def show(report: Row) -> None:
     _show_nodesets(report["nodesets"], total)
     _show_causes(report["nodesets"])
     _show_rankings(report)
+    _show_jobs(report)
     _heading("How this is counted")
     for assumption in report["assumptions"]:
-        _say(assumption)
+        terminal.say_item(f"- {assumption}", indent=0, widest=_WIDTH)
+
+
+def show_briefly(report: Row) -> None:
+    """Its first lines, and the jobs."""
+    _say(_title(report))
+    _show_summary(report)
+    _show_jobs(report)
+
+
+def _title(report: Row) -> str:
+    since, until = report["since"], report["until"]
+    period = f"{minute(since)} to {minute(until)} ({duration(until - since)})"
+    return f"Cluster {report['cluster']}, {period}"
 
 
 def _show_summary(report: Row) -> None:
@@ -51,7 +64,7 @@ def _show_summary(report: Row) -> None:
         _say(f"Those jobs also lost {earlier} node-hours of work done before the period.")
     if total["still_out"]:
         nodes, first = count(total["still_out"], "node"), minute(total["still_out_since"])
-        _say(f"Still out at the end: {nodes}. The longest outage began {first}.", "red")
+        _say(f"Still out of service at the end: {nodes}, the first since {first}.", "red")
     if total["still_waiting"]:
         _say(f"Still waiting to run again: {count(total['still_waiting'], 'job')}.", "red")
 
@@ -86,7 +99,8 @@ def _show_nodesets(nodesets: Mapping[str, Row], total: Row) -> None:
         ([name, *_loss_cells(row)] for name, row in named if any(row["node_hours"].values())),
     )
     if any(total["node_hours"].values()):
-        _say("Out: failed nodes. Work: runs that were lost. Idle: survivors kept for a job.")
+        _say("Out: a node could take no jobs. Work: a job's run was lost.")
+        _say("Idle: a healthy node was reserved for a requeued job.")
 
 
 def _recovery_cells(row: Row) -> list[str]:
@@ -136,16 +150,19 @@ def _show_rankings(report: Row) -> None:
             for row in report["worst_hosts"]
         ),
     )
+
+
+def _show_jobs(report: Row) -> None:
     _table(
         "Jobs hit hardest",
-        ["Job", "User", "Losses", "Node-hours", "Waited", "Now"],
+        ["Job", "User", "Interrupted", "Node-hours", "Waited", "Now"],
         map(_job_cells, report["jobs"]),
     )
 
 
 def _job_cells(row: Row) -> list[str]:
     figures = [f"{row['losses']:,}", _cell(row["node_hours"]), duration(row["waited"])]
-    return [row["job"], _end_of(row["user"], 32), *figures, row["state"]]
+    return [row["address"], _end_of(row["user"], 32), *figures, row["state"]]
 
 
 def minute(moment: float) -> str:
@@ -177,10 +194,14 @@ def _end_of(name: str, width: int) -> str:
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Without the columns that are empty in every row."""
     body = list(rows)
-    if body:
-        _heading(title)
-        terminal.table(headings, body, _WIDTH)
+    if not body:
+        return
+    filled = [index for index in range(len(headings)) if any(row[index] != "-" for row in body)]
+    _heading(title)
+    shown = ([row[index] for index in filled] for row in body)
+    terminal.table([headings[index] for index in filled], shown, _WIDTH)
 
 
 def _heading(title: str) -> None:

@@ -45,6 +45,19 @@ def say(text: str = "", style: str = "", indent: int = 0, widest: int = 0) -> No
     _print([Styled(" " * indent + line, style)] for line in lines)
 
 
+def say_item(text: str, style: str = "", indent: int = 2, widest: int = 0) -> None:
+    """One item of a list. Its further lines are indented more, so that the next item stands out."""
+    first, *others = _wrapped(printable(text), _room_after(indent + 2, widest))
+    lines = [" " * indent + first, *(" " * (indent + 2) + line for line in others)]
+    _print([Styled(line, style)] for line in lines)
+
+
+def say_the_rest(number: int, command: str) -> None:
+    """Ends a list that was cut short."""
+    if number > 0:
+        say(f"And {number:,} more, which `{command}` lists.", indent=2)
+
+
 def hosts(names: Iterable[str]) -> str:
     """A hostlist that is short enough for a table's cell."""
     first, *others = list(names) or [""]
@@ -166,6 +179,10 @@ def facts(pairs: Iterable[tuple[str, str]]) -> None:
 
 def short_time(moment: float) -> str:
     return time.strftime("%b %d %H:%M:%S", time.localtime(moment))
+
+
+def time_of_day(moment: float) -> str:
+    return time.strftime("%H:%M", time.localtime(moment))
 
 
 def clock_time(moment: float) -> str:

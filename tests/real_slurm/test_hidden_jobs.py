@@ -39,6 +39,7 @@ def test_a_task_that_is_requeued_among_its_waiting_siblings_is_told(slurm, make_
     wait_for(lambda: set(slurm.run("squeue", "-h", "-o%T").split()) == {"PENDING"}, "the requeue")
     site.sync()
     assert {job["state"] for job in site.run("jobs", "--json").json["jobs"]} == {"recovering"}
+    assert [job["address"] for job in site.run("jobs", "--json").json["jobs"]] == [f"{array}_1"]
     assert "preempted" in site.run("jobs", f"{array}_1").out
     assert site.run("jobs", f"{array}_8").status == 0
     records = set(slurm.run("squeue", "-h", "-r", "-o%A").split())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
+from math import inf
 from typing import NamedTuple
 
 from slurmsync.model.fleet import Fleet
@@ -67,6 +68,16 @@ class Incident(NamedTuple):
         )
         loss = JobLoss(self.lost, self.lost_nodes, self.nodes, self.cause, self.node_hours_lost)
         return (loss._replace(ran_again=ran_again),)
+
+    def end_of_wait(self, loss: JobLoss) -> float:
+        """When the job ran again, or ended. It is infinite while the job still waits."""
+        if loss.ran_again:
+            return loss.ran_again
+        is_latest = loss.at >= self.all_losses[-1].at
+        has_run_on = loss.ran_on or self.state is IncidentState.RECOVERED
+        if has_run_on or not is_latest:
+            return loss.at
+        return self.ended or inf
 
 
 class JobsState(NamedTuple):

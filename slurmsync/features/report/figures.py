@@ -168,7 +168,7 @@ def _counts(ledger: _Ledger, period: Period) -> Row:
 
 
 def _still_waits(each: Interruption, period: Period) -> bool:
-    return each.loss.at <= period.until < rankings.end_of_wait(each)
+    return each.loss.at <= period.until < each.incident.end_of_wait(each.loss)
 
 
 def _availability(ledger: _Ledger, period: Period, is_static: bool) -> float | None:

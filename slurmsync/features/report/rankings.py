@@ -3,12 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from heapq import nlargest
-from math import inf
 from typing import Any
 
 from slurmsync.features.health.state import Outage
 from slurmsync.features.health.troubles import TRAITS
-from slurmsync.features.jobs.state import IncidentState
 from slurmsync.features.report.hours import HOUR, Interruption, Period, Span, Use
 from slurmsync.model.grouping import group
 
@@ -80,7 +78,7 @@ def _job_row(own: Sequence[Interruption], period: Period) -> Row:
     incident = own[0].incident
     work = sum(len(each.nodes) * period.hours_of(*each.work[:2]) for each in own)
     idle = sum(len(each.survivors) * period.hours_of(*each.wait[:2]) for each in own)
-    waited = sum(period.hours_of(each.loss.at, end_of_wait(each)) for each in own)
+    waited = sum(period.hours_of(each.loss.at, incident.end_of_wait(each.loss)) for each in own)
     return {
         "job": incident.job,
         "user": incident.user,
@@ -90,15 +88,3 @@ def _job_row(own: Sequence[Interruption], period: Period) -> Row:
         "waited": waited * HOUR,
         "cause": own[-1].loss.cause,
     }
-
-
-def end_of_wait(each: Interruption) -> float:
-    """When the job ran again, or ended. It is infinite while the job still waits."""
-    loss, incident = each.loss, each.incident
-    if loss.ran_again:
-        return loss.ran_again
-    is_latest = loss.at >= incident.all_losses[-1].at
-    has_run_on = loss.ran_on or incident.state is IncidentState.RECOVERED
-    if has_run_on or not is_latest:
-        return loss.at
-    return incident.ended or inf

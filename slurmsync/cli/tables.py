@@ -1,49 +1,54 @@
 """The parts of `status` that operators and ordinary users both see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from slurmsync.cli.terminal import heading, say, styled, table
-from slurmsync.features.health.view import COLUMNS
-from slurmsync.model.grouping import group
-from slurmsync.model.hostlists import abridge
+from slurmsync.cli.terminal import Styled, say, styled, table
 from slurmsync.model.words import relative
 
-_STYLES = {
-    "up": "green",
-    "recovering": "yellow",
-    "resting": "yellow",
-    "stuck": "red",
-    "critical": "red",
-    "warning": "yellow",
+# Every count of a nodeset but `wanted` and `up`, the gravest first.
+_OTHER_NODES = {
+    "stuck": Styled("stuck", "red"),
+    "out": Styled("down or drained", "yellow"),
+    "resting": Styled("drained after failed starts", "yellow"),
+    "recovering": Styled("recovering", "yellow"),
+    "held": Styled("on hold"),
+    "booting": Styled("booting"),
+    "off": Styled("powered down"),
 }
 
 
 def show_last_pass(status: Mapping[str, Any], now: float) -> None:
     succeeded, attempted = status["last_success"], status["last_attempt"]
-    line = "no pass has succeeded"
+    line = "slurmsync has had no successful pass"
     if succeeded:
-        line = f"the last successful pass was {relative(succeeded, now)}"
+        line = f"slurmsync's last successful pass was {relative(succeeded, now)}"
     if attempted != succeeded:
         line += f"; the last pass, {relative(attempted, now)}, failed"
     say(f"Cluster {status['cluster']}: {line}.", "green" if status["healthy"] else "red")
 
 
 def show_nodesets(nodesets: Mapping[str, Mapping[str, int]]) -> None:
-    def cells(counts: Mapping[str, int]) -> list[Any]:
-        return [styled(f"{n:,}", _STYLES.get(key, "")) if n else "-" for key, n in counts.items()]
+    if not nodesets:
+        return
+    headings = ["Nodeset", "Should be up", "Up", "Other nodes"]
+    rows = [
+        [
+            styled(name),
+            styled(f"{counts['wanted']:,}"),
+            styled(f"{counts['up']:,}"),
+            _others(counts),
+        ]
+        for name, counts in nodesets.items()
+    ]
+    has_other_nodes = any(row[-1].text for row in rows)
+    columns = len(headings) if has_other_nodes else len(headings) - 1
+    say()
+    table(headings[:columns], (row[:columns] for row in rows))
 
-    if nodesets:
-        say()
-        titles = [word.capitalize() for word in ("nodeset", "wanted", *COLUMNS)]
-        table(titles, ([name, *cells(counts)] for name, counts in nodesets.items()))
 
-
-def show_findings(findings: Sequence[Mapping[str, Any]], now: float) -> None:
-    for is_routine, alike in group(findings, lambda each: each["severity"] == "info").items():
-        heading("Being handled" if is_routine else "Needs a person")
-        for each in alike:
-            names = f"{abridge(each['names'], 200)}: " if each["names"] else ""
-            say(names + each["text"], _STYLES.get(each["severity"], ""), indent=2)
-            since = relative(each["since"], now)
-            say(f"{each['severity'].capitalize()}, opened {since}. {each['cure']}.", indent=4)
+def _others(counts: Mapping[str, int]) -> Styled:
+    """Such as "1 stuck, 5 powered down", in the colour of the gravest."""
+    present = [(counts[key], words) for key, words in _OTHER_NODES.items() if counts.get(key)]
+    text = ", ".join(f"{number:,} {words.text}" for number, words in present)
+    return Styled(text, present[0][1].style if present else "")

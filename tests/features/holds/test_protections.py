@@ -84,7 +84,7 @@ class TestAHold:
         status = site.run("status", "--json").json
         assert (job.state, status["holds"][0]["until"]) == ("PENDING", None)
         assert [(row["cause"], row["vms"]) for row in status["waste"]] == [("held", 1)]
-        assert "at release" in site.run("status").out
+        assert "until released" in site.run("status").out
         assert "until `slurmsync release c-n-0`" in site.run("explain", "c-n-0").out
         site.run("release", "c-n-0")
         site.minutes(1)

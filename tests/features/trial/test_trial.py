@@ -49,7 +49,10 @@ def test_a_dead_shadow_is_plainly_dead(shadow):
     assert "slurmsync_shadow 1" in (shadow.folder / "metrics.prom").read_text()
     assert (shadow.run("status").status, "only watches" in shadow.run("status").out) == (0, True)
     shadow.world.advance(600)
-    assert (shadow.run("status").status, "is dead" in shadow.run("status").out) == (1, True)
+    assert (shadow.run("status").status, "no pass has run lately" in shadow.run("status").out) == (
+        1,
+        True,
+    )
     assert "the shadow is dead" in shadow.run("trial").out
 
 

@@ -59,7 +59,7 @@ def test_shadow_then_switch_and_upgrade_then_absent(host, orphan, server, slurm)
     assert host.run("systemctl", "is-enabled", "slurmsync.timer") == "enabled\n"
     version = host.run("slurmsync", "--version")
 
-    module = host.checkout / "slurmsync/cli/arguments.py"
+    module = host.checkout / "slurmsync/cli/help_texts.py"
     module.write_text(module.read_text().replace("With no command", "Upgraded"))
     told = {"notify_url": "http://127.0.0.1:9/hunter2", "mailto": "oncall@example.com"}
     told["notify_command"] = ["/bin/true", "--password", "hunter2"]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from slurmsync import main
-from slurmsync.cli.arguments import COMMANDS
+from slurmsync.cli.help_texts import COMMANDS
 from slurmsync.config.settings import read_settings
 from slurmsync.gcp.routes import ROUTES
 from slurmsync.model.action import Action

@@ -11,7 +11,9 @@ from slurmsync.cli.periods import period_of
 from slurmsync.cli.terminal import (
     OUTCOME_STYLES,
     Cell,
+    Styled,
     clock_time,
+    heading,
     hosts,
     say,
     short_time,
@@ -22,8 +24,12 @@ from slurmsync.config.settings import did_you_mean
 from slurmsync.errors import UsageError
 from slurmsync.host import Host
 from slurmsync.model.action import Action
-from slurmsync.model.words import duration
+from slurmsync.model.finding import Severity
+from slurmsync.model.hold import ALL
+from slurmsync.model.step import Outcome
+from slurmsync.model.words import count, duration
 from slurmsync.notify.findings import Turn
+from slurmsync.notify.sentences import sentence
 from slurmsync.state.history import Entry, Event, History, as_line, event_of, read_history
 from slurmsync.state.lines import Line
 
@@ -40,6 +46,9 @@ NOTED = [
     "cancel_replace",
 ]
 _ENDS_A_REQUEST = ("done", "failed", "skipped", "refused_again")
+_ACTIONS = {action.value: action for action in Action}
+_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_SEVERITY_STYLES = {"critical": "red", "warning": "yellow"}
 _DIFF_STYLES = {"+": "green", "-": "red"}
 
 
@@ -57,7 +66,7 @@ def run(arguments: Namespace, host: Host) -> int:
     if arguments.json:
         _print_as_json(history)
     else:
-        _show_history(history)
+        _show_history(history, arguments)
     return 0
 
 
@@ -74,13 +83,20 @@ def _print_as_json(history: History) -> None:
     print("], " + json.dumps(rest).removeprefix("{"))
 
 
-def _show_history(history: History) -> None:
-    if history.entries:
-        _show_entries(history.entries, with_names=True)
+def _show_history(history: History, arguments: Namespace) -> None:
+    entries = history.entries
+    if entries:
+        _show_entries(entries, with_names=True)
     else:
-        say("The journal has nothing in that time; --since looks further back.")
+        say("Nothing is on record for that time. To look further back, add `--since 7d`.")
+    if arguments.diff:
+        _show_diffs(entries)
+    else:
+        _offer_diffs(entries)
+    if arguments.records:
+        _show_records(entries)
     if history.begins:
-        extent = f"The journal begins at {clock_time(history.begins)}."
+        extent = f"The history begins at {clock_time(history.begins)}."
         if history.whole_since:
             extent += f" Before {clock_time(history.whole_since)} it has only what mattered most."
         say(extent)
@@ -113,7 +129,8 @@ def _joined(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _answered(request: Event, answer: Event) -> Event:
-    detail = f"after {duration(answer.time - request.time)}"
+    verb = "confirmed" if answer.outcome == "done" else "result seen"
+    detail = f"{verb} {duration(answer.time - request.time)} later"
     if answer.detail:
         detail += f", {answer.detail}"
     return request._replace(outcome=answer.outcome, detail=detail)
@@ -124,35 +141,47 @@ def show(lines: Sequence[Line], with_names: bool = True) -> None:
 
 
 def _show_entries(entries: Sequence[Entry], with_names: bool) -> None:
-    name_heading = ["On"] if with_names else []
-    table(["Time", "Action", *name_heading, "Outcome", "Why"], _rows(entries, with_names))
-    _show_diffs(entries)
-    _show_records(entries)
+    table(["Time", "Action", "What happened"], _rows(entries, with_names))
 
 
 def _rows(entries: Sequence[Entry], with_names: bool) -> Iterator[tuple[Cell, ...]]:
     """Entries that differ only in their node share a row."""
-    names_by_row: dict[tuple[int, str, str, str], list[str]] = {}
+    names_by_row: dict[Event, list[str]] = {}
     for name, event in _joined(entries):
-        why = sys.intern(_why(event, with_vm=len(entries) < _FEW))
-        row = int(event.time), event.action, event.severity or event.outcome, why
+        vm = event.vm if len(entries) < _FEW else ""
+        row = event._replace(time=int(event.time), vm=vm, record="", diff="", source=b"")
         names_by_row.setdefault(row, []).append(name)
-    for (when, action, outcome, why), names in names_by_row.items():
-        on = [hosts(names)] if with_names else []
-        yield short_time(when), action, *on, styled(outcome, OUTCOME_STYLES.get(outcome, "")), why
+    for event, names in names_by_row.items():
+        yield short_time(event.time), event.action, _in_words(event, names, with_names)
 
 
-def _why(event: Event, with_vm: bool) -> str:
-    why = event.why
-    if event.detail:
-        why += f" ({event.detail})"
-    if with_vm and event.vm:
-        why += f" [{event.vm}]"
-    return why
+def _in_words(event: Event, names: list[str], with_names: bool) -> Styled:
+    action, outcome = _ACTIONS.get(event.action), _OUTCOMES.get(event.outcome)
+    if action and outcome:
+        text = sentence(action, outcome, hosts(names), event.why, event.detail)
+        style = "" if outcome is Outcome.DONE else OUTCOME_STYLES.get(event.outcome, "")
+        return styled(f"{text} [{event.vm}]" if event.vm else text, style)
+    subject = f"{hosts(names)}: " if with_names and names != [ALL] else ""
+    if event.action == Turn.CLOSE.value:
+        return styled(f"No longer a problem: {subject}{event.why}", "green")
+    if event.severity:
+        is_routine = event.severity == Severity.INFO
+        label = "Note" if is_routine else event.severity.capitalize()
+        text = f"{label}: {subject}{event.why}"
+        return styled(text, _SEVERITY_STYLES.get(event.severity, ""))
+    return styled(subject + event.why)
+
+
+def _offer_diffs(entries: Sequence[Entry]) -> None:
+    changes = sum(bool(event.diff) for _, event in entries)
+    if changes:
+        say(f"To see the lines of {count(changes, 'changed file')}, add `--diff`.")
 
 
 def _show_diffs(entries: Sequence[Entry]) -> None:
-    for _, event in entries:
+    for name, event in entries:
+        if event.diff:
+            heading(f"{name}, changed at {clock_time(event.time)}")
         for row in event.diff.splitlines():
             say(row, _DIFF_STYLES.get(row[:1], ""))
 

@@ -73,7 +73,7 @@ def test_history_of_a_full_journal_takes_seconds(site):
     began = time.process_time()
     out = site.run("history", "--since", "30d").out
     assert time.process_time() - began < 5
-    assert (out.count(" down "), out.count("(after 1m)")) == (count, count)
+    assert (out.count(" down "), out.count("(confirmed 1m later)")) == (count, count)
 
 
 @pytest.mark.slow

@@ -132,7 +132,7 @@ class TestHistory:
         assert (first["outcome"], second["outcome"]) == ("requested", "done")
         assert (first["evidence"]["id"], first["evidence"]["machine"]) == (vm["id"], "RUNNING")
         assert "power_down" in site.run("history", "--since", "90s").out
-        assert "requested" not in site.run("history", "--since", "90s").out
+        assert "Asked Google" not in site.run("history", "--since", "90s").out
 
     @pytest.mark.slow
     def test_the_journal_stays_bounded_and_survives_a_torn_line(self, make_site):

@@ -70,7 +70,8 @@ def test_other_settings_show_what_they_would_have_done(troubled):
 def test_a_pass_that_does_harm_keeps_its_record_and_history_names_it(troubled):
     troubled.minutes(1)
     (line, *_) = troubled.run("history", "c-n-0", "--json").json["history"]
-    assert line["record"] in troubled.run("history", "c-n-0").out
+    assert line["record"] in troubled.run("history", "c-n-0", "--records").out
+    assert line["record"] not in troubled.run("history", "c-n-0").out
     assert "delete c-n-0" in troubled.run("replay", line["record"], "--json").steps("planned")
     troubled.minutes(3)
     assert list((troubled.state_dir / "records").iterdir()) == [Path(line["record"])]

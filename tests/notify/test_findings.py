@@ -257,7 +257,7 @@ def test_history_takes_dates_and_actions_and_joins_a_request_with_its_result(sit
     assert {line[0] for line in site.history("--since", day, "--until", day)} == {"delete"}
     assert site.history("--since", "9d", "--action", "hold") == [("hold", "c-n-1", "done")]
     (row,) = (r for r in site.run("history", "--since", "9d").out.splitlines() if "delete" in r)
-    assert " done " in row and "after 1m" in row
+    assert "Deleted c-n-0 (confirmed 1m later)" in row
     assert "did you mean delete" in site.run("history", "--action", "delet").err
 
 

@@ -146,7 +146,9 @@ def test_the_journal_has_what_changed_but_no_secret(site):
     more = {"api_token": "hunter3", "mirror": "https://me:hunter4@example.com/x"}
     publish(site, renderable(site, 9, slurmdbd_conf_tpl=template, **more))
     site.sync()
-    shown = site.run("history").out
+    plain = site.run("history").out
+    assert ("+NodeSet" in plain, "add `--diff`" in plain) == (False, True)
+    shown = site.run("history", "--diff").out
     assert "+nodeset.n.node_count_dynamic_max: 9" in shown and "+NodeSet=n Nodes=c-n-[0-8]" in shown
     assert "+StoragePass = ***" in shown
     assert "hunter" not in (site.state_dir / "journal.jsonl").read_text()

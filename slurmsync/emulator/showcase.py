@@ -5,47 +5,47 @@ from typing import Any
 from slurmsync.emulator.world import SimulatedClock, World
 
 _SUBNETWORK = "projects/demo/regions/us-central1/subnetworks/demo"
+START = 1_772_442_000  # 2026-03-02 09:00 UTC. It is fixed, so that every run prints the same.
+QUIET_TIME = 1200  # For how long all was well before that.
 CONFIG: dict[str, Any] = {
     "slurm_cluster_name": "demo",
     "project": "demo",
     "nodeset": {
-        "base": {"node_count_static": 3, "subnetwork": _SUBNETWORK},
-        "cpu": {"node_count_dynamic_max": 8, "subnetwork": _SUBNETWORK},
+        "base": {"node_count_static": 2, "subnetwork": _SUBNETWORK},
+        "cpu": {"node_count_dynamic_max": 5, "subnetwork": _SUBNETWORK},
         "spot": {"node_count_dynamic_max": 2, "subnetwork": _SUBNETWORK},
     },
 }
 
 
-def stage(now: float) -> World:
-    world = World(CONFIG, SimulatedClock(now - 1200))
+def stage() -> World:
+    """A node of each status, a hung node, and a job that has just lost a Spot VM."""
+    world = World(CONFIG, SimulatedClock(START - QUIET_TIME))
     slurm, compute = world.slurm, world.compute
     compute.operation_seconds = 20
     world.spot = {"demo-spot-0", "demo-spot-1"}
-    for name in ("base-0", "base-2", "cpu-0", "cpu-1", "cpu-2", "cpu-3", "spot-0", "spot-1"):
+    for name in ("base-1", "cpu-0", "cpu-1", "cpu-2", "spot-0", "spot-1"):
         world.bring_up(f"demo-{name}")
 
     def vm(name: str) -> dict[str, Any]:
         return compute.find(f"demo-{name}") or {}
 
-    healthy = slurm.submit(["demo-cpu-0"])
-    slurm.submit(["demo-spot-0", "demo-spot-1"])
-    ended = slurm.submit(["demo-base-0"])
+    ended = slurm.submit(["demo-cpu-0"])
     slurm.end(ended)
-    for job in (healthy, ended):
-        compute.add_policy(f"demo-slurmgcp-managed-cpu-{job.id}-0")
+    compute.add_policy(f"demo-slurmgcp-managed-cpu-{ended.id}-0")
+    slurm.submit(["demo-spot-0", "demo-spot-1"])
 
-    world.clock.sleep(1200)
-    world.hang("demo-base-2")
-    slurm.update("demo-base-2", "down", "Not responding")
-    slurm.nodes["demo-base-2"].flags.add("NOT_RESPONDING")
+    world.clock.sleep(QUIET_TIME)
+    world.hang("demo-base-1")
+    slurm.update("demo-base-1", "down", "Not responding")
+    slurm.nodes["demo-base-1"].flags.add("NOT_RESPONDING")
     compute.halt(vm("spot-1"))
-    compute.halt(vm("cpu-1"), "stop", user="admin@example.com")
+    compute.halt(vm("cpu-0"), "stop", user="admin@example.com")
+    compute.remove(vm("cpu-1"))
     compute.remove(vm("cpu-2"))
-    compute.remove(vm("cpu-3"))
-    slurm.update("demo-cpu-3", "down", "Not responding")
-    slurm.update("demo-cpu-4", "down", "ResumeTimeout reached")
-    slurm.update("demo-cpu-5", "drain", "bad DIMM, leave it")
-    for name, options in (("cpu-6", {}), ("old-0", {}), ("old-1", {"status": "TERMINATED"})):
+    slurm.update("demo-cpu-2", "down", "Not responding")
+    slurm.update("demo-cpu-3", "down", "ResumeTimeout reached")
+    for name, options in (("cpu-4", {}), ("old-0", {"status": "TERMINATED"})):
         world.never_registers.add(f"demo-{name}")
         world.add_vm(f"demo-{name}", **options)
     return world

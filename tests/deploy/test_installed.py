@@ -42,12 +42,12 @@ def demo(program, folder):
 
 
 def test_the_demo_runs_from_a_wheel(from_wheel, tmp_path):
-    assert "Converged" in demo(from_wheel, tmp_path)
+    assert "Nothing is left to do" in demo(from_wheel, tmp_path)
 
 
 def test_the_demo_runs_from_a_git_url(checkout, offline_pip, tmp_path):
     program = install(tmp_path / "venv", f"git+file://{checkout}", offline_pip)
-    assert "Converged" in demo(program, tmp_path)
+    assert "Nothing is left to do" in demo(program, tmp_path)
 
 
 @pytest.mark.parametrize("owner", ["slurm", "root"])

@@ -23,7 +23,7 @@ from slurmsync.host import Host
 ASSUMPTIONS = (
     "Availability is the share of time in which no failure kept a node from taking jobs. Planned "
     "time is left out. A powered-down dynamic node counts as available, even during a stockout.",
-    "An interrupted job loses all the work of its run, as if it had no checkpoints.",
+    "Jobs are taken to have no checkpoints, so an interrupted run loses all its work.",
     "A drained node counts as lost once its jobs have ended, and a hung node once Slurm notices. "
     "No node-hour is counted twice, or outside the period.",
     "The times to heal and to run again are of the outages and waits that ended in the period, "

@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Form(str, Enum):
-    """Each has a proven one to fall back on. docs/requests.md says which."""
+    """Each has a proven one to fall back on. docs/contributing/requests.md says which."""
 
     ZONE_FILTER = "a filter by zone"
     INSTANCE_ID = "an instance's id for its name"

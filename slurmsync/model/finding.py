@@ -12,7 +12,7 @@ class Severity(str, Enum):
 
 
 class FindingKind(str, Enum):
-    """docs/runbook.md has an entry for each."""
+    """docs/reference/findings.md has an entry for each."""
 
     SLURM = "slurm"
     GOOGLE = "google"

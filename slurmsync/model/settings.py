@@ -1,4 +1,4 @@
-"""What an operator can set, with the defaults. docs/settings.md explains each."""
+"""What an operator can set, with the defaults. docs/reference/settings.md explains each."""
 
 import re
 from collections.abc import Mapping

@@ -136,8 +136,9 @@ def declared(kind):
 
 
 def test_the_manual_has_each_input_and_output_and_its_blueprints_use_no_others():
-    page = (ROOT / "docs/blueprint.md").read_text()
-    reference = page.partition("## Inputs")[2].partition("## What is tested")[0]
+    page = (ROOT / "docs/guides/install.md").read_text().partition("## Install from a blueprint")[2]
+    reference = (ROOT / "docs/reference/installation.md").read_text()
+    reference = reference.partition("## Inputs")[2].partition("\n## ")[0]
     assert set(re.findall(r"(?m)^\| `(\w+)`", reference)) == declared("variable") | declared(
         "output"
     )

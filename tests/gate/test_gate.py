@@ -39,7 +39,7 @@ def fleet_of(state, reason, status, holds=NO_HOLDS, unread=False):
 
 
 def harm_of(step, state, reason, status, holds, unread):
-    """By docs/decisions.md alone, with the exceptions that it lists."""
+    """By docs/contributing/rules.md alone, with the exceptions that it lists."""
     action, words = step.action.value, set(state.split("+"))
     booting = "POWERING_UP" in words
     off = bool(words & {"POWERED_DOWN", "POWERING_DOWN"}) and not booting

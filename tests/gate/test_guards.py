@@ -1,4 +1,4 @@
-"""Safety rules 11 to 15 of docs/decisions.md, and proof that the tests notice when one is gone."""
+"""Safety rules 11 to 15, and proof that the tests notice when one is gone."""
 
 import errno
 import json

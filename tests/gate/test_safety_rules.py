@@ -1,4 +1,4 @@
-"""Safety rules 1 to 10 of docs/decisions.md, as things that must not happen."""
+"""Safety rules 1 to 10 of docs/contributing/rules.md, as things that must not happen."""
 
 import json
 

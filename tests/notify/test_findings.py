@@ -277,8 +277,10 @@ def test_the_shell_completes_commands_and_flags(site):
     assert site.host.feed([shutil.which("bash")], script.encode(), 10) == 0
 
 
-def test_the_runbook_has_one_entry_for_each_kind_of_finding():
-    rows = (line.split(" | ") for line in (ROOT / "docs/runbook.md").read_text().splitlines())
+def test_the_manual_has_one_entry_for_each_kind_of_finding():
+    rows = (
+        line.split(" | ") for line in (ROOT / "docs/reference/findings.md").read_text().splitlines()
+    )
     entries = [
         (row[0], row[1]) for row in rows if row[1:2] and row[1] in ("info", "warning", "critical")
     ]

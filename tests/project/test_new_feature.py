@@ -1,4 +1,4 @@
-"""The feature that docs/architecture.md adds works, with only the changes that it shows."""
+"""The feature that the architecture page adds works, with only the changes that it shows."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.site import ROOT
 
-MANUAL = (ROOT / "docs/architecture.md").read_text()
+MANUAL = (ROOT / "docs/contributing/architecture.md").read_text()
 STORY = """
 import json, os, pathlib, sys
 

@@ -37,7 +37,7 @@ _VERBS = {
 
 
 class Difference(str, Enum):
-    """The subjects of docs/differences.md."""
+    """The subjects of docs/reference/differences.md."""
 
     UNREACHABLE = "A zone is unreachable"
     FOREIGN_VM = "A VM of another deployment with the same cluster name"

@@ -244,7 +244,7 @@ def test_without_a_shadow_there_is_no_evidence(site):
 
 
 def test_every_difference_that_a_trial_names_is_documented():
-    page = (ROOT / "docs/differences.md").read_text()
+    page = (ROOT / "docs/reference/differences.md").read_text()
     assert [each.value for each in Difference if f"\n| {each.value} |" not in page] == []
 
 

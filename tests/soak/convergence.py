@@ -115,7 +115,7 @@ def _switch_of(world, name):
 
 def _is_rejected_but_theirs(world, name, machine):
     is_rejected = name in world.slurm.nodes and "INVALID_REG" in world.slurm.nodes[name].flags
-    return is_rejected and machine.status == "RUNNING" and machine.id in world.theirs_at_a_resize
+    return is_rejected and machine.status == "RUNNING" and machine.id in world.theirs_when_rejected
 
 
 def _is_moving(state, node):

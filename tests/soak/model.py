@@ -2,7 +2,7 @@
 
 from slurmsync.emulator.slurm import Node
 from tests.soak.site import CHECK, node_names
-from tests.soak.truth import nodes_of
+from tests.soak.truth import drainer_of, nodes_of
 from tests.soak.world import SoakWorld, is_live
 from tests.support.sizes import hardware_of
 
@@ -64,13 +64,24 @@ class ModelWorld(SoakWorld):
         return {n for n in sizes.keys() & nodes.keys() if nodes[n].size.aborts_jobs(sizes[n])}
 
     def _resize_as_in_the_files(self):
-        """Slurm writes its own reason over a person's, but their VM is still theirs."""
         for name, node in nodes_of(self).items():
             waits_for_people = node.drainer in ("person", "repair", "rule", "test")
-            is_theirs = waits_for_people or node.downed_by_person
-            if is_theirs and (vm := self.compute.find(name)):
-                self.theirs_at_a_resize.add(vm["id"])
+            if waits_for_people or node.downed_by_person:
+                self._keep_for_people(name)
         self.resize(self.site.sizes_in_files())
+
+    def _run_slurmd(self, name):
+        node = self.slurm.nodes[name]
+        may_be_overwritten = "DRAIN" in node.flags and "INVALID_REG" not in node.flags
+        was_theirs = may_be_overwritten and drainer_of(self, node) in ("person", "repair")
+        super()._run_slurmd(name)
+        if was_theirs and "INVALID_REG" in node.flags:
+            self._keep_for_people(name)
+
+    def _keep_for_people(self, name):
+        """Slurm writes why it rejects a node over a person's reason, but the VM is still theirs."""
+        if vm := self.compute.find(name):
+            self.theirs_when_rejected.add(vm["id"])
 
     def _restart(self):
         config = self.site.installed()

@@ -54,13 +54,13 @@ def _node(world, node, has_job):
         off and not booting,
         booting,
         has_job,
-        _drainer(world, node) if "DRAIN" in flags or "FAIL" in flags else "",
+        drainer_of(world, node) if "DRAIN" in flags or "FAIL" in flags else "",
         down and world.downs_by_people.get(node.name) == node.reason,
         node.reason,
     )
 
 
-def _drainer(world, node):
+def drainer_of(world, node):
     if "FAIL" not in node.flags and node.reason.startswith("slurmsync: check"):
         return "test" if node.name in world.remedied else "person"
     if "FAIL" in node.flags or node.reason.startswith(("slurmsync: check", "slurmsync: host")):

@@ -45,7 +45,7 @@ class SoakWorld(World):
         self.downs_by_people = {}  # Their reasons.
         self.stopped_by_people = {}  # When, by instance id.
         self.protected_by_people = set()  # Instance ids.
-        self.theirs_at_a_resize = set()  # The ids of the VMs whose nodes people had taken out.
+        self.theirs_when_rejected = set()  # The ids of the VMs whose nodes people had taken out.
         self.policy_jobs = {}
         self.foreign = set()  # Names of nodes, machines and policies.
         self.program_failures = 0.0  # The chance that the resume or suspend program does nothing.

@@ -1,4 +1,4 @@
-"""The brake of docs/decisions.md: harm to many nodes at once waits."""
+"""The brake of docs/contributing/rules.md: harm to many nodes at once waits."""
 
 import pytest
 

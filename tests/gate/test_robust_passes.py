@@ -1,4 +1,4 @@
-"""The safety rules of docs/decisions.md on how a pass fails, ends, repeats and is killed."""
+"""Safety rules of docs/contributing/rules.md: how a pass fails, ends, repeats and is killed."""
 
 import json
 

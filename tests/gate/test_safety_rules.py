@@ -1,4 +1,4 @@
-"""The safety rules of docs/decisions.md on what a pass may believe, and what it may touch."""
+"""Safety rules of docs/contributing/rules.md: what a pass may believe, and what it may touch."""
 
 import pytest
 

@@ -257,7 +257,7 @@ def test_history_takes_dates_and_actions_and_joins_a_request_with_its_result(sit
     assert {line[0] for line in site.history("--since", day, "--until", day)} == {"delete"}
     assert site.history("--since", "9d", "--action", "hold") == [("hold", "c-n-1", "done")]
     (row,) = (r for r in site.run("history", "--since", "9d").out.splitlines() if "delete" in r)
-    assert " done " in row and "after 1m" in row
+    assert "Deleted c-n-0 (confirmed 1m later)" in row
     assert "did you mean delete" in site.run("history", "--action", "delet").err
 
 
@@ -277,8 +277,10 @@ def test_the_shell_completes_commands_and_flags(site):
     assert site.host.feed([shutil.which("bash")], script.encode(), 10) == 0
 
 
-def test_the_runbook_has_one_entry_for_each_kind_of_finding():
-    rows = (line.split(" | ") for line in (ROOT / "docs/runbook.md").read_text().splitlines())
+def test_the_manual_has_one_entry_for_each_kind_of_finding():
+    rows = (
+        line.split(" | ") for line in (ROOT / "docs/reference/findings.md").read_text().splitlines()
+    )
     entries = [
         (row[0], row[1]) for row in rows if row[1:2] and row[1] in ("info", "warning", "critical")
     ]

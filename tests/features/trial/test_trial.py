@@ -49,7 +49,10 @@ def test_a_dead_shadow_is_plainly_dead(shadow):
     assert "slurmsync_shadow 1" in (shadow.folder / "metrics.prom").read_text()
     assert (shadow.run("status").status, "only watches" in shadow.run("status").out) == (0, True)
     shadow.world.advance(600)
-    assert (shadow.run("status").status, "is dead" in shadow.run("status").out) == (1, True)
+    assert (shadow.run("status").status, "no pass has run lately" in shadow.run("status").out) == (
+        1,
+        True,
+    )
     assert "the shadow is dead" in shadow.run("trial").out
 
 
@@ -243,7 +246,7 @@ def test_without_a_shadow_there_is_no_evidence(site):
 
 
 def test_every_difference_that_a_trial_names_is_documented():
-    page = (ROOT / "docs/differences.md").read_text()
+    page = (ROOT / "docs/reference/differences.md").read_text()
     assert [each.value for each in Difference if f"\n| {each.value} |" not in page] == []
 
 

@@ -16,6 +16,7 @@ from tests.support.production import USER, as_user
 
 NODE = "c-n-0"
 PARTITIONS = ("PartitionName=p Nodes=ALL Default=YES", "PartitionName=q Nodes=ALL")
+SETTINGS = {"partitions": PARTITIONS, "MaxNodeCount": 9}
 
 
 def paste(slurm, command, name):
@@ -114,6 +115,18 @@ def resumes(slurm, command):
     slurm.wait_until(NODE, "IDLE")
 
 
+def sets_down(slurm, command):
+    paste(slurm, command, "c-n-1")
+    slurm.wait_until("c-n-1", "DOWN")
+
+
+def deletes_a_dynamic_node(slurm, command):
+    slurm.run("scontrol", "create", "nodename=guest-0", "state=cloud")
+    assert "guest-0" in slurm.states()
+    paste(slurm, command, "guest-0")
+    assert "guest-0" not in slurm.states(), command
+
+
 def powers_down(slurm, command):
     slurm.update(NODE, "drain", "mine")
     paste(slurm, command, NODE)
@@ -130,7 +143,10 @@ SCENES = {
     r"scontrol delete reservation": ends_the_checks,
     r"scontrol update partitionname=.* defaulttime=": limits_the_time,
     r"scontrol update .*state=(resume|undrain)": resumes,
-    r"scontrol update .*state=power_down": powers_down,  # Last, since the node is then gone.
+    r"scontrol delete nodename=": deletes_a_dynamic_node,
+    # Last, since each leaves a node out of service.
+    r"scontrol update nodename=.*state=down": sets_down,
+    r"scontrol update .*state=power_down": powers_down,
 }
 
 

@@ -251,7 +251,7 @@ def test_a_new_config_restarts_the_controller_under_a_job(rendered_site, slurm):
 
 
 def test_every_command_of_slurms_that_a_message_gives_works_when_pasted(slurm, start):
-    start(2, partitions=cures.PARTITIONS)
+    start(2, **cures.SETTINGS)
     for scene, command in cures.with_their_scenes(slurm_commands()):
         print(command)  # For the report of a failure.
         scene(slurm, command)

@@ -49,6 +49,7 @@ def test_the_story_ends_with_the_report(text):
     assert "1 job interruption" in text.partition("`slurmsync report`")[2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["", "history", "explain demo-spot-1", "--after 1 status"])
 def test_every_reader_sees_the_same(command):
     here = demo(*command.split(), TZ="America/Los_Angeles", PYTHONHASHSEED="1")
@@ -56,6 +57,7 @@ def test_every_reader_sees_the_same(command):
     assert "09:" in here
 
 
+@pytest.mark.slow
 def test_a_command_runs_at_the_chosen_moment():
     def status_of_the_node(*moment):
         return json.loads(demo("explain", "demo-spot-1", "--json", *moment))["status"]
@@ -70,6 +72,7 @@ def test_a_dry_run_before_the_first_pass_only_plans():
     assert {step["outcome"] for step in plan["steps"]} == {"planned", "waiting"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passes", [0, 1, 12])
 def test_the_story_can_stop_at_any_pass(passes):
     assert len(json.loads(demo("--json", f"--after={passes}"))["passes"]) == passes

@@ -21,6 +21,7 @@ class Month:
         self.began = self.now
         self.outages = []  # Each [node, cause, began, ended].
         self.losses = []  # Each [job, when its run began, when it was lost, when it ran again].
+        self.idle = []  # Each (node, since, until), while it is reserved for a job that waits.
         self._causes, self._runs = {}, {}
         self.minutes(1)
 
@@ -35,6 +36,7 @@ class Month:
             self.site.sync()
             self._note_jobs()
             for _ in range(6):
+                self.idle += [(name, self.now, self.now + 10) for name in self._kept_idle()]
                 self.site.world.advance(10)
                 self._note_jobs()
 
@@ -65,6 +67,13 @@ class Month:
             elif job.started != before:  # Its start moves once its nodes have booted.
                 for loss in (loss for loss in self.losses if loss[0] is job and loss[3] == before):
                     loss[3] = job.started
+
+    def _kept_idle(self):
+        slurm = self.site.slurm
+        waiting = (job for job in slurm.jobs.values() if job.state != "RUNNING")
+        claims = filter(None, (slurm.reservations.get(f"slurmsync_job_{j.id}") for j in waiting))
+        out = {name for name, *_, ended in self.outages if ended is None}
+        return [name for claim in claims for name in claim.nodes if name not in out]
 
     def stop(self, name, cause, stockout_minutes=0):
         event = "preempted" if cause == "preempted" else "guestTerminate"

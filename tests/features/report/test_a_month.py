@@ -24,6 +24,11 @@ def expected(month, nodeset, since, until):
         len(job.nodes) * max(0, min(lost, until) - max(began, since)) / 3600
         for job, began, lost, _ in losses
     )
+    idle = sum(
+        max(0, min(ended, until) - max(began, since)) / 3600
+        for name, began, ended in month.idle
+        if nodeset in name
+    )
     healed = [
         ended - began
         for name, cause, began, ended in month.outages
@@ -31,26 +36,25 @@ def expected(month, nodeset, since, until):
     ]
     return {
         "causes": approx(causes),
-        "hours": approx((out, work, planned)),
+        "hours": approx((out, work, idle, planned)),
         "availability": approx(1 - out / (STATIC[nodeset] * (until - since) / 3600 - planned)),
         "to heal": spread(healed),
         "to run again": spread([again - at for *_, at, again in losses if since < again <= until]),
-        "gpu hours": approx((out + work) * GPUS[nodeset]),
-        "money": approx((out + work) * PRICE[nodeset]),
+        "gpu hours": approx((out + work + idle) * GPUS[nodeset]),
+        "money": approx((out + work + idle) * PRICE[nodeset]),
     }
 
 
-def reported(row, nodeset):
-    """The model does not say which survivors are kept, so test_figures.py checks their hours."""
+def reported(row):
     hours = row["node_hours"]
     return {
         "causes": {each["cause"]: each["node_hours"] for each in row["causes"]},
-        "hours": (hours["failures"], hours["lost_work"], hours["planned"]),
+        "hours": tuple(hours[k] for k in ("failures", "lost_work", "idle_survivors", "planned")),
         "availability": row["static_availability"],
         "to heal": row["seconds_to_heal"],
         "to run again": row["seconds_to_run_again"],
-        "gpu hours": row["gpu_hours_lost"] - hours["idle_survivors"] * GPUS[nodeset],
-        "money": (row["cost"] or 0) - hours["idle_survivors"] * PRICE[nodeset],
+        "gpu hours": row["gpu_hours_lost"],
+        "money": row["cost"] or 0,
     }
 
 
@@ -58,7 +62,7 @@ def reported(row, nodeset):
 def test_the_figures_are_the_models_own_for_the_month_and_for_parts_of_it(make_site):
     month = live_through_a_month(make_site)
     assert (len(month.outages), len(month.losses)) == (7, 2)
-
+    assert {name.split("-")[1] for name, *_ in month.idle} == {"gpu", "cpu"}
     # The parts cut through a job's lost work, a hold, a drain, and an outage that is still open.
     for first, last in ((0, 30), (0, 4.5), (4.5, 12.5), (12.5, 18), (18, 29.5), (29.5, 30)):
         since, until = (month.began + day * DAY for day in (first, last))
@@ -68,7 +72,7 @@ def test_the_figures_are_the_models_own_for_the_month_and_for_parts_of_it(make_s
         ]
         nodesets = month.site.run("report", "--json", *flags).json["nodesets"]
         for name in STATIC:
-            assert reported(nodesets[name], name) == expected(month, name, since, until), flags
+            assert reported(nodesets[name]) == expected(month, name, since, until), flags
 
     report = month.site.run("report", "--json", "--since=31d").json
     assert [row["node"] for row in report["worst_nodes"]][:2] == ["c-gpu-5", "c-gpu-2"]

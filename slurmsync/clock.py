@@ -44,7 +44,10 @@ class Deadline:
     def timeout(self, at_most: float) -> float:
         remaining = self.remaining()
         if remaining <= 0:
-            raise OutOfTime("the pass ran out of time (setting pass_deadline)")
+            raise OutOfTime(
+                "the pass ran out of time (setting pass_deadline), and leaves the rest to the "
+                "next pass"
+            )
         return min(at_most, remaining)
 
     @contextmanager

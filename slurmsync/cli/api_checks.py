@@ -57,7 +57,9 @@ def prove_all(session: Session) -> Iterator[Check]:
     if worked:
         yield Check("api", "ok", f"can read {', '.join(worked)}")
     for form in sorted(readers.refused):
-        yield Check("api", "ok", f"Google does not take {Form(form).value}, so it is not used")
+        yield Check(
+            "api", "ok", f"Google does not accept {Form(form).value}, so slurmsync does without it"
+        )
     if is_controller:
         yield from _writes(session)
         yield from _telling(session)
@@ -229,4 +231,8 @@ def _writes(session: Session) -> Iterator[Check]:
         else:
             yield Check("iam", "problem", text, f"Grant {role}.")
     if not missing:
-        yield Check("iam", "ok", f"may make all {len(needed)} kinds of change; none was tried")
+        yield Check(
+            "iam",
+            "ok",
+            f"has the permissions for all {len(needed)} kinds of change; none was tried",
+        )

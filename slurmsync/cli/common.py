@@ -32,7 +32,8 @@ def open_session(
         session = Session(host, options._replace(despite_shadow=despite_shadow))
         if session.dry_run and not read_only:
             raise UsageError(
-                f"slurmsync is only a shadow here, so {arguments.command} would do nothing"
+                "slurmsync runs in shadow mode here (`shadow: true`) and changes nothing, so "
+                f"{arguments.command} would have no effect"
             )
         yield session
 
@@ -84,4 +85,6 @@ def require_known(names: Sequence[str], fleet: Fleet) -> None:
     known = fleet.names()
     if unknown := [n for n in names if n not in known and not fleet.cluster.locate(n).defined]:
         nodes = hostlists.abridge(unknown, 200)
-        raise UsageError(f"{nodes}: not in the config, in Slurm or in the cloud")
+        raise UsageError(
+            f"{nodes}: no such node or VM in the cluster config, in Slurm or at Google"
+        )

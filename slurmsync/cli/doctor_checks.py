@@ -55,16 +55,34 @@ def _config(session: Session) -> Iterator[Check]:
         "config", "ok", f"cluster {cluster.name}, {count(len(cluster.nodesets), 'nodeset')}"
     )
     if session.readers.config_damage:
-        cure = f"Mend it, or copy {session.readers.config_path} over it."
+        cure = f"Correct it, or copy {session.readers.config_path} over it."
         yield Check("config", "problem", session.readers.config_damage, cure)
     elif unknown := unknown_in(read_yaml(session.readers.config_path)):
-        cure = "If one should give a line of cloud.conf, see that the file has it; it is kept."
-        yield Check("config", "warning", f"there is no rule for {', '.join(unknown):.300}", cure)
+        cure = (
+            "If such a key should produce a line in cloud.conf, add the line yourself. slurmsync "
+            "keeps it."
+        )
+        yield Check(
+            "config",
+            "warning",
+            f"slurmsync does not know these keys: {', '.join(unknown):.300}",
+            cure,
+        )
     for name in session.settings.nodesets.keys() - cluster.nodesets.keys():
-        yield Check("settings", "warning", f"there is no nodeset {name}", "Correct or remove it.")
+        yield Check(
+            "settings",
+            "warning",
+            f"there is no nodeset {name}",
+            "Correct or remove that name in slurmsync.yaml.",
+        )
     if pause := session.state.holds.read()[0].pause:
         text = f"paused by {pause.owner}: {pause.why}"
-        yield Check("pause", "warning", text, "Only holds are kept up until `slurmsync unpause`.")
+        yield Check(
+            "pause",
+            "warning",
+            text,
+            "No failed node is recovered until you run `slurmsync unpause`.",
+        )
     for script in missing_scripts(session.installation):
         yield Check(
             "settings", "problem", f"the check {script} cannot be read", "Correct its path or mode."
@@ -87,7 +105,10 @@ def _cloud(session: Session) -> Iterator[Check]:
     yield from proofs.prove_all(session)
     if session.readers.skew is not None:
         if (skew := abs(session.readers.skew)) > _MOST_SKEW:
-            cure = "Timers wait for the slower of the two: enable time synchronisation."
+            cure = (
+                "Enable time synchronisation. Until then, slurmsync's waits follow the slower "
+                "clock."
+            )
             yield Check("clock", "problem", f"{duration(skew)} away from Google's", cure)
         else:
             yield Check("clock", "ok", "agrees with Google's")
@@ -113,7 +134,12 @@ def _slurm(session: Session) -> Iterator[Check]:
         Fleet(read_slurm_alone(session.readers, session.knowledge().seen), Claims()).unlisted()
     ):
         text = f"Slurm does not list {hostlists.abridge(unlisted, 200)}"
-        yield Check("slurm", "problem", text, "Render cloud.conf again, and restart slurmctld.")
+        yield Check(
+            "slurm",
+            "problem",
+            text,
+            "Check that cloud.conf has these nodes, then restart slurmctld.",
+        )
     else:
         yield Check("slurm", "ok", "lists every node of the config")
     if "associations" in config.get("AccountingStorageEnforce", ""):
@@ -127,8 +153,18 @@ def _association(session: Session) -> Check:
     text = f"Slurm refuses the jobs of the user {user}, who has no association"
     cure = f"Run `{adding_association(user)}`."
     if session.settings.has_checks:
-        return Check("accounting", "problem", f"{text}, so nodes that owe checks stay out", cure)
-    return Check("accounting", "warning", f"{text}, so healed nodes return untested", cure)
+        return Check(
+            "accounting",
+            "problem",
+            f"{text}, so nodes cannot run their checks, and take no jobs",
+            cure,
+        )
+    return Check(
+        "accounting",
+        "warning",
+        f"{text}, so repaired nodes return to service without a test job",
+        cure,
+    )
 
 
 def _user_of_passes(session: Session) -> tuple[int, str]:
@@ -157,7 +193,12 @@ def _files(session: Session) -> Iterator[Check]:
     store = session.state.store
     for problem in (store.memory and store.problem, session.state.holds.read()[1]):
         if problem:
-            yield Check("files", "warning", problem, "The next pass reports and mends what it can.")
+            yield Check(
+                "files",
+                "warning",
+                problem,
+                "The next pass repairs what it can, and reports the rest.",
+            )
 
 
 def _is_writable(path: Path, uid: int) -> bool:
@@ -172,11 +213,11 @@ def _is_writable(path: Path, uid: int) -> bool:
 def _notify(sends_test: bool, session: Session) -> Iterator[Check]:
     settings, host = session.settings, session.readers.host
     if settings.cloud_monitoring and not (settings.channels or sends_test):
-        text = "findings go to Cloud Logging, where an alert policy must pass them on"
+        text = "alerts go to Cloud Logging, and reach a person only through an alert policy"
         yield Check("notify", "ok", text)
     elif not settings.channels:
         has_mail = shutil.which("sendmail", path="/usr/sbin:/usr/lib")
-        text = "findings reach only cron's mail" if has_mail else "findings would reach nobody"
+        text = "alerts reach only cron's mail" if has_mail else "alerts would reach nobody"
         if settings.cloud_monitoring:
             text = "there is no webhook or command to test"
         cure = "Set notify_url or notify_command, or alert on the metrics."
@@ -184,11 +225,18 @@ def _notify(sends_test: bool, session: Session) -> Iterator[Check]:
     test = json.dumps({"text": f"slurmsync on {host.name}: this is a test.", "event": "test"})
     for channel in settings.channels:
         if not sends_test:
-            yield Check("notify", "ok", f"{channel} is set; `doctor --notify` tries it")
+            yield Check(
+                "notify", "ok", f"{channel} is set; to test it, run `slurmsync doctor --notify`"
+            )
         elif (answer := send(channel, test.encode(), settings, host)).reply is not Reply.TAKEN:
-            yield Check("notify", "problem", f"{channel} took no test: {answer.why}", "Correct it.")
+            yield Check(
+                "notify",
+                "problem",
+                f"{channel} did not accept a test message: {answer.why}",
+                f"Correct {channel} in slurmsync.yaml.",
+            )
         else:
-            yield Check("notify", "ok", f"{channel} took a test message")
+            yield Check("notify", "ok", f"{channel} accepted a test message")
 
 
 def _original(session: Session) -> Iterator[Check]:
@@ -204,7 +252,11 @@ def _original(session: Session) -> Iterator[Check]:
     if not places:
         yield Check("original", "ok", "no timer or crontab that could be read runs it")
     elif session.settings.shadow:
-        yield Check("original", "ok", f"in charge, from {places[0]}, while slurmsync is a shadow")
+        yield Check(
+            "original",
+            "ok",
+            f"in charge, from {places[0]}, while slurmsync only watches (shadow mode)",
+        )
     else:
-        cure = "Run the playbook, or disable it by hand."
+        cure = "Run slurmsync's Ansible playbook, or disable the original by hand."
         yield Check("original", "problem", f"it still runs, from {' and '.join(places)}", cure)

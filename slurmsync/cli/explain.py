@@ -30,7 +30,9 @@ def run(arguments: Namespace, host: Host) -> int:
     with open_session(arguments, host) as session:
         name, *others = names_in(session, [arguments.node])
         if others:
-            raise UsageError(f"explain takes one node, and {arguments.node} is {len(others) + 1}")
+            raise UsageError(
+                f"explain takes one node, but {arguments.node} names {len(others) + 1}"
+            )
         found = Reconciliation(session).run()
         if found.unread:
             raise Failure(found.unread)
@@ -62,7 +64,7 @@ def _boot(readers: Readers, name: str, health: Health) -> str:
     since = health.since(name, Trouble.BOOTING)
     requests = recent_requests(readers, [name], health, fleet.now)
     if requests is None:
-        return "whether a VM was requested could not be read"
+        return "slurmsync could not read from Google whether a VM was requested"
     why = progress_of(name, fleet, requests).why
     if since < fleet.now:
         return f"powering up for at least {duration(fleet.now - since)}, and {why}"
@@ -88,8 +90,8 @@ def show(explanation: dict[str, Any]) -> None:
     say(explanation["node"], "bold")
     pairs = [
         ("Slurm", in_slurm),
-        ("Machine", in_cloud),
-        ("Rule", f"{explanation['status']}: {explanation['why']}"),
+        ("VM", in_cloud),
+        ("Status", f"{explanation['status']}: {explanation['why']}"),
         ("Boot", explanation.get("boot", "")),
         *_under("Replace", explanation["replacing"]),
         *_under("Next", explanation["next"]),
@@ -108,7 +110,7 @@ def show(explanation: dict[str, Any]) -> None:
 
 
 def _outage_row(outage: dict[str, Any]) -> list[str]:
-    lasted = duration(outage["ended"] - outage["began"]) if outage["ended"] else "not over"
+    lasted = duration(outage["ended"] - outage["began"]) if outage["ended"] else "ongoing"
     return [short_time(outage["began"]), lasted, outage["host"] or "-", outage["text"]]
 
 

@@ -37,7 +37,10 @@ def run(arguments: Namespace, host: Host) -> int:
         pid_file = session.installation.path(session.settings.pid_file)
         with pid_lock(pid_file, session.state.files, _LONGEST_PASS) as locked:
             if not locked:
-                raise Failure(f"nothing is lifted: another pass still holds {pid_file}")
+                raise Failure(
+                    "nothing was handed back, because a pass is still running (it has locked "
+                    f"{pid_file})"
+                )
             ended = _end_holds(session)
             session.state.set_change_aside()
             try:
@@ -57,7 +60,7 @@ def run(arguments: Namespace, host: Host) -> int:
     for line in (*report.lines(), *report.errors):
         say(line)
     if report.ok:
-        say("Nothing that only slurmsync would lift is left.", "green")
+        say("No drain or reservation is left that only slurmsync would end.", "green")
     return 0 if report.ok else 1
 
 
@@ -91,13 +94,16 @@ def _lift(session: Session) -> None:
         readers.host.clock.sleep(_JOBS_END_IN)
     outcomes = session.act(Decision(rest), known)
     if any(result.outcome is Outcome.WAITING for result in outcomes):
-        raise Failure("some steps were not taken")
+        raise Failure("some drains or reservations could not be ended yet")
 
 
 def _forget(memory: Parts) -> Decision:
     """All that would make a later pass of ours drain or reserve these nodes again."""
     config = memory.of(ReconfigureState)
-    text = "a new config waits for jobs; the original will end them for it"
+    text = (
+        "A new cluster config is waiting for jobs to end. The original slurmsync.py will apply "
+        "it at once, which ends those jobs"
+    )
     return Decision(
         findings=[Finding(FindingKind.CONFIG_WAITS, text)] if config.leaving else [],
         states=[

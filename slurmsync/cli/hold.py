@@ -25,6 +25,7 @@ from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import ALL, NEVER, Hold, Holds
 from slurmsync.model.hostlists import abridge
 from slurmsync.model.step import Step
+from slurmsync.notify.commands import with_names
 from slurmsync.reading.both_sides import read_slurm_alone
 
 
@@ -79,7 +80,9 @@ def _hold(session: Session, names: list[str], arguments: Namespace) -> list[Hold
 
 def _release(session: Session, names: list[str]) -> list[Hold]:
     if names != [ALL] and ALL in holds.by_name(in_force(session).holds):
-        raise UsageError("all nodes are held together; `slurmsync release --all` ends that")
+        raise UsageError(
+            "the hold is on all nodes, so it cannot end for some; run `slurmsync release --all`"
+        )
     before = session.state.holds.change(
         lambda was: was._replace(holds=() if names == [ALL] else holds.without(was.holds, names))
     )
@@ -106,7 +109,7 @@ def _tell_slurm(session: Session, names: set[str], is_a_hold: bool) -> str:
     fleet = known.fleet() if ALL in names else known.fleet().narrowed(names)
     if not is_a_hold:
         return " ".join(_after_a_release(fleet))
-    exposed = (f"{abridge(each.names, 200)}: {each.text}." for each in keeping.findings)
+    exposed = (f"{with_names(each.text, each.names, 200)}." for each in keeping.findings)
     return " ".join([*exposed, *_after_a_hold(fleet, drains, unspared)])
 
 
@@ -115,7 +118,10 @@ def _after_a_hold(fleet: Fleet, drains: Iterable[Step], unspared: str) -> Iterat
     if unspared:
         yield f"Slurm may still power an idle node down, but its VM is kept: {unspared}."
     if down := [n for n in nodes if nodes[n].is_down_by_person and not nodes[n].is_drained]:
-        yield f"{abridge(down, 200)} keeps a person's reason, and stays out until it is resumed."
+        yield (
+            f"Somebody set {abridge(down, 200)} DOWN. That stays after the release, until they "
+            "resume it."
+        )
     if booting := [step.name for step in drains if step.waiting is Wait.REFUSED]:
         yield f"{abridge(booting, 200)} is booting for a job, and is drained once it is up."
 

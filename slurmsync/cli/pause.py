@@ -39,7 +39,10 @@ def run(arguments: Namespace, host: Host) -> int:
 def _show(pause: Hold | None, before: Hold | None, errors: list[str]) -> None:
     if pause:
         end = clock_time(pause.until) if pause.until < NEVER else "`slurmsync unpause`"
-        say(f"Paused until {end}. Passes read and report, and change nothing.")
+        say(
+            f"slurmsync is paused until {end}. It still reports problems, but recovers no failed "
+            "node."
+        )
         if before:
             say(f"It replaces {before.owner}'s pause: {before.why}")
     elif before:
@@ -56,7 +59,7 @@ def _pause(session: Session, pause: Hold) -> Hold:
     try:
         holds.switch_to_paused()
     except OSError as error:
-        instead = "stop its schedule instead, or set `shadow: true`"
+        instead = "stop its cron job or systemd timer instead, or set `shadow: true`"
         raise Failure(f"{error}. slurmsync is NOT paused; {instead}") from None
     what = "the pause's owner, reason and end"
     if not session.report.saves(what, holds.change, lambda was: was._replace(pause=pause)):
@@ -70,6 +73,6 @@ def _unpause(session: Session, before: Hold | None) -> None:
     try:
         session.state.holds.change(lambda was: was._replace(pause=None))
     except (Failure, OSError) as failure:
-        raise Failure(f"{failure}. slurmsync is as it was") from None
+        raise Failure(f"{failure}. The pause has not ended") from None
     if before:
         session.tell([Note(Topic.PAUSE, "unpause", [ALL], f"by {user(session)}")])

@@ -50,7 +50,7 @@ def run(arguments: Namespace, host: Host) -> int:
 
 def _check(arguments: Namespace) -> None:
     if arguments.outdated and arguments.cancel:
-        raise UsageError("--cancel takes nodes, or nothing for all")
+        raise UsageError("--cancel takes node names, or no names to cancel every replacement")
     if not (arguments.nodes or arguments.outdated or arguments.cancel):
         raise UsageError("replace takes nodes, --outdated or --cancel")
 
@@ -59,10 +59,12 @@ def _show(changed: _Changed, errors: list[str], arguments: Namespace) -> None:
     did, would = ("Cancelled", "Would cancel") if arguments.cancel else ("Marked", "Would mark")
     if not errors:
         which = f": {abridge(changed.names, 200)}" if changed.names else ""
-        say(f"{would if arguments.dry_run else did} {count(len(changed.names), 'node')}{which}.")
+        nodes = count(len(changed.names), "node")
+        what = f"the replacement of {nodes}" if arguments.cancel else f"{nodes} for replacement"
+        say(f"{would if arguments.dry_run else did} {what}{which}.")
     if changed.first and not errors:
         first = abridge(changed.first, 200)
-        say(f"The first to go is {first}. `slurmsync status` shows the progress.")
+        say(f"slurmsync replaces {first} first. `slurmsync status` shows the progress.")
     for why, alike in changed.skipped.items():
         say(f"Not {abridge(alike, 200)}: {why}.", "yellow")
     for error in errors:
@@ -87,9 +89,10 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
 
     first = _first_of(names, marked(state), book, session)
     if reserved := list(filter(fleet.is_worked_on, names)):
-        skipped[f"{WORKED_ON}, so its mark waits"] = reserved
+        skipped[f"{WORKED_ON}, so it is replaced only after that"] = reserved
     if stopped := _stopped_rolls(set(names).difference(first), state, fleet):
-        skipped["its roll has stopped, so the marks wait for `slurmsync retry --all`"] = stopped
+        go_on = "to go on, run `slurmsync retry --all`"
+        skipped[f"replacing has stopped in its nodeset after a failure; {go_on}"] = stopped
 
     session.save(lambda memory: memory.replace(marked(memory.of(ReplaceState))))
     return _Changed(names, skipped, first)
@@ -107,11 +110,11 @@ def _with_templates(
     state = book.known.state(ReplaceState)
     reading = read_templates(session.readers, book.fleet, state)
     if session.report.errors:
-        raise Failure(f"nothing is marked: {next(iter(session.report.errors))}")
+        raise Failure(f"no node is marked for replacement: {next(iter(session.report.errors))}")
     require_known(names, book.fleet)
     unread = [link for link, created in reading.templates.items() if not created]
     if needs_all and unread:
-        raise Failure(f"nothing is marked: cannot read the template {unread[0]}")
+        raise Failure(f"no node is marked for replacement: cannot read the template {unread[0]}")
     return with_templates(state, reading, book.fleet)
 
 
@@ -128,7 +131,7 @@ def _first_of(
     """Those whose turn comes in the next pass."""
     jobs = read_jobs(session.readers, book.fleet, state, TemplatesReading()).roll_jobs
     if jobs is None:
-        raise Failure(f"nothing is marked: {next(iter(session.report.errors))}")
+        raise Failure(f"no node is marked for replacement: {next(iter(session.report.errors))}")
     around = surroundings_of_rolls(book)._replace(jobs=jobs)
     after = follow_rolls(state, book.fleet, around).replacements
     begun = [name for name in names if name in after and after[name].has_begun]
@@ -150,4 +153,5 @@ def _cancel(session: Session, arguments: Namespace) -> _Changed:
         return memory.replace(commands.cancel(state, ended, nodesets.difference(again), cluster))
 
     session.save(cancel)
-    return _Changed(ended, {"replace_outdated marks its nodes again": again} if again else {}, [])
+    why = "the setting replace_outdated will mark this nodeset's outdated nodes again"
+    return _Changed(ended, {why: again} if again else {}, [])

@@ -13,6 +13,18 @@ from slurmsync.model.decision import Note
 from slurmsync.model.hostlists import abridge
 from slurmsync.state.parts import Parts
 
+# By the keys of `end_waits`, which the JSON has.
+_ENDED = {
+    "failed_trial": "slurmsync will try again to fix the shared fault in nodeset {}.",
+    "day_left_alone": "slurmsync had given up on {}, and will try its fixes again.",
+    "count_of_outages": "Reset the count of outages of {}.",
+    "back_off": "Ended the wait after failed requests for {}.",
+    "rest": "The nodes of nodeset {} that were drained after failed boots will be undrained.",
+    "hour_left_alone": "Ended the hour's wait before the next restart of {}.",
+    "stopped_roll": "slurmsync will go on replacing the VMs of nodeset {}.",
+    "config_back_off": "Ended the wait before {} is tried again.",
+}
+
 
 def run(arguments: Namespace, host: Host) -> int:
     def edit(memory: Parts) -> Parts:
@@ -40,5 +52,9 @@ def run(arguments: Namespace, host: Host) -> int:
 
 def _show(ended: Mapping[str, list[str]]) -> None:
     for what, which in ended.items():
-        say(f"Ended the {what.replace('_', ' ')} of {abridge(which, 200)}.")
-    say("The next pass goes at once." if ended else "Nothing there waits to be tried again.")
+        say(_ENDED[what].format(abridge(which, 200)))
+    say(
+        "The next pass will try again."
+        if ended
+        else "slurmsync is not waiting to try any of these again, so nothing has changed."
+    )

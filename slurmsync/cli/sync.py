@@ -84,7 +84,7 @@ def one_pass(session: Session, arguments: Namespace) -> bool:
             arguments.release_brake or arguments.record
         ):
             about = next(kind for cause, kind in _KINDS if isinstance(error, cause))
-            _last_word(session, about, f"the pass could not end: {error}")
+            _last_word(session, about, f"slurmsync could not finish its pass: {error}")
         raise
 
 
@@ -102,9 +102,15 @@ def _under_the_lock(session: Session, arguments: Namespace) -> bool:
             patience = settings.pass_deadline + _LAST_WORD if arguments.release_brake else 0
             if not stack.enter_context(pid_lock(pid_file, session.state.files, patience)):
                 if arguments.release_brake:
-                    raise Failure(f"the brake is not released: another pass still holds {pid_file}")
+                    raise Failure(
+                        "--release-brake had no effect, because a pass is still running (it has "
+                        f"locked {pid_file}); run it again"
+                    )
                 if session.options.record:
-                    raise Failure(f"there is no record: another pass holds {pid_file}")
+                    raise Failure(
+                        "no record was saved, because another pass is running (it has locked "
+                        f"{pid_file})"
+                    )
                 log.info("another pass holds %s, so this one does nothing", pid_file)
                 return False
         stack.enter_context(_watchdog(session))
@@ -147,7 +153,7 @@ def _watchdog(session: Session) -> Iterator[None]:
     def watch() -> None:
         while not finished.wait(1):
             if session.readers.host.threaded and session.readers.deadline.overdue() > _LAST_WORD:
-                text = "the pass hung past its deadline, and is abandoned"
+                text = "slurmsync hung for longer than pass_deadline, and gave up this pass"
                 log.error(text)
                 telling = partial(_last_word, session, FindingKind.DEADLINE, text)
                 wait([session.readers.host.start(telling)], _TO_TELL)  # That may hang too.

@@ -13,20 +13,23 @@ from slurmsync.features.trial.original_log import read_original
 from slurmsync.features.trial.state import Case, Seen, TrialState
 from slurmsync.host import Host
 from slurmsync.model.grouping import group
+from slurmsync.model.hostlists import expand
 from slurmsync.model.words import count, duration, printable, relative
+from slurmsync.notify.commands import with_names
 from slurmsync.state import rows
 
 _TITLES = {
     Side.AGREED: "Both agreed",
-    Side.THEIRS: "Only the original did",
-    Side.OURS: "Only slurmsync would have done",
-    Side.UNSEEN: "Over between two passes, so not judged",
-    Side.UNOPPOSED: "slurmsync would have done while the original was failing, so not judged",
+    Side.THEIRS: "Only the original did this",
+    Side.OURS: "Only slurmsync would have done this",
+    Side.UNSEEN: "Not compared: it began and ended between two passes",
+    Side.UNOPPOSED: "Not compared: slurmsync would have done this while the original was failing",
 }
 _BLIND = (
-    "A shadow sends nothing, so it cannot show that its writes are allowed (`doctor` asks),",
-    "or what would have followed them: retries, the end of a rest, or a restart on new files.",
-    "It misses what the original mends within a minute, and the duties of other hosts.",
+    "In shadow mode slurmsync changes nothing, so a trial cannot show that its changes are "
+    "allowed (`slurmsync doctor` checks that).",
+    "Nor can it show what would have followed them, such as retries or a restart of slurmctld.",
+    "It misses what the original fixes within a minute, and the work on other hosts.",
 )
 
 
@@ -93,8 +96,8 @@ def _gather(session: Session, since: float) -> dict[str, Any]:
 def _show(trial: dict[str, Any], now: float) -> None:
     seconds, whole, _ = trial["watched"].values()
     share = f"{seconds / whole:.0%}" if whole else "none"
-    say(f"The shadow watched {share} of the last {duration(whole)}.")
-    say(f"The log has {count(trial['deeds_in_log'], 'step')} of the original's in that time.")
+    say(f"slurmsync watched in shadow mode for {share} of the last {duration(whole)}.")
+    say(f"The original slurmsync.py logged {count(trial['deeds_in_log'], 'step')} in that time.")
     say(f"Both agreed on {count(trial['counted'], 'step')} on nodes that took effect.")
     if trial["errors_of_the_original"]:
         heading("The original's own errors; its log has more")
@@ -110,18 +113,22 @@ def _show(trial: dict[str, Any], now: float) -> None:
             table(["Action", "Times", "On", *more], (_cells(row, side) for row in found))
     if trial["findings"]:
         heading("slurmsync would have reported")
-        lines = (
-            [f"{f['times']:,}", f"{f['text']}: {f['nodes']}".rstrip(": ")]
-            for f in trial["findings"]
-        )
+        lines = ([f"{f['times']:,}", _finding(f["text"], f["nodes"])] for f in trial["findings"])
         table(["Times", "Finding"], lines)
-    heading("What a shadow cannot see")
+    heading("What a trial cannot show")
     say(trial["cannot_see"])
     say()
     if trial["ready"]:
         say("Verdict: ready to switch. Every difference seen is documented.", "green")
     else:
-        say(f"Verdict: not yet, since {'; and '.join(trial['objections'])}.", "red")
+        say(f"Verdict: not ready to switch, because {'; and '.join(trial['objections'])}.", "red")
+
+
+def _finding(text: str, nodes: str) -> str:
+    try:
+        return with_names(text, expand(nodes), width=None)
+    except ValueError:  # A VM that is no node may have any name.
+        return f"{nodes}: {text}"
 
 
 def _cells(row: dict[str, Any], side: Side) -> list[Any]:

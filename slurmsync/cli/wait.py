@@ -95,10 +95,14 @@ def _not_replaced(
         roll = state.rolls.get(nodeset.name) if nodeset else None
         if roll and roll.stopped and (name in rows or name == roll.node):
             waiting[name] = BootProgress(
-                BootStage.UP, f"the roll has stopped after {roll.stopped}", True
+                BootStage.UP,
+                f"slurmsync has stopped replacing this nodeset's VMs, after {roll.stopped}",
+                True,
             )
         elif name in rows:
-            waiting[name] = BootProgress(BootStage.UP, f"it is {stage_of(rows[name])}")
+            waiting[name] = BootProgress(
+                BootStage.UP, f"its replacement is not finished ({stage_of(rows[name])})"
+            )
     return waiting
 
 

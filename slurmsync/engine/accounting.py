@@ -21,8 +21,10 @@ _STALLED = "slurmdbd does not answer, and slurmctld would hang if it were restar
 def unless_slurmdbd_is_stalled(steps: Sequence[Step], readers: Readers) -> Sequence[Step]:
     if not (any(map(_restarts_the_controller, steps)) and _would_hang(readers)):
         return steps
-    readers.notice(FindingKind.SLURMDBD, f"a change of Slurm's files waits: {_STALLED}")
-    why = "slurmdbd is stalled"
+    readers.notice(
+        FindingKind.SLURMDBD, f"slurmsync puts off a change to Slurm's config files: {_STALLED}"
+    )
+    why = "slurmdbd does not answer"
     return [s.wait(Wait.NOT_READY, why) if _restarts_the_controller(s) else s for s in steps]
 
 

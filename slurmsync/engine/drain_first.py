@@ -28,7 +28,10 @@ def drain_and_carry_out(session: Session, plan: Plan) -> None:
     _drain(session, change.hash, at_stake)
     obstacle = "" if session.dry_run else _last_look(session, at_stake)
     if obstacle:
-        session.readers.notice(FindingKind.CONFIG_WAITS, f"the new config waits, since {obstacle}")
+        session.readers.notice(
+            FindingKind.CONFIG_WAITS,
+            f"The new cluster config is not applied yet, because {obstacle}",
+        )
         return
     session.act(Decision(decision.steps))
     if session.dry_run and not change.hash.endswith(IN_PART):  # Nothing would be left waiting.

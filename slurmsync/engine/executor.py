@@ -101,7 +101,9 @@ class Executor:
         is_a_rescue = not journalled and _is_a_rescue(batch[0], readers)
         going = group(mine, lambda step: is_a_rescue or _may_go(step, accounted, journalled))
 
-        outcomes = results(going.get(False, ()), Outcome.WAITING, "it could not be put on record")
+        outcomes = results(
+            going.get(False, ()), Outcome.WAITING, "slurmsync could not save its state first"
+        )
         if True in going:
             writers = Writers(readers, self._state, self._known, look)
             with readers.deadline.share(share):

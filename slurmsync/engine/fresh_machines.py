@@ -42,7 +42,7 @@ class FreshMachines:
             self._asked.add(name)
             self.found.machines.pop(name, None)
             if not zones or (name in ask.tpus and zones[0] in tpus.gaps):
-                found.unclear[name] = "its machine could not be looked up"
+                found.unclear[name] = "its VM or TPU could not be looked up"
         self.found.machines.update(found.machines)
         self.found.unclear.update(found.unclear)
         self._note_foreign(found.machines[name] for name in ask.going & found.machines.keys())
@@ -71,7 +71,9 @@ class FreshMachines:
             if name in again.machines:
                 found.add(name, again.machines[name])
             elif lags or not all(map(again.listing.covers, where)):
-                found.unclear[name] = "its VM is in no listing, but those cannot be trusted now"
+                found.unclear[name] = (
+                    "Google's list of VMs lacks it, but that list may be incomplete"
+                )
 
     def _note_foreign(self, going: Iterable[Machine]) -> None:
         if foreign := foreign_among(going, self._first.seen):
@@ -81,5 +83,8 @@ class FreshMachines:
     def _tell_of_gaps(self, *listings: Listing) -> None:
         for listing in listings:
             if listing.gaps:
-                problem = f"cannot look twice at some machines: {listing.problem()}"
+                problem = (
+                    "cannot check some VMs again before changing them, so those changes wait: "
+                    f"{listing.problem()}"
+                )
                 self._readers.error(FindingKind.GOOGLE, problem)

@@ -21,7 +21,8 @@ def with_holds_left_in_slurm(session: Session, known: Knowledge) -> Knowledge:
         for hold in found:
             why = f"{hold.owner}: {hold.why}"
             warning = (
-                f"the holds were lost, so {hold.nodes} is held until it is released, for {why}"
+                f"slurmsync had lost its list of holds, and has restored the hold on {hold.nodes} "
+                f"from Slurm ({why})"
             )
             session.tell([Note(Topic.HOLD, "hold", hold.names(), why, warning)])
     return _with_holds(known, known.seen.holds._replace(holds=found)) if found else known

@@ -29,4 +29,8 @@ def tell_of_wrong_settings(host: Host, options: Options, error: UsageError) -> N
     last_good = last_good_settings_path(config_path(options.config, host.environ))
     with suppress(UsageError):
         session = Session(host, options._replace(settings=str(last_good)))
-        tell_of_its_end(session, FindingKind.CONFIG, f"no pass runs: {error}")
+        tell_of_its_end(
+            session,
+            FindingKind.CONFIG,
+            f"slurmsync cannot start, so no failed node is recovered: {error}",
+        )

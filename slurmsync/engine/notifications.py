@@ -57,7 +57,10 @@ def _undelivered(session: Session) -> Iterator[Finding]:
 
         outbox, now = session.state.outbox, session.readers.now()
         if why := why_undelivered(channel, outbox, session.settings, now):
-            yield Finding(FindingKind.UNDELIVERED, f"{channel} does not take messages: {why}")
+            yield Finding(
+                FindingKind.UNDELIVERED,
+                f"Alerts are not getting through to {channel}, and wait on the controller: {why}",
+            )
 
 
 def _on_a_new_controller(finding: Finding, memory: Parts, session: Session) -> Finding:

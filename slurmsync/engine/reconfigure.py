@@ -68,7 +68,7 @@ def carry_on(session: Session, failed: Change | None = None) -> None:
         except ValueError as error:
             if not session.dry_run:
                 path.replace(path.with_suffix(".damaged"))
-            raise Failure(f"cannot finish it: {path}: {error}") from None
+            raise Failure(f"cannot read {path}: {error}") from None
         if change:
             from slurmsync.features.reconfigure.unfinished import plan_unfinished
 
@@ -79,7 +79,8 @@ def carry_on(session: Session, failed: Change | None = None) -> None:
             if path.exists() and not session.state.failed_change:
                 session.readers.notice(
                     FindingKind.NEW_CONFIG,
-                    "a reconfigure is unfinished; `slurmsync --dry-run` shows what is left",
+                    "A new cluster config is only partly applied. To see what is left, run "
+                    "`slurmsync --dry-run`",
                 )
 
 

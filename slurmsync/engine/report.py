@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from slurmsync.errors import Failure
 from slurmsync.log import file_only, log
-from slurmsync.model import hostlists
 from slurmsync.model.action import Action
 from slurmsync.model.error import REFUSALS, ErrorKind
 from slurmsync.model.finding import TERMS, Finding, FindingKind
@@ -17,6 +16,7 @@ from slurmsync.model.node import NodeStatus
 from slurmsync.model.step import Outcome, Result, Step, results
 from slurmsync.model.verdict import Verdict
 from slurmsync.model.words import count
+from slurmsync.notify.commands import with_names
 from slurmsync.notify.sentences import sentence
 
 
@@ -138,7 +138,7 @@ class Report:
         yield from map(str, self.entries)
         yield from (line for diff in self.diffs.values() for line in diff)
         for text, names in self.notices.items():
-            yield f"{text}: {hostlists.compress(names)}" if names else text
+            yield with_names(text, names, width=None)
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -169,10 +169,12 @@ def _end_expired_holds(session: Session) -> None:
         topic = Topic.PAUSE if hold is before.pause else Topic.HOLD
         what = "pause" if hold is before.pause else f"hold on {hold.subject}"
         if hold.has_ended(now, skew):
-            text = f"{hold.owner}'s {what} has expired: {hold.why}"
-            session.report.find(
-                Finding(FindingKind.EXPIRED, text, subject=f"{text} {hold.until:.0f}")
+            subject = f"{hold.owner}'s {what} has expired: {hold.why} {hold.until:.0f}"
+            text = (
+                f"The {what} that {hold.owner} set ({hold.why}) has expired, and no longer keeps "
+                "slurmsync from making changes"
             )
+            session.report.find(Finding(FindingKind.EXPIRED, text, subject=subject))
             notes.append(Note(topic, "expire", hold.names(), f"{hold.owner}: {hold.why}"))
     session.tell(notes)
 

@@ -81,8 +81,11 @@ class SecondLook:
             self._dropped += results(steps, Outcome.WAITING, "it is left to the next pass")
             return False
         except Failure as failure:
-            self._readers.error(FindingKind.SLURM, f"cannot look twice at Slurm: {failure}")
-            self._dropped += results(steps, Outcome.SKIPPED, "there was no second look")
+            self._readers.error(
+                FindingKind.SLURM,
+                f"cannot check Slurm again before changing nodes, so those changes wait: {failure}",
+            )
+            self._dropped += results(steps, Outcome.SKIPPED, "it could not be checked again first")
             return False
         return True
 
@@ -93,7 +96,7 @@ class SecondLook:
         return [step for step in steps if not step.waiting]
 
     def _skip(self, step: Step, found: str) -> None:
-        self._dropped.append(Result(step, Outcome.SKIPPED, f"at a second look, {found}"))
+        self._dropped.append(Result(step, Outcome.SKIPPED, f"on a last check, {found}"))
 
     def _stands(self, step: Step, fresh: Fleet) -> bool:
         """A DOWN rests on no earlier step, so its first verdict counts as a confirmed one."""
@@ -122,7 +125,10 @@ class SecondLook:
 
     def _give_up(self, step: Step, verdict: Verdict, fresh: Fleet) -> None:
         is_the_same = verdict.status.value == step.topic.value or not step.judged
-        self._skip(step, "its node or machine is not as planned" if is_the_same else verdict.why)
+        self._skip(
+            step,
+            "its node or VM has changed since the pass read it" if is_the_same else verdict.why,
+        )
         could_be_read = step.name not in fresh.unclear  # A failed read is an error of its own.
         if verdict.status is NodeStatus.unknown and could_be_read:
             self._find(unknown_finding(step.name, verdict, fresh)._replace(names=(step.name,)))

@@ -24,6 +24,25 @@ from slurmsync.state.folder import StateFolder
 from slurmsync.state.parts import Parts
 from slurmsync.state.shared_folder import shared_folder, slurm_conf_path
 
+_WORK = {
+    "nodes": "sync the nodes",
+    "scripts": "update the cluster's scripts",
+    "reconfigure": "apply the cluster config",
+    "interrupted reconfigure": "finish applying the cluster config",
+    "jobs": "look after interrupted jobs",
+    "holds": "protect the nodes on hold",
+    "placement": "clean up placement policies",
+    "maintenance": "prepare for host maintenance",
+    "checks": "run the checks of nodes",
+    "deletes": "verify the suspend program's deletes",
+    "groups": "clean up instance groups",
+    "topology": "update Slurm's topology",
+}
+
+
+def _work_of(duty: str) -> str:
+    return _WORK.get(duty, f"do its work on {duty}")
+
 
 class Options(NamedTuple):
     config: str | None = None
@@ -144,10 +163,10 @@ class Session:
             raise
         except (Failure, OSError) as failure:
             about = failure.about if isinstance(failure, Failure) else FindingKind.DUTY
-            report.error(about, f"{duty}: {failure}")
+            report.error(about, f"cannot {_work_of(duty)}: {failure}")
         except Exception as error:
             log.debug("%s raised:", duty, exc_info=True)
-            text = f"{duty}: a bug in slurmsync, {error!r}; --debug shows where"
+            text = f"cannot {_work_of(duty)}, because of a bug in slurmsync: {error!r}"
             report.error(FindingKind.BUG, text)
         report.duty = None
         if len(report.entries) > entries:  # So that a kill in a later duty forgets nothing done.

@@ -14,7 +14,7 @@ from slurmsync.model.node import Flag
 from slurmsync.model.settings import Settings
 from slurmsync.model.step import Result, Step
 from slurmsync.model.timers import FirstSeen, first_seen
-from slurmsync.model.words import duration
+from slurmsync.model.words import duration, sentences
 
 
 class Brake:
@@ -39,7 +39,7 @@ class Brake:
             return self._judge(steps)
         if not self._fleet.pause:
             return self._release(steps)
-        text = "the brake is not released, since slurmsync is paused"
+        text = "--release-brake has no effect while slurmsync is paused"
         refusal = Finding(FindingKind.BRAKE, text, is_error=True)
         return Decision(findings=[refusal]).then(self._judge(steps))
 
@@ -87,7 +87,7 @@ class Brake:
             was_held = timer is self._held.get(step.name)
             ends = None if self._is_manual else timer.since + self._settings.brake_window
             if self._must_wait(is_over_limit, was_held, ends):
-                held.append(step.wait(Wait.BRAKED, "the brake holds it", ends))
+                held.append(step.wait(Wait.BRAKED, "too many such changes are due at once", ends))
             elif was_held:
                 released.append(step.name)
         findings = [self._finding(risk, held)] if held else []
@@ -105,20 +105,23 @@ class Brake:
 
     def _finding(self, risk: Risk, held: Sequence[Step]) -> Finding:
         window = duration(self._settings.brake_window)
-        how = "only" if self._is_manual else f"once the verdict has stood for {window}, or now"
-        text = (
-            f"the brake holds {len(held):,} {risk.value}, because the limit is "
-            f"{self._limit(risk):,} in {window}: {abridge((step.name for step in held), 2000)}. "
-            f"They go ahead {how} with `slurmsync --release-brake`"
+        names = abridge((step.name for step in held), 2000)
+        text = sentences(
+            f"slurmsync is holding back {len(held):,} {risk.value}, because its safety limit is "
+            f"{self._limit(risk):,} in {window}: {names}",
+            "They wait for you"
+            if self._is_manual
+            else f"They go ahead by themselves once they have been due for {window}",
+            "To allow them now, run `slurmsync --release-brake`",
         )
-        return Finding(FindingKind.BRAKE, text, is_error=True)
+        return Finding(FindingKind.BRAKE, text, is_error=True, cause=f"too many {risk.value}")
 
     def _note(self, risk: Risk, names: Sequence[str], is_over_limit: bool) -> Note:
-        why = "they are within its limit now"
+        why = "they are within the limit now"
         if is_over_limit:
-            why = f"the verdict has stood for {duration(self._settings.brake_window)}"
+            why = f"they have stayed due for {duration(self._settings.brake_window)}"
         what = f"{len(names):,} {risk.value}"
-        warning = f"the brake releases {what}, since {why}: {abridge(names, 2000)}"
+        warning = f"the safety limit now lets {what} go ahead, since {why}: {abridge(names, 2000)}"
         return Note(Topic.BRAKE, "release_brake", names, why, warning)
 
     def _spent_on(self, risk: Risk) -> list[Spent]:

@@ -41,9 +41,15 @@ def kept_waiting(steps: Iterable[Step]) -> Iterator[Finding]:
     """A pause or a hold is easily forgotten, and these are not what it was set for."""
     waits = {(step.waiting, step.topic) for step in steps}
     if any(waiting is Wait.PAUSED for waiting, _ in waits):
-        yield Finding(
-            FindingKind.PAUSED,
-            "slurmsync is paused, and steps are waiting; `slurmsync --dry-run` shows them",
+        text = (
+            "slurmsync is paused, so it recovers no failed node, and changes are waiting. To see "
+            "them, run `slurmsync --dry-run`"
         )
+        cause = "slurmsync is paused, and steps are waiting; `slurmsync --dry-run` shows them"
+        yield Finding(FindingKind.PAUSED, text, cause=cause)
     if (Wait.HELD, Topic.RECONFIGURE) in waits:
-        yield Finding(FindingKind.PAUSED, "the new config waits, since all nodes are held")
+        text = (
+            "The new cluster config is not applied yet, because somebody has put all nodes on hold"
+        )
+        cause = "the new config waits, since all nodes are held"
+        yield Finding(FindingKind.PAUSED, text, cause=cause)

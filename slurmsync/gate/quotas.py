@@ -11,7 +11,7 @@ from slurmsync.model.orders import Policy
 from slurmsync.model.request import Operation, Requests
 from slurmsync.model.step import Result, Step
 
-THROTTLED = "Google takes no more such requests for now"
+THROTTLED = "Google's rate limit for such requests is reached"
 _BEYOND = 20  # Sent over the limit, to learn whether it has been raised.
 
 

@@ -65,7 +65,7 @@ class Tracker(NamedTuple):
         if error and sign is not Sign.GONE:
             return failed(step, error)
         if sign is Sign.OVERTAKEN or (sign is Sign.GONE and operation.action is Action.START):
-            return Result(step, Outcome.SKIPPED, "the node or its machine has moved on since")
+            return Result(step, Outcome.SKIPPED, "the node or its VM has changed since the request")
         if sign in (Sign.WORKED, Sign.GONE):
             return Result(step, Outcome.DONE)
         if sign is Sign.STOPPED_AGAIN or self.fleet.now - operation.sent > self.patience:
@@ -81,8 +81,8 @@ class Tracker(NamedTuple):
 
 def _error(sign: Sign, limit: float) -> Error:
     boots = {
-        Sign.STOPPED_AGAIN: "the machine stopped again before its slurmd registered",
-        Sign.BOOTING: f"the machine runs, but no slurmd registered in {duration(limit)}",
+        Sign.STOPPED_AGAIN: "the VM stopped again before its slurmd registered",
+        Sign.BOOTING: f"the VM runs, but no slurmd registered in {duration(limit)}",
     }
     if sign in boots:
         return Error(boots[sign], "BOOT_FAILED", ErrorKind.BOOT)
@@ -114,7 +114,9 @@ def in_turn(step: Step, requests: Requests, now: float) -> Step:
     retry = requests.retries.get(name)
     has_failed = retry and (retry.action, retry.target_id) == (step.action, target_id)
     if retry and has_failed and now < retry_at(retry):
-        return step.wait(Wait.BACK_OFF, f"the last try met {retry.fault.value}", retry_at(retry))
+        return step.wait(
+            Wait.BACK_OFF, f"the last try ran into {retry.fault.value}", retry_at(retry)
+        )
     return step
 
 

@@ -93,10 +93,10 @@ class Topic(str, Enum):
 class Risk(Enum):
     """The kinds of step that the brake counts."""
 
-    DELETE = "deletes"
-    ABSENCE = "DOWNs of nodes with no VM"
+    DELETE = "VM deletes"
+    ABSENCE = "changes to DOWN of nodes that have no VM"
     REPAIR = "reports of faulty hosts"
-    RESET = "resets, reboots and early maintenances"
+    RESET = "VM resets, reboots and early host maintenances"
 
 
 class Wait(Enum):

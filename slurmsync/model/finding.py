@@ -63,70 +63,161 @@ class Terms(NamedTuple):
 
 
 _INFO, _WARNING, _CRITICAL = Severity
-_EXPLAIN = "`slurmsync explain NODE` says more"
-_RETRY = "then `slurmsync retry --all`"
+_EXPLAIN = "To see more, run `slurmsync explain NODE`"
+_RETRY = "To try again at once, run `slurmsync retry --all`"
 TERMS = {
-    FindingKind.SLURM: Terms(_CRITICAL, "Check slurmctld with `scontrol ping`", True, True),
-    FindingKind.GOOGLE: Terms(_CRITICAL, "`slurmsync doctor` names what is missing", True, True),
-    FindingKind.DEADLINE: Terms(_WARNING, "`slurmsync --debug -t` shows what is slow", True, True),
-    FindingKind.FILES: Terms(_CRITICAL, "Check the disk and the files' owner", True),
-    FindingKind.CONFIG: Terms(_CRITICAL, "`slurmsync doctor` says what to mend", True),
-    FindingKind.DUTY: Terms(_WARNING, "`slurmsync --dry-run --debug` shows where", blinds=True),
-    FindingKind.BUG: Terms(_CRITICAL, "Report it, with `slurmsync --dry-run --debug`", True, True),
-    FindingKind.BRAKE: Terms(
-        _CRITICAL, "If `slurmsync --dry-run` shows wrong steps, `slurmsync pause`", True
+    FindingKind.SLURM: Terms(
+        _CRITICAL, "Check slurmctld with `scontrol ping`, and start it if it is down", True, True
     ),
-    FindingKind.UNLISTED: Terms(_CRITICAL, "`slurmsync doctor` says which cure applies", True),
-    FindingKind.STEP: Terms(_WARNING, "`slurmsync history` has the details"),
-    FindingKind.REFUSED: Terms(_WARNING, f"Grant or mend what Google names, {_RETRY}"),
-    FindingKind.RETRY: Terms(_INFO, f"If it lasts, check Google's status, {_RETRY}", lingers=True),
+    FindingKind.GOOGLE: Terms(
+        _CRITICAL,
+        "Run `slurmsync doctor`, which names a missing IAM role or a network fault",
+        True,
+        True,
+    ),
+    FindingKind.DEADLINE: Terms(
+        _WARNING, "To see what is slow, run `slurmsync --dry-run --debug -t`", True, True
+    ),
+    FindingKind.FILES: Terms(
+        _CRITICAL, "Check the free space on that disk, and the owner of the file", True
+    ),
+    FindingKind.CONFIG: Terms(
+        _CRITICAL, "Correct the file. `slurmsync doctor` says what is wrong with it", True
+    ),
+    FindingKind.DUTY: Terms(
+        _WARNING, "To see where it fails, run `slurmsync --dry-run --debug`", blinds=True
+    ),
+    FindingKind.BUG: Terms(
+        _CRITICAL, "Report this bug, with the output of `slurmsync --dry-run --debug`", True, True
+    ),
+    FindingKind.BRAKE: Terms(
+        _CRITICAL,
+        "Review the waiting changes with `slurmsync --dry-run`. If they are wrong, stop all "
+        "changes with `slurmsync pause`",
+        True,
+    ),
+    FindingKind.UNLISTED: Terms(
+        _CRITICAL, "Run `slurmsync doctor`, which says what to change in Slurm", True
+    ),
+    FindingKind.STEP: Terms(_WARNING, "To see what was tried, run `slurmsync history`"),
+    FindingKind.REFUSED: Terms(
+        _WARNING, f"Grant the permission, or correct what Google's error names. {_RETRY}"
+    ),
+    FindingKind.RETRY: Terms(
+        _INFO, f"If this lasts, check Google Cloud's status page. {_RETRY}", lingers=True
+    ),
     FindingKind.CAPACITY: Terms(
-        _INFO, f"If it lasts, add zones or quota, or mend the image, {_RETRY}", lingers=True
+        _INFO,
+        f"If this lasts, allow the nodeset more zones or raise the quota. {_RETRY}",
+        lingers=True,
     ),
     FindingKind.JOBS: Terms(
-        _WARNING, "`slurmsync jobs JOBID` says why one waits", True, lingers=True
+        _WARNING, "To see what the job waits for, run `slurmsync jobs JOBID`", True, lingers=True
     ),
-    FindingKind.JOB_LOST: Terms(_WARNING, "`slurmsync jobs JOBID` says more", is_event=True),
-    FindingKind.JOB_HELD: Terms(_WARNING, "`scontrol release JOBID` lets it run again", True),
-    FindingKind.NEW_CONFIG: Terms(_WARNING, "Mend the cause, and run terraform again", True),
-    FindingKind.CONFIG_WAITS: Terms(_INFO, "Let the jobs end, or cancel them", True),
+    FindingKind.JOB_LOST: Terms(
+        _WARNING,
+        "Tell the job's owner. To see what happened, run `slurmsync jobs JOBID`",
+        is_event=True,
+    ),
+    FindingKind.JOB_HELD: Terms(
+        _WARNING,
+        "Look for the cause in slurmd's log. To let the job run again, run "
+        "`scontrol release JOBID`",
+        True,
+    ),
+    FindingKind.NEW_CONFIG: Terms(
+        _WARNING,
+        "If the config is at fault, correct the blueprint and deploy it again. To see what is "
+        "left to apply, run `slurmsync --dry-run`",
+        True,
+    ),
+    FindingKind.CONFIG_WAITS: Terms(
+        _INFO, "Wait for those jobs to end, or cancel them with scancel", True
+    ),
     FindingKind.SLURMDBD: Terms(
-        _WARNING, "Check slurmdbd and its database with `sacctmgr ping`", True
+        _WARNING, "Check slurmdbd with `sacctmgr ping`. Restart it, or repair its database", True
     ),
-    FindingKind.OLD_SIZE: Terms(_INFO, "`slurmsync status` shows the progress"),
+    FindingKind.OLD_SIZE: Terms(
+        _INFO, "You need not act. To see the progress, run `slurmsync status`"
+    ),
     FindingKind.UNKNOWN: Terms(_WARNING, _EXPLAIN),
-    FindingKind.LEAK: Terms(_WARNING, "The setting `clean_up` removes such VMs"),
-    FindingKind.BOOT: Terms(_WARNING, "Read the VM's serial console"),
+    FindingKind.LEAK: Terms(
+        _WARNING,
+        "`slurmsync explain NODE` links to it in Google's console. With the setting "
+        "`clean_up: true`, slurmsync deletes most such VMs itself",
+    ),
+    FindingKind.BOOT: Terms(
+        _WARNING,
+        "To see how far the boot got, run `slurmsync explain NODE`. Then read the VM's serial "
+        "console",
+    ),
     FindingKind.OUT: Terms(_WARNING, _EXPLAIN),
     FindingKind.DRAINED: Terms(
         _WARNING,
-        "`slurmsync replace NODE` gives it a new VM. "
-        "If its VM is sound, `scontrol update nodename=NODE state=resume`",
+        "To give the node a new VM, run `slurmsync replace NODE`. To put it back in service as "
+        "it is, run `scontrol update nodename=NODE state=resume`",
     ),
     FindingKind.REPEAT: Terms(
         _WARNING,
-        "`slurmsync explain NODE` lists the outages. `slurmsync retry NODES` resets the count",
+        "To list the outages, run `slurmsync explain NODE`. For a new VM, run "
+        "`slurmsync replace NODE`. To reset the count, run `slurmsync retry NODES`",
     ),
-    FindingKind.BARRED: Terms(_WARNING, "See `scontrol show reservation` and `sinfo`"),
-    FindingKind.SHARED: Terms(_WARNING, "Look at the nodeset's image, template and scripts"),
+    FindingKind.BARRED: Terms(
+        _WARNING,
+        "To find the reservation or the partition, run `scontrol show reservation` and `sinfo`",
+    ),
+    FindingKind.SHARED: Terms(
+        _WARNING,
+        f"Look for a common cause in the nodeset's image, template, scripts or network. {_RETRY}",
+    ),
     FindingKind.LEFT_ALONE: Terms(
-        _WARNING, "Read the VM's serial console, then `slurmsync retry NODES`"
+        _WARNING,
+        "Look for the cause in the VM's serial console. To try again at once, run "
+        "`slurmsync retry NODES`",
     ),
-    FindingKind.ROLL: Terms(_WARNING, f"Mend what has stopped it, {_RETRY}"),
+    FindingKind.ROLL: Terms(
+        _WARNING,
+        "To see which nodes are out, run `slurmsync status`. When the cause is fixed, go on with "
+        "`slurmsync retry --all`",
+    ),
     FindingKind.CHECKS: Terms(
-        _WARNING, "To skip the checks, `scontrol delete reservationname=NODE_check`"
+        _WARNING,
+        "To return a node without its checks, run `scontrol delete reservationname=NODE_check`",
     ),
-    FindingKind.EXPOSED: Terms(_WARNING, "Save what you need from the VM now"),
-    FindingKind.DYN: Terms(_WARNING, "Look at whatever makes these VMs"),
-    FindingKind.SETUP: Terms(_WARNING, "Correct the settings, the config or the file"),
-    FindingKind.PAUSED: Terms(_WARNING, "`slurmsync unpause` or `slurmsync release --all` ends it"),
-    FindingKind.EXPIRED: Terms(_INFO, "If it is still needed, set it again", is_event=True),
-    FindingKind.UNDELIVERED: Terms(_WARNING, "`slurmsync doctor --notify` sends a test", True),
+    FindingKind.EXPOSED: Terms(_WARNING, "Copy what you need from the VM now"),
+    FindingKind.DYN: Terms(
+        _WARNING, "slurmsync does not create the VMs of a nodeset_dyn, so check whatever does"
+    ),
+    FindingKind.SETUP: Terms(
+        _WARNING, "Correct what this names. `slurmsync doctor` checks the settings and the config"
+    ),
+    FindingKind.PAUSED: Terms(
+        _WARNING,
+        "To end a pause, run `slurmsync unpause`. To end a hold on all nodes, run "
+        "`slurmsync release --all`",
+    ),
+    FindingKind.EXPIRED: Terms(
+        _INFO,
+        "If you still need it, set it again with slurmsync's command hold or pause",
+        is_event=True,
+    ),
+    FindingKind.UNDELIVERED: Terms(
+        _WARNING, "Check that setting, then send a test with `slurmsync doctor --notify`", True
+    ),
 }
 
 
+# Nodes or jobs with one cause share one text, so a text cannot name them. If it opens with one of
+# these, `notify/commands.py` puts the names there.
+THE_NODE, THE_VM, THE_JOB = "The node", "The VM", "The job"
+
+
 class Finding(NamedTuple):
-    """As one pass meets it. `notify/findings.py` follows it from pass to pass."""
+    """As one pass meets it. `notify/findings.py` follows it from pass to pass.
+
+    The `text` is for people, and may be reworded. The `id` is interface, so the words of `subject`
+    and `cause` must stay as they are.
+    """
 
     about: FindingKind
     text: str
@@ -135,12 +226,17 @@ class Finding(NamedTuple):
     is_error: bool = False  # It fails the pass.
     grave: bool = False  # A static node is lost to it, so it is critical if it needs a person.
     is_handled: bool = False  # A remedy is on its way, so it needs no person yet.
+    cause: str = ""  # Stands in for the text in the id, and where causes are told apart.
+
+    @property
+    def identity(self) -> str:
+        return self.subject or self.cause or self.text
 
     @property
     def id(self) -> str:
         if TERMS[self.about].single:
             return self.about.value
-        return without_numbers(f"{self.about.value}: {self.subject or self.text}")
+        return without_numbers(f"{self.about.value}: {self.identity}")
 
 
 def without_numbers(key: str) -> str:

@@ -34,6 +34,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def sentences(*parts: str) -> str:
+    """Each part that is not empty as a sentence. The last full stop is the caller's to add."""
+
+    def with_a_capital(part: str) -> str:
+        first_word = part.partition(" ")[0].rstrip(",")
+        is_a_name = not first_word.isalpha() or first_word.startswith("slurm")
+        return part if is_a_name else part[0].upper() + part[1:]
+
+    return ". ".join(with_a_capital(part) for part in parts if part)
+
+
 def printable(text: str) -> str:
     """Escape line breaks, terminal controls and undecodable bytes."""
     if text.isprintable():

@@ -117,7 +117,7 @@ def _post(url: str, content: bytes, host: Host) -> Answer:
     response = host.network.send("POST", url, content, headers, _PATIENCE)
     reply, why = _BY_STATUS.get(response.status, Reply.LATER), f"it answered HTTP {response.status}"
     if reply is Reply.DEAD:
-        return Answer(reply, f"{why}, so the webhook is dead, and needs a new URL", _HOUR)
+        return Answer(reply, f"{why}, so the webhook no longer works and needs a new URL", _HOUR)
     wait = 0
     with suppress(ValueError):
         wait = min(int(response.headers.get("Retry-After", "")), _HOUR)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from slurmsync.gate.back_off import machines_first
 from slurmsync.gate.requests import is_policy_in_use
+from slurmsync.model.action import Action
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.error import REFUSALS, ErrorKind
 from slurmsync.model.finding import TERMS, Finding, FindingKind, Severity, without_numbers
@@ -15,6 +16,8 @@ from slurmsync.model.hostlists import abridge
 from slurmsync.model.request import Retry
 from slurmsync.model.timers import Past
 from slurmsync.model.words import duration
+from slurmsync.notify.commands import is_about_each, ready_to_paste, with_names
+from slurmsync.notify.sentences import phrase
 from slurmsync.notify.state import FindingsState, Notice, OpenFinding
 
 TOO_LONG = 4 * 3600  # For what recovery handles by itself.
@@ -51,9 +54,8 @@ def follow(
     for key, alike in group(met, lambda pair: pair[1].id).items():
         was = known.get(key)
         row = _as_met([finding for _, finding in alike], alike[0][0], was, now)
-        changes[key] = _after_meeting(
-            row, was, state.notices.get(row.raw_text), row.duty in incomplete
-        )
+        told_by_1_0 = state.notices.get(row.raw_text) or state.notices.get(alike[0][1].cause)
+        changes[key] = _after_meeting(row, was, told_by_1_0, row.duty in incomplete)
     for key, row in known.items():
         if key not in changes and not _is_forgotten(row, now):
             changes[key] = _after_missing(row, row.duty in incomplete, now)
@@ -96,6 +98,7 @@ def _as_met(
 ) -> OpenFinding:
     unhandled = dict.fromkeys(each.text[:2000] for each in alike if not each.is_handled)
     texts = tuple(unhandled | dict.fromkeys(each.text[:2000] for each in alike))[:_MOST_TEXTS]
+    causes = {each.text[:2000]: each.cause or each.text[:2000] for each in alike}
     goes_on = was if was and not was.closed else None
     since = goes_on.since if goes_on else now
     row = OpenFinding(
@@ -106,7 +109,7 @@ def _as_met(
         names=tuple(sorted({name for each in alike for name in each.names})),
         duty=duty,
         is_error=any(each.is_error for each in alike),
-        told=tuple(dict.fromkeys(_gist(text) for text in texts if text in unhandled)),
+        told=tuple(dict.fromkeys(_gist(causes[text]) for text in texts if text in unhandled)),
         flaps=was is not None,
     )
     return _continued(row, goes_on, now) if goes_on else row
@@ -132,9 +135,9 @@ def _continued(row: OpenFinding, was: OpenFinding, now: Past) -> OpenFinding:
     )
 
 
-def _gist(text: str) -> str:
+def _gist(cause: str) -> str:
     """What failed and why, without the names, counts and states that change as it lasts."""
-    head = ":".join(re.split("[:;(]", text)[:2])
+    head = ":".join(re.split("[:;(]", cause)[:2])
     return re.sub(r"\S*[0-9+]\S*|s\b|\s", "", head)[:120]
 
 
@@ -154,19 +157,28 @@ def of_retries(retries: Mapping[str, Retry], cluster: Cluster) -> Iterator[Findi
     """Requests that have failed stand until one works, however long the back-off between two."""
     for name, retry in machines_first(retries):
         action = retry.action.value
+        request = f"request to {phrase(retry.action, 'a VM')}"
+        if retry.action is Action.DELETE_POLICY:
+            request = "request to delete a placement policy"
         nodeset, _, static = cluster.locate(name)
         if retry.fault is ErrorKind.NEEDS_PERSON:
-            text = f"{action} is refused, and retried hourly: {retry.error}"
+            text = (
+                f"Google refuses slurmsync's {request}, which is now tried only once an hour: "
+                f"{retry.error}"
+            )
             subject = f"{action} {retry.error.partition(':')[0]}"
             yield Finding(
                 FindingKind.REFUSED, text.replace(name, "NAME"), (name,), subject, grave=static
             )
         elif retry.fault in REFUSALS and nodeset:
             code = retry.error.partition(":")[0]
-            text = f"in nodeset {nodeset.name}, a {action} meets {retry.fault.value} ({code})"
+            text = (
+                f"Nodeset {nodeset.name} is short of VMs. Google refused a {request} because of "
+                f"{retry.fault.value} ({code}). slurmsync keeps trying"
+            )
             yield Finding(FindingKind.CAPACITY, text, (name,), nodeset.name)
         elif not is_policy_in_use(retry):
-            text = f"{action} has failed, and is tried again: {retry.error}"
+            text = f"A {request} has failed, and slurmsync will try it again: {retry.error}"
             yield Finding(FindingKind.RETRY, text.replace(name, "NAME"), (name,), action)
 
 
@@ -177,13 +189,19 @@ def standing(rows: Mapping[str, OpenFinding]) -> dict[str, OpenFinding]:
 
 
 def cause_of(row: OpenFinding) -> str:
-    return f"{row.text}: {abridge(row.names, 500)}" if row.names else row.text
+    has_several_cases = len(row.texts) > 1 and all(map(is_about_each, row.texts))
+    if not (has_several_cases and row.names):
+        return with_names(row.text, row.names)
+    # Which of the names each text is about is not kept.
+    cases = " ".join(f"({number}) {text}." for number, text in enumerate(row.texts, 1))
+    names = abridge(row.names, 500)
+    return ready_to_paste(f"One of these applies to each of {names}. {cases[:-1]}", row.names)
 
 
 def headline(news: News, now: float) -> str:
     row = news.row
     if news.turn is Turn.CLOSE:
-        return f"Over after {duration((row.gone or now) - row.since)}"
+        return f"Over after {duration((row.gone or now) - row.since)} (this no longer applies)"
     if news.turn is Turn.WORSEN:
         return f"Worse after {duration(now - row.since)}"
     if TERMS[row.about].is_event:

@@ -7,16 +7,16 @@ from slurmsync.model.step import Outcome
 _VERBS = {
     Action.CLAIM: ("keep nodes for job {}", "kept"),
     Action.REQUEUE: ("requeue job {}", "requeued"),
-    Action.EXPEDITE: ("end Slurm's wait for job {}", "ended"),
+    Action.EXPEDITE: ("end Slurm's requeue delay for job {}", "ended"),
     Action.UNCLAIM: ("free the nodes kept for job {}", "freed"),
     Action.COMMENT: ("comment on job {}", "commented"),
     Action.DOWN: ("set {} DOWN", "set"),
     Action.DRAIN: ("drain {}", "drained"),
     Action.PROTECT: ("protect {} from deletion", "protected"),
     Action.UNPROTECT: ("lift the deletion protection of {}", "lifted"),
-    Action.SPARE: ("spare {} from power saving", "spared"),
-    Action.CANCEL: ("cancel our jobs on {}", "cancelled"),
-    Action.UNRESERVE: ("end our reservation of {}", "ended"),
+    Action.SPARE: ("exclude {} from power saving", "excluded"),
+    Action.CANCEL: ("cancel slurmsync's jobs on {}", "cancelled"),
+    Action.UNRESERVE: ("end slurmsync's reservation of {}", "ended"),
     Action.RESERVE: ("reserve {}", "reserved"),
     Action.START: ("start {}", "started"),
     Action.POWER_DOWN: ("power down {}", "powered"),
@@ -28,13 +28,13 @@ _VERBS = {
     Action.RESET: ("reset {}", "reset"),
     Action.MAINTAIN: ("start the host maintenance of {}", "started"),
     Action.SUBMIT: ("submit a job on {}", "submitted"),
-    Action.REPORT_HOST: ("report the host of {}", "reported"),
+    Action.REPORT_HOST: ("report the host of {} as faulty", "reported"),
     Action.STOP: ("stop {}", "stopped"),
     Action.DELETE: ("delete {}", "deleted"),
     Action.REMOVE: ("remove {} from Slurm", "removed"),
     Action.UNSPARE: ("return {} to power saving", "returned"),
-    Action.DELETE_POLICY: ("delete the policy {}", "deleted"),
-    Action.DELETE_GROUP: ("delete the group {}", "deleted"),
+    Action.DELETE_POLICY: ("delete the placement policy {}", "deleted"),
+    Action.DELETE_GROUP: ("delete the instance group {}", "deleted"),
     Action.VERIFY_DELETE: ("verify the delete of {}", "verified"),
     Action.WRITE: ("write {}", "wrote"),
     Action.RESTART: ("restart {}", "restarted"),
@@ -52,10 +52,15 @@ _OPENINGS = {
 }
 
 
+def phrase(action: Action, names: str) -> str:
+    """Such as "set c-n-3 DOWN"."""
+    return _VERBS[action][0].format(names)
+
+
 def sentence(action: Action, outcome: Outcome, names: str, why: str, detail: str) -> str:
-    phrase, past = _VERBS[action]
+    what = phrase(action, names)
     if outcome is Outcome.DONE:
-        phrase = f"{past.capitalize()} {phrase.partition(' ')[2]}"
+        what = f"{_VERBS[action][1].capitalize()} {what.partition(' ')[2]}"
     else:
-        phrase = f"{_OPENINGS[outcome]} {phrase}"
-    return f"{phrase.format(names)}{f' ({detail})' if detail else ''}: {why}"
+        what = f"{_OPENINGS[outcome]} {what}"
+    return f"{what}{f' ({detail})' if detail else ''}: {why}"

@@ -38,7 +38,8 @@ class OpenFinding(NamedTuple):
 
     @property
     def text(self) -> str:
-        return ready_to_paste(self.raw_text, self.names)
+        are_sentences = any(text[:1].isupper() for text in self.texts)
+        return ready_to_paste((". " if are_sentences else "; ").join(self.texts), self.names)
 
     @property
     def cure(self) -> str:

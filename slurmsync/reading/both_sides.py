@@ -56,7 +56,9 @@ def _tell_of_gaps(readers: Readers, vms: Listing, tpus: Listing) -> None:
     if tpus.gaps:
         readers.error(FindingKind.GOOGLE, f"cannot list every TPU: {tpus.problem()}")
     if vms.gaps:
-        problem = f"cannot list every VM, so none there counts as absent: {vms.problem()}"
+        problem = (
+            f"cannot list every VM, so nodes whose VM may be gone are left alone: {vms.problem()}"
+        )
         readers.error(FindingKind.GOOGLE, problem)
 
 

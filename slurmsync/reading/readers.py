@@ -92,7 +92,8 @@ class Readers:
         self.config_path = installation.last_good_path
         self.error(
             FindingKind.CONFIG,
-            f"{self.config_damage}; the last good one is used, from {self.config_path}",
+            f"{self.config_damage}; slurmsync uses the last good config instead, from "
+            f"{self.config_path}",
         )
         return self.with_release(read_cluster(self.config_path))
 

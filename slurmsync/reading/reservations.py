@@ -11,7 +11,10 @@ def read_reservations_early(readers: Readers, are_needed: bool) -> ReservationsR
     try:
         return ReservationsReading(readers.slurm.reservations() if are_needed else None)
     except Failure as failure:
-        readers.error(FindingKind.SLURM, f"cannot keep users off nodes that owe checks: {failure}")
+        readers.error(
+            FindingKind.SLURM,
+            f"cannot keep users off nodes that must still pass their checks: {failure}",
+        )
         return ReservationsReading()
 
 

@@ -31,7 +31,9 @@ def learn_role(
         return metadata._replace(role=role)
     if metadata.role not in _ROLES:
         found = repr(metadata.role) if metadata.role else "not set"
-        raise Failure(f"metadata slurm_instance_role is {found}; the setting role can stand in")
+        raise Failure(
+            f"metadata slurm_instance_role is {found}; set `role` in slurmsync.yaml instead"
+        )
     return metadata
 
 

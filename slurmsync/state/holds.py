@@ -12,7 +12,7 @@ from slurmsync.state import rows
 from slurmsync.state.pause_switch import PauseSwitch, Position, position_for
 
 _VERSION = Holds().version
-_CURE = "every node is left alone until `slurmsync release --all`"
+_CURE = "slurmsync leaves every node alone until you run `slurmsync release --all`"
 _DAMAGE = (OSError, ValueError, RecursionError)
 # Any node may have been held. Nobody asked for a drain, so this hold has no owner.
 _UNKNOWN = Hold(ALL, "", "the holds file is unreadable", 0, NEVER)
@@ -92,7 +92,7 @@ class _Copy:
             if (holds := _parse(self.path)) is not None:
                 # A command may have saved the hold that stands in for the lost ones.
                 were_lost = not all(hold.owner for hold in holds.holds)
-                return holds, f"holds were lost; {_CURE}" if were_lost else ""
+                return holds, f"the list of held nodes was lost; {_CURE}" if were_lost else ""
         except _DAMAGE as error:
             problem = f"cannot use {self.path} ({error})"
         try:

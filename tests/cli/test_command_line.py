@@ -101,7 +101,7 @@ def test_the_originals_kind_of_lock_excludes_us(site):
         site.set(pass_deadline=0.1)
         release = site.run("--release-brake")
         original.communicate(b"\n")
-    assert (release.status, "not released" in release.err) == (1, True)
+    assert (release.status, "--release-brake had no effect" in release.err) == (1, True)
     assert (result.status, result.json["ran"], site.cloud.calls) == (0, False, [])
 
 

@@ -61,7 +61,7 @@ class TestExplain:
         out = site.run("explain", "c-n-0").out
         for words in ("DOWN+CLOUD", "TERMINATED in us-central1-a", "preempted: its Spot VM"):
             assert words in out
-        assert "start in 1m, since the last try met a stockout" in out
+        assert "in 1m, and waits because the last try ran into a stockout" in out
         assert out.count(STOCKOUT) == 3  # What is next, the start, and the finding.
         assert "/zones/us-central1-a/instances/c-n-0?project=p" in out
 
@@ -116,7 +116,7 @@ class TestJobs:
         site.minutes(1)
         site.slurm.end(cancelled, "CANCELLED")
         site.world.advance(3600)
-        assert "have not run again in 1h: 3" in site.sync().err
+        assert "Job 3 lost a node over 1h ago, and has not run again" in site.sync().err
         out = site.run("jobs").out
         assert "1 failed" in out and "1 cancelled" in out and "1 recovering" in out
         assert "Never ran again: " in out

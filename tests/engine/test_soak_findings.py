@@ -57,7 +57,7 @@ def test_clean_up_spares_a_stuck_boot_whose_vm_has_just_been_started(site):
 def test_a_drain_that_lost_its_reason_to_our_down_is_reported(site):
     site.up(0, spot=True, status="TERMINATED")
     site.before_command("state=down", lambda: site.slurm.update("c-n-0", "drain", "Prolog error"))
-    assert "drained by somebody else" in site.minutes(2)[1].err
+    assert "Somebody else drained it" in site.minutes(2)[1].err
 
 
 def test_a_hold_that_is_renewed_during_a_pass_is_still_spared(site):
@@ -206,10 +206,10 @@ def test_after_a_failed_trial_a_retry_lets_one_node_be_tried_again(site):
     for index in range(3):
         site.slurm.register(f"c-n-{index}", "Low RealMemory")
     boot_with("Low RealMemory")
-    assert "was tried in vain" in site.run("status").out
-    assert "Ended the failed trial of n." in site.run("retry", "n").out
+    assert "so it does not try the others" in site.run("status").out
+    assert "try again to fix the shared fault in nodeset n." in site.run("retry", "n").out
     boot_with("")
-    assert "shared fault" not in site.run("status").out
+    assert "have the same fault" not in site.run("status").out
 
 
 @pytest.mark.parametrize("cause", ["hostError", "preempted"])
@@ -338,7 +338,7 @@ class TestAReportWithNoAnswerWhoseVmThenStops:
         assert len(site.calls("Faulty")) == tries + 1
         status = site.run("status", "--json").json
         assert [each["names"] for each in status["needs_person"]] == [["c-n-0"]]
-        assert "is tried again" not in str(status)
+        assert "will try it again" not in str(status)
 
     def test_is_not_repeated_after_a_persons_stop(self, site, vm):
         site.cloud.drop(self.METHOD, times=99, after=True)

@@ -175,10 +175,10 @@ class TestHostRepair:
         site.cloud.refuse("compute.instances.reportHostAsFaulty", status, reason)
         sent = [result.steps("failed", "refused_again") for result in site.minutes(20)]
         assert [minute for minute, steps in enumerate(sent) if steps] == minutes
-        assert "report_host" in site.run("status").out
+        assert "request to report" in site.run("status").out
         site.slurm.update("c-n-0", "down", "a person's own")
         site.minutes(1)
-        assert "report_host" not in site.run("status").out
+        assert "request to report" not in site.run("status").out
 
     def test_a_repair_that_the_original_began_is_taken_over(self, site):
         (vm,) = site.up(0)
@@ -211,7 +211,7 @@ class TestHostRepair:
     def test_the_brake_holds_and_the_setting_apply(self, site):
         for vm in site.up(*range(30)):
             site.slurm.update(vm["name"], "drain", "unspecified")
-        assert "the brake holds 30 reports of faulty hosts" in site.sync().err
+        assert "holding back 30 reports of faulty hosts" in site.sync().err
         site.run("hold", "c-n-[1-29]")
         site.set(host_repair=False)
         assert site.sync().steps() == {"unspare c-n-0"}

@@ -147,7 +147,7 @@ class TestOneGate:
         for index in range(3):
             site.stray(f"c-n-{index}")
             site.force(f"c-n-{index}", "IDLE+POWERING_UP")
-        assert ("the brake holds 3" in site.sync().err, site.writes()) == (True, 0)
+        assert ("is holding back 3" in site.sync().err, site.writes()) == (True, 0)
 
 
 class TestNoAccountNoHarm:
@@ -167,7 +167,7 @@ class TestNoAccountNoHarm:
         for minute in range(4):
             orphans(site, 15 * minute, 15 * minute + 15)
             result = site.minutes(1)[0]
-            assert re.search("No space left|the brake holds", str(result.json["errors"]))
+            assert re.search("No space left|is holding back", str(result.json["errors"]))
         assert (site.calls("delete"), len(site.calls("start"))) == ([], 1)
 
     def test_a_roll_back_does_not_wait_for_the_journal(self, site):
@@ -277,7 +277,7 @@ class TestGuardsHoldAtTheMomentOfTheChange:
         self.interrupt(site, 7)
         site.slurm.update("c-n-7", "resume")  # A person does, or no job could start there.
         self.start_job(site, 7)
-        assert "the new config waits" in site.minutes(3)[-1].json["notices"][0]["text"]
+        assert "config is not applied yet" in site.minutes(3)[-1].json["notices"][0]["text"]
         assert (self.job.state, site.vm("c-n-7")["status"]) == ("RUNNING", "RUNNING")
         # Or anybody's restart of the controller would end it.
         assert "c-n-[0-7]" in (site.folder / "etc/cloud.conf").read_text()

@@ -22,16 +22,22 @@ class TestPause:
         result = site.sync("--release-brake")
 
         assert (site.writes(), restarts(site)) == (0, [])
-        assert (result.status, "the brake is not released" in result.err) == (1, True)
+        assert (result.status, "--release-brake has no effect" in result.err) == (1, True)
         assert site.sync().status == 0
-        assert "is paused, and steps are waiting" in site.run("status").out
+        assert (
+            "is paused, so it recovers no failed node, and changes are waiting"
+            in site.run("status").out
+        )
         assert "paused by admin" in site.run("doctor").out
         assert (site.files("etc"), site.files("custom")) == (before, {})
         assert {"delete c-n-0", "down c-n-1"} < result.steps("waiting")
         assert "\nslurmsync_paused 1.0\n" in (site.folder / "metrics.prom").read_text()
         assert "Paused 8d ago by admin: looking [into] it" in site.run("status").out
         assert site.run("status", "--json").json["paused"]["until"] is None
-        assert "delete waits, since slurmsync is paused" in site.run("explain", "c-n-0").out
+        assert (
+            "slurmsync waits to delete c-n-0, because slurmsync is paused"
+            in site.run("explain", "c-n-0").out
+        )
 
         assert "Ended admin's pause" in site.run("unpause").out
         assert {"delete c-n-0", "restart slurmctld"} < site.sync().steps()
@@ -71,8 +77,8 @@ class TestPause:
         site.stray("c-n-0", age=0)
         site.run("pause")
         assert site.run("explain", "c-n-0", "--json").json["next"] == [
-            "delete waits, since slurmsync is paused",
-            "if it is still out, it is reported in 15m",
+            "slurmsync waits to delete c-n-0, because slurmsync is paused",
+            "if it still takes no jobs, slurmsync raises an alert in 15m",
         ]
 
     def test_if_it_cannot_be_saved_it_says_so_and_what_to_do(self, site):
@@ -115,12 +121,18 @@ class TestReleasingTheBrake:
     def test_an_automatic_release_is_announced(self, site):
         told = [result.err for result in site.minutes(12) if "releases" in result.err]
         assert len(told) == 1
-        assert "releases 30 deletes, since the verdict has stood for 10m: c-old-[0-29]" in told[0]
+        assert (
+            "lets 30 VM deletes go ahead, since they have stayed due for 10m: c-old-[0-29]"
+            in told[0]
+        )
         assert site.history("c-old-0")[0] == ("release_brake", "c-old-0", "done")
 
     def test_a_manual_one_outlasts_time_failed_passes_and_a_smaller_count(self, site):
         site.set(brake_release="manual")
-        assert "only with `slurmsync --release-brake`" in site.minutes(15)[-1].json["errors"][0]
+        assert (
+            "They wait for you. To allow them now, run `slurmsync --release-brake`"
+            in site.minutes(15)[-1].json["errors"][0]
+        )
         site.before_command("nodes", lambda: Finished(1))
         site.sync()
         site.compute.unreachable = {"us-central1-a"}

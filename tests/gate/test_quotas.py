@@ -54,7 +54,7 @@ class TestThrottling:
             (result,) = site.minutes(1)
             sent.append((len(site.calls("start")), len(started(result)), result.status))
         assert sent == [(100, 30, 0), (50, 30, 0), (50, 30, 0)]
-        assert "Google takes no more such requests" in site.run("explain", "c-n-99").out
+        assert "Google's rate limit for such requests" in site.run("explain", "c-n-99").out
         assert "failed" not in {outcome for _, _, outcome in site.history()}
 
     def test_static_nodes_and_those_of_jobs_go_first(self, site):

@@ -224,7 +224,7 @@ def test_names_stand_in_for_ids_that_do_not_work_and_that_is_remembered(site, ho
         site.cloud.http_requests.clear()
         assert f"start c-n-{index}" in site.minutes(1)[0].steps("requested")
     assert site.cloud.http_requests.count("/batch/compute/v1") == 3  # To follow, read and start.
-    assert "an instance's id for its name, so it is not used" in site.run("doctor").out
+    assert "an instance's id for its name, so slurmsync does without it" in site.run("doctor").out
 
 
 class TestDoctor:

@@ -100,7 +100,7 @@ class TestSlowAndDeadChannels:
         results = site.minutes(7)
         got = (site.folder / "got").read_text().splitlines()
         assert [got.count(each) for each in dict.fromkeys(got)] == [2, 2, 2]
-        assert "notify_command does not take messages: no answer" in str(results)
+        assert "to notify_command, and wait on the controller: no answer" in str(results)
         for pid in (site.folder / "pids").read_text().split():
             stat = Path("/proc", pid, "stat")
             assert not stat.exists() or ") Z " in stat.read_text()
@@ -126,7 +126,7 @@ class TestSlowAndDeadChannels:
         hook.status, tries = status, []
         hook.before_answer = lambda: tries.append(1)
         results = site.minutes(10)
-        assert ("the webhook is dead" in results[1].err, len(tries)) == (True, 1)
+        assert ("the webhook no longer works" in results[1].err, len(tries)) == (True, 1)
         hook.status = 200
         site.set(notify_url=hook.url + "2")
         site.minutes(1)

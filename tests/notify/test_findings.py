@@ -120,7 +120,7 @@ class TestDelivery:
         results = site.minutes(1)
         site.commands.is_up = True
         results += site.minutes(12)
-        assert "notify_url does not take messages: it answered HTTP 500" in results[11].err
+        assert "to notify_url, and wait on the controller: it answered HTTP 500" in results[11].err
         results += [
             site.run("doctor", "--notify"),
             site.run("-d", "-t", "--record", f"{site.folder}/r"),
@@ -176,7 +176,7 @@ class TestDelivery:
         assert (mails(site.minutes(2)), hook.messages) == ([0], [])
 
     def test_the_doctor_warns_of_silence_and_sends_a_test(self, site, hook):
-        assert "took a test message" in site.run("doctor", "--notify").out
+        assert "accepted a test message" in site.run("doctor", "--notify").out
         assert "this is a test" in hook.messages[0]["text"]
         site.set(notify_url="", cloud_monitoring=False)
         assert "Set notify_url" in site.run("doctor").out
@@ -206,7 +206,7 @@ class TestRetry:
     def test_a_rest_ends(self, resting, which):
         assert resting.run("retry", which, "--json").json["ended"] == {"rest": ["n"]}
         assert "undrain c-n-[0-7]" in resting.minutes(2)[0].steps()
-        assert "Nothing there waits" in resting.run("retry", which).out
+        assert "is not waiting to try" in resting.run("retry", which).out
 
     def test_a_persons_resume_stands_until_that_node_fails_too(self, resting):
         resting.slurm.update("c-n-5", "idle")

@@ -50,7 +50,7 @@ def test_a_controller_that_is_slow_to_start_is_not_restarted_again(site, slurm):
     (site.programs / "systemctl").write_text(SYSTEMCTL.replace("slurmctld -D", slowly))
     site.set(reconfigure_deadline=1)
 
-    assert "not restarted again" in change(site, 2).err
+    assert "does not restart it again" in change(site, 2).err
     site.sync()
     go_on.touch()
     slurm.wait_for_controller()

@@ -53,7 +53,7 @@ def test_boots_that_the_resume_program_clears_rest_the_nodeset(slurm, make_real_
     slurm.update(THREE, "down", words)
     slurm.update(THREE, "power_down")
     slurm.wait_until(THREE, "IDLE", "POWERING_DOWN")
-    assert f"rests after boots that got no VM ({words})" in site.sync().err
+    assert f"boots that got no VM ({words}). slurmsync has drained" in site.sync().err
     assert "DRAIN" in slurm.states()["c-n-3"]
 
 

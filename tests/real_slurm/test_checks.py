@@ -59,7 +59,8 @@ class TestAfterARestart:
         site.compute.halt(site.vm("c-n-3"))
         result = site.sync()
         assert {"unreserve c-n-[0-1]", "cancel c-n-[0,2-3]"} <= result.steps(), result
-        assert "check burn-in failed: c-n-1" in result.err
+        failed = "c-n-1 takes no new jobs. It is drained, because the check burn-in failed"
+        assert failed in result.err
         slurm.wait_for_job(users, "RUNNING")
         assert set(reservations(slurm)) == {"c-n-2_check", "c-n-3_check"}
         assert checks_on(slurm, "c-n-2")[2] == checks_on(slurm, "c-n-3")[2] == "CANCELLED"

@@ -140,7 +140,7 @@ def test_a_pass_that_hangs_where_no_timeout_reaches_still_ends(slurm, make_real_
     began = time.monotonic()
     result = site.run()
     assert (result.status, time.monotonic() - began < 20) == (1, True)
-    assert "hung past its deadline" in result.err
+    assert "hung for longer than pass_deadline" in result.err
 
 
 def test_a_delete_is_in_history_after_sigterm_and_a_second_forced_pass_sends_none(

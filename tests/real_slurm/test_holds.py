@@ -92,8 +92,8 @@ def test_an_exclusive_partition_takes_no_held_vm_and_the_rest_is_told(slurm, mak
     result = site.sync()
     told = {tuple(each["names"]): each["text"] for each in result.json["notices"]}
     assert [site.vm(f"c-n-{n}").get("deletionProtection") for n in (0, 1)] == [True, None]
-    assert told["c-n-1",].startswith("its host will not be reported")
-    assert told[()].startswith("the checks of nodeset n cannot run")
+    assert "The faulty host would then go unreported" in told["c-n-1",]
+    assert told[()].startswith("The checks of nodeset n never run")
     # Where no job has marked a node, both work.
     assert result.steps() == {"report_host c-n-3", "protect c-n-[0,2]"}
     slurm.run("scancel", job)

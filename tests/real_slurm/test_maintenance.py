@@ -49,7 +49,7 @@ def test_the_reservation_follows_the_notice_in_any_time_zone(slurm, make_real_si
     site.compute.unreachable.add("us-central1-a")
     assert not site.sync().steps()
     site.compute.unreachable.clear()
-    assert "unreserve, on the next pass" in site.run("explain", "c-n-0").out
+    assert "the next pass will end slurmsync's reservation" in site.run("explain", "c-n-0").out
     assert site.sync().steps() == {"unreserve c-n-0"}
     assert reservations(slurm) == others
 

@@ -1,5 +1,6 @@
 """No node is lost silently: incidents on the real controller."""
 
+import re
 import time
 
 import pytest
@@ -48,7 +49,7 @@ def test_nodes_that_rested_or_were_restored_or_released_take_jobs(slurm, make_re
     refuse(slurm, "c-n-[0-2]", STOCKOUT)
     slurm.update("c-n-3", "down", "a test")
     site.run("hold", "c-n-4")
-    assert "nodeset n rests after a stockout" in site.sync().err
+    assert re.search("nodeset n failed because of a stockout.* has drained", site.sync().err)
     site.run("release", "c-n-4")
     site.set(rest_after=0)
     wait_for(
@@ -97,7 +98,7 @@ def test_boots_that_time_out_under_an_old_reason_are_counted(slurm, make_real_si
     slurm.update("c-n-[0-2]", "power_up")
     slurm.wait_until("c-n-[0-2]", "DOWN", "POWERED_DOWN")
     assert slurm.reason("c-n-0") == "old reason : ResumeTimeout reached"
-    assert "nodeset n rests after boots that timed out" in site.sync().err
+    assert re.search("n failed because of boots that timed out.* has drained", site.sync().err)
 
 
 @current
@@ -117,7 +118,7 @@ def test_slurms_drain_of_a_static_node_ends_and_a_scripts_is_reported(slurm, mak
         "NHC: check_fs_mount",
         True,
     )
-    assert "a person or a script: NHC: check_fs_mount" in findings(site)["c-n-1"]
+    assert 'a script drained it, with the reason "NHC: check_fs_mount' in findings(site)["c-n-1"]
     _, out = site.run("status", "--json").json["out"]  # The other has yet to boot.
     assert (out["names"], out["reason"]) == (["c-n-1"], "NHC: check_fs_mount")
     assert 0 < time.time() - out["since"] < 60
@@ -137,7 +138,7 @@ def test_an_unknown_stop_and_a_hung_epilog_are_findings(slurm, make_real_site):
     slurm.wait_for_job(slurm.submit("c-n-1", command="true", wait=False), "COMPLETING")
     wait_for(lambda: site.sync() and len(findings(site)) == 2, "both findings")
     assert "for an unknown cause" in findings(site)["c-n-0"]
-    assert findings(site)["c-n-1"].startswith("stuck completing: an epilog hangs")
+    assert "stuck in COMPLETING, because an epilog hangs" in findings(site)["c-n-1"]
     counts = site.run("status", "--json").json["nodesets"]["n"]
     assert (counts["up"], counts["out"], counts["stuck"]) == (0, 1, 1)
 
@@ -198,7 +199,7 @@ def test_refused_boots_are_freed_and_told_in_googles_words(slurm, make_real_site
     refuse(slurm, "c-n-[0-2]", words)
     assert site.sync().steps() == {"power_down c-n-[0-2]", "drain c-n-3"}
     (rest,) = site.run("status", "--json").json["findings"]
-    assert name in rest["text"] and rest["text"].startswith("nodeset n rests")
+    assert name in rest["text"] and re.match("New VMs of nodeset n .* has drained", rest["text"])
     assert name in site.run("explain", "c-n-3").out
     wait_for(lambda: "POWERING_UP" not in slurm.states()["c-n-0"], "the boot to end")
 
@@ -214,8 +215,10 @@ def test_vms_with_too_little_memory_are_one_fault_and_failed_boots(slurm, make_r
         slurm.start_slurmd(f"c-n-{index}")
     slurm.wait_until("c-n-[0-2]", "IDLE", "DRAIN", "INVALID_REG")
     rest, fault = site.sync().json["notices"]
-    assert rest["text"].startswith("nodeset n rests after VMs that Slurm rejects (Low RealMemory")
-    assert fault["text"].startswith("shared fault in nodeset n: Low RealMemory;")
+    assert re.search(
+        r"n failed .* VMs that Slurm rejects \(Low RealMemory.* has drained", rest["text"]
+    )
+    assert "in nodeset n have the same fault (Low RealMemory)" in fault["text"]
     assert fault["names"] == ["c-n-0", "c-n-1", "c-n-2"]
 
 
@@ -235,7 +238,7 @@ def test_a_fault_of_registration_needs_no_job_though_its_flag_has_gone(slurm, ma
         slurm.start_slurmd(f"c-n-{index}")
     wait_for(lambda: "INVALID_REG" not in str(slurm.states()), "valid registrations")
     until(site, "reset c-n-0")
-    assert findings(site)["c-n-1"].startswith("shared fault in nodeset n: Low TmpDisk;")
+    assert "in nodeset n have the same fault (Low TmpDisk)" in findings(site)["c-n-1"]
     slurm.kill_slurmd("c-n-0")
     slurm.tell_boots_apart()
     slurm.start_slurmd("c-n-0")
@@ -254,7 +257,8 @@ def test_one_of_fifteen_nodes_with_an_epilog_error_is_tried(slurm, make_real_sit
     slurm.wait_until("c-n-[0-14]", "IDLE", "DRAIN")
     until(site, "reboot c-n-0")
     (finding,) = set(findings(site).values())
-    assert finding.startswith("shared fault in nodeset n: Epilog error; only c-n-0 is tried")
+    assert "in nodeset n have the same fault (Epilog error)" in finding
+    assert "slurmsync tries to fix c-n-0 first" in finding
     if helps:
         epilog.write_text("#!/bin/sh\n")
     slurm.kill_slurmd("c-n-0")
@@ -281,4 +285,4 @@ def test_busy_nodes_are_no_finding_while_epilogs_run_or_a_reboot_waits(slurm, ma
         wait_for(lambda: "COMPLETING" in slurm.states()["c-n-0"], "an epilog")
         seen += 1
         assert site.sync().json["notices"] == []
-    assert seen > 2 and "its jobs have ended" in site.run("explain", "c-n-1").out
+    assert seen > 2 and "its running jobs have ended" in site.run("explain", "c-n-1").out

@@ -73,7 +73,7 @@ def test_before_25_05_a_dyn_node_under_a_tree_is_reported(rendered_site, slurm):
     site = rendered_site
     assert change(site, 1, "MaxNodeCount=9", split=True, dyn=True).status == 0
     start_guest(site)
-    assert "dyn nodes take no jobs under topology/tree" in site.sync().err
+    assert "cannot place a node of a nodeset_dyn in topology/tree" in site.sync().err
 
 
 @pytest.mark.on_slurm("forky")

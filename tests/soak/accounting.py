@@ -49,7 +49,9 @@ def _in_findings(world, waits_for_rests):
     )
     names = {name for finding in lasting for name in finding["names"]}
     for name in () if waits_for_rests else world.our_nodes():
-        rests = any(f"nodeset {name.split('-')[1]} rests" in each["text"] for each in needs)
+        of_a_rest = f"New VMs of nodeset {name.split('-')[1]} failed "
+        told = (each for each in needs if of_a_rest in each["text"])
+        rests = any("has drained" in each["text"] or each["kind"] != "capacity" for each in told)
         if rests and world.slurm.nodes[name].reason.startswith("slurmsync: resting"):
             names.add(name)
     return names

@@ -84,7 +84,7 @@ def end_rolls(world):
 def end_failed_trials(world):
     """The finding of a node whose remedies have all failed asks for this, once it is mended."""
     state = "".join(p.read_text(errors="replace") for p in world.site.state_dir.glob("state.json"))
-    if re.search("was tried in vain|no remedy is left|its roll has stopped", state):
+    if re.search("not try the others|nothing left to try|in its nodeset have been failing", state):
         found = json.loads(Process(world, Faults(world)).execute("status", "--json").out)
         told = (each for each in found["needs_person"] if each["kind"] != "repeat")
         if names := sorted(

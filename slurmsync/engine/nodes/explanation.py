@@ -20,6 +20,8 @@ from slurmsync.model.request import Operation
 from slurmsync.model.step import Step
 from slurmsync.model.verdict import Verdict
 from slurmsync.model.words import count, relative
+from slurmsync.notify.commands import with_names
+from slurmsync.notify.sentences import phrase
 
 
 def explain(name: str, decision: Decision, book: Rulebook) -> dict[str, Any]:
@@ -74,13 +76,16 @@ def _operation_of(name: str, book: Rulebook) -> Operation | None:
 
 def _steps(name: str, steps: Sequence[Step], book: Rulebook) -> Iterator[str]:
     for step in steps:
-        action = step.action.value
+        what = phrase(step.action, step.name)
         if not step.waiting:
-            yield f"{action}, on the next pass: {step.why}"
+            yield f"the next pass will {what}: {step.why}"
         elif step.until:
-            yield f"{action} {relative(step.until, book.fleet.now)}, since {step.detail}"
+            yield (
+                f"slurmsync will {what} {relative(step.until, book.fleet.now)}, and waits because "
+                f"{step.detail}"
+            )
         elif not (step.action in MACHINE_ACTIONS and _operation_of(name, book)):
-            yield f"{action} waits, since {step.detail}"
+            yield f"slurmsync waits to {what}, because {step.detail}"
 
 
 def _requests(name: str, book: Rulebook) -> Iterator[str]:
@@ -88,11 +93,17 @@ def _requests(name: str, book: Rulebook) -> Iterator[str]:
     if operation := _operation_of(name, book):
         end = relative(operation.sent + fleet.settings.operation_deadline, fleet.now)
         sent = relative(operation.sent, fleet.now)
-        yield f"the {operation.action.value} that was sent {sent} is followed, and times out {end}"
+        yield (
+            f"slurmsync asked Google to {phrase(operation.action, name)} {sent}, and waits for "
+            f"the result; the request times out {end}"
+        )
     machine = fleet.machines.get(name)
     if machine and (retry := retry_of(machine, book.restarts.requests.retries)):
         times = count(retry.failures, "time")
-        yield f"{retry.action.value} has failed {times}, last with {retry.error}"
+        yield (
+            f"the request to {phrase(retry.action, name)} has failed {times}, last with "
+            f"{retry.error}"
+        )
 
 
 def _waits(name: str, book: Rulebook) -> Iterator[str]:
@@ -104,10 +115,11 @@ def _waits(name: str, book: Rulebook) -> Iterator[str]:
             yield f"the hold lasts until `slurmsync release {name}`"
     if rest := book.capacity.resting.get(fleet.nodeset_name_of(name)):
         reopens = (
-            f"one node reopens {relative(rest_ends(rest, fleet.settings_of(name)), fleet.now)}"
+            "slurmsync tries one node again "
+            f"{relative(rest_ends(rest, fleet.settings_of(name)), fleet.now)}"
         )
-        then = f"{rest.probe} is being tried" if rest.probing else reopens
-        yield f"its nodeset rests after {rest.story}; {then}"
+        then = f"slurmsync is trying {rest.probe} first" if rest.probing else reopens
+        yield f"the powered-down nodes of its nodeset are drained after {rest.story}; {then}"
 
 
 def _account(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:
@@ -117,7 +129,8 @@ def _account(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:
         is_handled = (
             verdict.notice.is_handled or TERMS[verdict.notice.about].severity is Severity.INFO
         )
-        yield verdict.notice.text if is_handled else f"it needs a person: {verdict.notice.text}"
+        text = with_names(verdict.notice.text, [name])
+        yield text if is_handled else f"it needs a person: {text}"
     elif verdict.status is NodeStatus.unknown:
         yield f"it needs a person: {verdict.why}"
     elif outlook and outlook.says:
@@ -130,6 +143,9 @@ def _account(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:
 def _not_ours(name: str, fleet: Fleet) -> Iterator[str]:
     node = fleet.nodes.get(name)
     if node is None and fleet.place(name).defined:
-        yield "it needs a person: Slurm hides it, as it does a FUTURE node, or its files lack it"
+        yield (
+            f"it needs a person: Slurm does not list {name}. Either its state is FUTURE, or "
+            "Slurm's config files lack it"
+        )
     elif node and (node.is_down or node.is_drained) and (why := fleet.why_not_managed(name)):
-        yield f"slurmsync does not bring it back, since {why}"
+        yield f"slurmsync will not bring {name} back, because {why}"

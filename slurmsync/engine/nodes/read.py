@@ -127,7 +127,7 @@ def _with_suspended_jobs(readers: Readers, book: Rulebook) -> Rulebook:
         }
     except Failure as failure:
         readers.error(
-            FindingKind.SLURM, f"cannot rule out suspended jobs on drained nodes: {failure}"
+            FindingKind.SLURM, f"cannot check drained nodes for suspended jobs: {failure}"
         )
     return Rulebook(book.known._replace(seen=_flagged(fleet.seen, names, Flag.SUSPENDED_JOB)))
 

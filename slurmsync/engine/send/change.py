@@ -56,7 +56,7 @@ def carry_out(writers: Writers, steps: list[Step], change: Change | None = None)
         with suppress(UsageError):  # A roll-back may have put a damaged one back.
             writers.readers.reread_config()
     worked = group(steps, lambda step: not error or (written and step.action is Action.WRITE))
-    done = results(worked.get(True, ()), Outcome.DONE, "it has yet to answer" if is_slow else "")
+    done = results(worked.get(True, ()), Outcome.DONE, "it does not answer yet" if is_slow else "")
     return done + results(worked.get(False, ()), Outcome.FAILED, error)
 
 

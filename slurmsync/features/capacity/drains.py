@@ -66,7 +66,9 @@ class CapacityDrains(NamedTuple):
         if not node.is_off or node.has_jobs:
             return None
         after = f"after {rest.cause.value}"
-        return DrainWish(Topic.REST, f"its nodeset rests {after}", f"{Why.RESTING.value} {after}")
+        return DrainWish(
+            Topic.REST, f"jobs should avoid its nodeset {after}", f"{Why.RESTING.value} {after}"
+        )
 
     def outlook(self, name: str, node: Node) -> Outlook | None:
         fleet, nodeset = self.fleet, self.fleet.nodeset_name_of(name)

@@ -8,13 +8,14 @@ from slurmsync.model.boot import BootEnd, BootFailure
 from slurmsync.model.cluster import Nodeset
 from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.fleet import Fleet
+from slurmsync.model.words import sentences
 
-_READ_THE_CONSOLE = "read a new VM's serial console, and mend the image or the startup script"
+_READ_THE_CONSOLE = "read a new VM's serial console, and fix the image or the startup script"
 _CURES = {
     BootFailure.IMAGE: "correct the image in the nodeset's template",
     BootFailure.INVALID: "correct the nodeset's template or config",
-    BootFailure.JOB_FAULT: "read slurmd's log, and mend the prolog, the epilog or the image",
-    BootFailure.REJECTED: "make the nodeset's size in Slurm agree with its VMs",
+    BootFailure.JOB_FAULT: "read slurmd's log, and fix the prolog, the epilog or the image",
+    BootFailure.REJECTED: "make the nodeset's CPUs, memory and GPUs in Slurm agree with its VMs",
     BootFailure.TIMED_OUT: f"{_READ_THE_CONSOLE}, or raise ResumeTimeout",
     BootFailure.NO_SLURMD: _READ_THE_CONSOLE,
 }
@@ -46,20 +47,25 @@ def _repeated_job_fault(name: str, state: CapacityState, fleet: Fleet) -> BootEn
 
 def _before_a_rest(nodeset: Nodeset, end: BootEnd, fleet: Fleet) -> Finding:
     cure = _cure(end.failure, end.words, nodeset)
-    text = f"nodeset {nodeset.name} loses new VMs to {end.story}; {cure}"
-    return _for_a_person(text, end.failure, nodeset, fleet)
+    text = sentences(f"New VMs of nodeset {nodeset.name} fail because of {end.story}", cure)
+    finding = _for_a_person(text, end.failure, nodeset, fleet)
+    return finding._replace(cause=f"nodeset {nodeset.name} loses new VMs to {end.story}")
 
 
 def _of_a_rest(nodeset: Nodeset, rest: Rest, fleet: Fleet) -> Finding:
-    rests = f"nodeset {nodeset.name} rests after {rest.story}, so that jobs go elsewhere"
-    unproven = "no VM has worked since"
-    if cure := _cure(rest.cause, rest.words, nodeset):
-        for_now = "" if rest.is_resting else f"; it is open again for now, but {unproven}"
-        return _for_a_person(f"{rests}; {cure}{for_now}", rest.cause, nodeset, fleet)
+    failed = f"New VMs of nodeset {nodeset.name} failed because of {rest.story}"
     if rest.is_resting:
-        text = f"{rests}; it reopens by itself"
+        now = (
+            "slurmsync has drained its powered-down nodes, so that jobs go elsewhere. It will "
+            "try one node again by itself"
+        )
     else:
-        text = f"nodeset {nodeset.name} has reopened after {rest.story}, but {unproven}"
+        now = "Its nodes may take jobs again, but no new VM has worked yet"
+    cure = _cure(rest.cause, rest.words, nodeset)
+    text = sentences(failed, now, cure)
+    if cure:
+        finding = _for_a_person(text, rest.cause, nodeset, fleet)
+        return finding._replace(cause=f"nodeset {nodeset.name} rests after {rest.story}")
     grave = nodeset.static > 0 and rest.cause is not BootFailure.STOCKOUT
     return Finding(FindingKind.CAPACITY, text, subject=nodeset.name, grave=grave)
 
@@ -86,4 +92,4 @@ def _what_is_missing(words: str) -> str:
     if role := _ROLE.search(words):
         return f"roles/{role[1]}"
     permission = _PERMISSION.search(words)
-    return permission[1] if permission else "what Google names"
+    return permission[1] if permission else "the permission that Google names"

@@ -24,7 +24,7 @@ FOLLOWER = 999
 
 
 _JITTER = 1  # Of a BootTime, in seconds.
-_OWED = "it owes checks"
+_OWED = "it must pass its checks first"
 
 
 _JOB_NAME = re.compile(r"slurmsync-check-([0-9]+-[0-9]+)-([0-9]+)-([0-9]+)")
@@ -111,7 +111,7 @@ class Planner:
         if self._maintenance and self._maintenance.state not in ENDED:
             return self._pause("its maintenance job has yet to end")
         if not owes_checks(name, fleet):
-            return self._close("it owes no checks any more")
+            return self._close("it needs no checks any more")
         if not fleet.has_seen(name):
             return Chain([])
         if machine is None:
@@ -167,7 +167,7 @@ class Planner:
         if is_late and turn.state == "RUNNING":
             return self._fail(turn, "timed out")
         if is_late and turn.state == "PENDING" and self._scripts == (EMPTY_JOB,):
-            return self._close(f"Slurm does not start its empty job ({turn.reason})")
+            return self._close(f"Slurm does not start its test job ({turn.reason})")
         # That Slurm will not start a check says nothing about the node, so it is no failure.
         notice = f"a check has not started in {duration(limit)}: {turn.reason}" if is_late else ""
         waiting = self._step(Action.SUBMIT, _OWED).wait(Wait.NOT_READY, "its checks are under way")

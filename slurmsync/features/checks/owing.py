@@ -17,7 +17,7 @@ from slurmsync.model.step import Step
 from slurmsync.model.timers import FirstSeen
 
 EMPTY_JOB = "empty job"  # Only the site's prolog and epilog judge the node.
-_NO_RESERVATION = "it owes checks, and Slurm refuses to reserve it for them"
+_NO_RESERVATION = "it must pass its checks, but Slurm refuses to reserve it for them"
 UNRESERVED = DrainWish(Topic.CHECKS, _NO_RESERVATION, f"{Why.UNCHECKED.value}: {_NO_RESERVATION}")
 _END_A_DRAIN = (Action.RESUME, Action.UNDRAIN, *POWER_DOWNS)
 

@@ -4,7 +4,7 @@ from slurmsync.features.checks.chain import Planner
 from slurmsync.features.checks.owing import Reserver, being_reserved, owed, owes_checks
 from slurmsync.features.checks.state import ChecksReading, ChecksState
 from slurmsync.model.decision import Decision, Planned
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.job import ReservationsReading
@@ -24,7 +24,10 @@ def plan(
     steps = []
     findings = [
         Finding(
-            FindingKind.CHECKS, f"the check {script} cannot be read, so its nodes stay reserved"
+            FindingKind.CHECKS,
+            f"slurmsync cannot read the check script {script}. Nodes that must pass it stay "
+            "reserved, and take no jobs. Correct its path or its mode",
+            cause=f"the check {script} cannot be read, so its nodes stay reserved",
         )
         for script in reading.missing_checks
     ]
@@ -35,7 +38,8 @@ def plan(
         steps += chain.steps
         rows[name] = chain.progress or only_owed
         if chain.notice:
-            findings.append(Finding(FindingKind.CHECKS, chain.notice, (name,)))
+            text = f"{THE_NODE} takes no jobs until it has passed its checks, but {chain.notice}"
+            findings.append(Finding(FindingKind.CHECKS, text, (name,), cause=chain.notice))
     unreserved = {
         name: True
         for name in state.unreserved.keys() - reservations.keys()

@@ -43,7 +43,12 @@ def plan(fleet: Fleet, reading: QueueReading, progress: ProgressReading) -> Deci
     steps = [dequeue(result.step.name, result.error) for result in ended]
     garbled = [file for file in nodes if not nodes[file]]
     findings = [
-        Finding(FindingKind.SETUP, f"dropping {file} from the delete queue: it is garbled")
+        Finding(
+            FindingKind.SETUP,
+            f"slurmsync drops the garbled file {file} from the suspend program's queue of VM "
+            "deletes, so that delete is not verified",
+            cause=f"dropping {file} from the delete queue: it is garbled",
+        )
         for file in garbled
     ]
     return Decision([*steps, *map(dequeue, garbled)], findings)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from slurmsync.model.action import Action, Risk, Topic
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, THE_VM, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine
 from slurmsync.model.node import Flag, Node
@@ -27,7 +27,9 @@ class DynNodesRule(NamedTuple):
         if node and not (node.is_off or node.is_booting) and self.fleet.sees_all_of(None):
             return self._without_vm(node)
         if vm and self._is_late(name, vm):
-            return leave(_NEVER_REGISTERED, Finding(FindingKind.DYN, f"dyn: {_NEVER_REGISTERED}"))
+            text = f"{THE_VM} runs and costs money, but its slurmd has never registered with Slurm"
+            notice = Finding(FindingKind.DYN, text, cause=f"dyn: {_NEVER_REGISTERED}")
+            return leave(_NEVER_REGISTERED, notice)
         return verdict
 
     def _is_late(self, name: str, vm: Machine) -> bool:
@@ -35,7 +37,11 @@ class DynNodesRule(NamedTuple):
         return bool(vm.is_running and vm.started and self.fleet.cloud_now >= vm.started + patience)
 
     def _without_vm(self, node: Node) -> Verdict:
-        notice = Finding(FindingKind.DYN, f"dyn: {_GONE}")
+        text = (
+            f"{THE_NODE} is registered in Slurm, but has no VM with this cluster's label. If its "
+            "VM is gone for good, run `scontrol delete nodename=NODE`"
+        )
+        notice = Finding(FindingKind.DYN, text, cause=f"dyn: {_GONE}")
         if not self.fleet.settings_of(node.name).remove_dead_dyn_nodes:
             return leave(_GONE, notice)
         if not (node.is_down or node.has(Flag.NOT_RESPONDING)):

@@ -28,5 +28,5 @@ def plan(fleet: Fleet, state: GroupsState, read: GroupsReading) -> Decision:
 
 
 def _delete(link: str) -> Step:
-    name, why = link.rpartition("/")[2], "we have deleted its last member"
+    name, why = link.rpartition("/")[2], "slurmsync has deleted its last VM"
     return Step(Action.DELETE_GROUP, name, Topic.FLEX, why, order=ManagedGroup(link))

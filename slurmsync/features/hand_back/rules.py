@@ -7,7 +7,7 @@ from slurmsync.features.jobs.first_claim import unclaim
 from slurmsync.model import pins
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.decision import Decision
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.job import ENDED, JobDetails, OwnJob, Reservation
@@ -63,4 +63,9 @@ def _left_for_people(nodes: Mapping[str, Node]) -> Iterator[Finding]:
         if node.is_drained and node.reason.is_ours and not _is_to_be_lifted(node)
     )
     if faulty:
-        yield Finding(FindingKind.DRAINED, "stays drained for a fault, until you resume it", faulty)
+        text = (
+            f"{THE_NODE} stays drained for a fault. When that is fixed, run "
+            "`scontrol update nodename=NODE state=resume`"
+        )
+        cause = "stays drained for a fault, until you resume it"
+        yield Finding(FindingKind.DRAINED, text, faulty, cause=cause)

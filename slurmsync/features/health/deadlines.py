@@ -13,8 +13,8 @@ from slurmsync.model.settings import Cure
 from slurmsync.model.timers import FirstSeen, Past, first_seen
 
 _EXCUSES = {
-    Trouble.QUEUED: "it waits for capacity, until its partition's ResumeTimeout",
-    Trouble.TESTING: "it takes jobs once it has passed its test",
+    Trouble.QUEUED: "it waits for Flex-start capacity, at most until its partition's ResumeTimeout",
+    Trouble.TESTING: "it takes jobs again once it has passed a test job",
     Trouble.RESERVED: "it takes jobs once its host's maintenance is over",
 }
 
@@ -91,7 +91,9 @@ class Health(NamedTuple):
         if outlook := self.excuse(name, trouble):
             return outlook
         since = watch.since if watch else self._earliest(name, trouble)
-        return Outlook(since + self._patience(name), "if it is still out, it is reported")
+        return Outlook(
+            since + self._patience(name), "if it still takes no jobs, slurmsync raises an alert"
+        )
 
     def excuse(self, name: str, trouble: Trouble) -> Outlook | None:
         """For a node that is out on purpose, and so has a deadline of its own."""
@@ -100,7 +102,7 @@ class Health(NamedTuple):
         if trouble is Trouble.RESTING and name in self.fleet.static:
             return None
         if trouble is Trouble.BARRED and name not in self.classifier.reading.waiting_jobs:
-            return Outlook(NEVER, "it is reported once a job has waited for it")
+            return Outlook(NEVER, "slurmsync raises an alert once a job has waited for it")
         node = self.fleet.nodes[name]
         return next(filter(None, (source(name, node) for source in self.outlooks)), None)
 
@@ -113,5 +115,10 @@ def outlook_behind_jobs(fleet: Fleet, name: str, node: Node) -> Outlook | None:
         return None
     asks_slurm = node.is_rebooting or node.has(Flag.POWER_DOWN)
     asks_us = fleet.asks_for_repair(node) or fleet.is_being_replaced(name) or fleet.rule_for(node)
-    says = "what its drain asks for is done once its jobs have ended"
+    what = "slurmsync acts on its drain"
+    if asks_slurm:
+        what = "Slurm reboots it" if node.is_rebooting else "Slurm powers it down"
+    elif fleet.is_being_replaced(name):
+        what = "slurmsync replaces its VM"
+    says = f"{what} once its running jobs have ended"
     return Outlook(NEVER, says) if asks_slurm or asks_us else None

@@ -7,7 +7,7 @@ from slurmsync.features.health.deadlines import Health
 from slurmsync.features.health.state import Trouble
 from slurmsync.features.nodes.stops import Stops
 from slurmsync.model.action import Action, Risk, Topic
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, THE_VM, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import StopCause, nodes_sharing
 from slurmsync.model.node import Flag, NodeStatus
@@ -55,12 +55,25 @@ class LeaksRule(NamedTuple):
     def _notice(self, leak: Trouble) -> Finding:
         if leak is Trouble.BOOTING:
             text = (
+                f"{THE_NODE} is stuck powering up, and takes no jobs. Its slurmd has not "
+                "registered with Slurm"
+            )
+            cause = (
                 "stuck boot: no slurmd has registered; `slurmsync explain NODE` says how far it got"
             )
-            return Finding(FindingKind.BOOT, text)
+            return Finding(FindingKind.BOOT, text, cause=cause)
         if leak is Trouble.STOPPED:
-            return Finding(FindingKind.LEAK, f"leak: {leak.value}; delete the VM")
-        return Finding(FindingKind.LEAK, "leak: its TPU runs, but can take no jobs; delete the TPU")
+            text = (
+                f"{THE_VM} is stopped, and its node is powered down or gone from Slurm. Its disks "
+                "still cost money, and no new VM can take its name. Delete the VM"
+            )
+            cause = (
+                "leak: its VM is stopped behind a node that is powered down or gone; delete the VM"
+            )
+            return Finding(FindingKind.LEAK, text, cause=cause)
+        text = f"{THE_NODE} takes no jobs, but its TPU runs and costs money. Delete the TPU"
+        cause = "leak: its TPU runs, but can take no jobs; delete the TPU"
+        return Finding(FindingKind.LEAK, text, cause=cause)
 
     def _is_cut_off(self) -> bool:
         """If slurmctld hears from no node, no boot can end, however sound its machine is."""

@@ -7,17 +7,18 @@ from slurmsync.features.health.deadlines import Health
 from slurmsync.features.health.remedies.ladder import has_no_remedy_left
 from slurmsync.features.health.remedies.shared_faults import EVERY_NODESET
 from slurmsync.features.health.state import HealthState, Obstacle, Trouble
-from slurmsync.features.health.telling import is_being_healed, jobs_that_wait, what_is_done
+from slurmsync.features.health.telling import is_being_healed, jobs_that_wait, things_done
 from slurmsync.features.nodes.restarts import Restarts
 from slurmsync.model.breaker import Trial
 from slurmsync.model.drain import is_drained_as
 from slurmsync.model.error import ErrorKind
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.node import HALTED, Flag, Node, NodeStatus
 from slurmsync.model.reason import OURS, Why
 from slurmsync.model.settings import Cure
 from slurmsync.model.verdict import Verdict
+from slurmsync.model.words import sentences
 
 _OF_AN_OUTAGE = (
     FindingKind.OUT,
@@ -26,6 +27,14 @@ _OF_AN_OUTAGE = (
     FindingKind.SHARED,
     FindingKind.BOOT,
 )
+_IS_OUT = f"{THE_NODE} takes no new jobs"
+_REPLACE = "To give it a new VM, run `slurmsync replace NODE`"
+_POWER_DOWN = "`scontrol update nodename=NODE state=power_down_force`"
+# These have been reworded, and a finding's id must not change.
+_IN_IDS = {
+    Trouble.RESTING: "its nodeset rests",
+    Trouble.STOPPED: "its VM is stopped behind a node that is powered down or gone",
+}
 
 
 class LeftOutRule(NamedTuple):
@@ -59,8 +68,8 @@ class LeftOutRule(NamedTuple):
         if notice is None:
             return verdict.telling(verdict.notice or self._while_in_hand(name))
         if jobs := self.health.classifier.reading.waiting_jobs.get(name):
-            text = f"{notice.text}; {jobs_that_wait(jobs)}"
-            notice = notice._replace(text=text, subject=notice.subject or notice.text)
+            text = sentences(notice.text, jobs_that_wait(jobs))
+            notice = notice._replace(text=text, subject=notice.identity)
         return verdict.telling(notice)
 
     def _is_told(self, name: str, node: Node, verdict: Verdict) -> bool:
@@ -74,12 +83,12 @@ class LeftOutRule(NamedTuple):
             return notice
         is_under_our_reason = node.is_drained and node.reason.is_ours
         if is_under_our_reason and self.health.trouble_with(name) is Trouble.PERSON:
-            return Finding(FindingKind.DRAINED, _under_our_reason(node))
+            return _under_our_reason(node)
         is_halted = machine is not None and machine.is_stopped and not node.is_off
         if machine and is_halted and self.restarts.is_past_its_time(machine):
+            why = "its VM is past its terminationTime, so Google will not start it"
             cure = "change that time, or delete the VM"
-            text = f"out: its VM is past its terminationTime, so Google will not start it; {cure}"
-            return Finding(FindingKind.OUT, text)
+            return _out(f"out: {why}; {cure}", why, cure)
         return None
 
     def _of_its_remedies(self, name: str) -> Finding | None:
@@ -94,16 +103,16 @@ class LeftOutRule(NamedTuple):
         if row.breaker and not is_too_early:
             return _of_a_shared_fault(row.breaker, state)
         if row.fault and has_no_remedy_left(watch, row):
-            cure = "mend the cause, then `slurmsync retry NODES` or `slurmsync replace NODE`"
-            return self._of_its_outage(name, f"no remedy is left; {cure}")
+            cure = "Fix the cause, then run `slurmsync retry NODES`"
+            return self._of_its_outage(name, "slurmsync has nothing left to try", cure, _REPLACE)
         return None
 
     def _if_overdue(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
         outlook = self.health.outlook_of(name)
         if outlook is None or self.fleet.now < outlook.until:
             return None
-        if text := self._taken_out_by_people(name, node):
-            return Finding(FindingKind.DRAINED, text)
+        if notice := self._taken_out_by_people(name, node):
+            return notice
         retry = self.restarts.requests.retries.get(name)
         is_refused = retry and retry.fault is ErrorKind.NEEDS_PERSON  # That is a finding already.
         if verdict.notice or is_refused:
@@ -115,18 +124,16 @@ class LeftOutRule(NamedTuple):
     def _of_another_cause(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
         state = self.health.state
         if name in state.healing and state.healing[name].fault:
-            cure = (
-                "" if is_being_healed(name, state) else "`slurmsync replace NODE` gives it a new VM"
-            )
-            return self._of_its_outage(name, cure)
-        if text := self._known_cause(name, node, verdict):
-            return Finding(FindingKind.OUT, text)
+            return self._of_its_outage(name, "" if is_being_healed(name, state) else _REPLACE)
+        if notice := self._known_cause(name, node, verdict):
+            return notice
         if name in state.outages and state.outages[name].trouble is Trouble.BARRED:
-            cure = "end that with scontrol, or `slurmsync hold NODE`"
+            cure = "End that with scontrol. If it is intended, run `slurmsync hold NODE`"
             return self._of_its_outage(name, cure)._replace(about=FindingKind.BARRED)
+        as_it_is = f"Slurm now shows it as {node.state}, and {verdict.why}"
         if name in state.outages:
-            return self._of_its_outage(name, f"it is now {node.state}: {verdict.why}")
-        return Finding(FindingKind.OUT, f"out as {node.state}: {verdict.why}", subject="out")
+            return self._of_its_outage(name, as_it_is)
+        return _out(f"out as {node.state}: {verdict.why}", as_it_is)._replace(subject="out")
 
     def _while_in_hand(self, name: str) -> Finding | None:
         """A remedy is news, and a finding that has named the node stands until it works again."""
@@ -144,26 +151,29 @@ class LeftOutRule(NamedTuple):
     def _of_its_outage(self, name: str, *more: str) -> Finding:
         state = self.health.state
         outage = state.outages[name].outage
-        parts = filter(None, [f"out: {outage.story}", what_is_done(name, state), *more])
+        cause = _IN_IDS.get(outage.cause, outage.cause.value)
         fault = state.healing[name].fault if name in state.healing else ""
-        return Finding(FindingKind.OUT, "; ".join(parts), subject=fault or outage.cause.value)
+        notice = _out(f"out: {cause}", outage.story, *things_done(name, state), *more)
+        return notice._replace(subject=fault or cause)
 
     def _of_capacity(self, name: str) -> Finding:
         nodeset = self.fleet.nodeset_name_of(name)
         if name in self.fleet.static and name in self.health.state.outages:
             return self._of_its_outage(name, f"Google has no capacity for nodeset {nodeset}")
-        text = f"nodes of nodeset {nodeset} wait for capacity"
+        text = f"{THE_NODE} has no running VM, because Google has no capacity for nodeset {nodeset}"
         return Finding(FindingKind.CAPACITY, text, subject=nodeset)
 
-    def _taken_out_by_people(self, name: str, node: Node) -> str:
+    def _taken_out_by_people(self, name: str, node: Node) -> Finding | None:
         fleet, reason = self.fleet, f"{node.reason.head:.200}"
         rule = fleet.rule_for(node)
         if rule and rule.action is not Cure.REPORT:
-            return ""
+            return None
         if fleet.taken_out_by_person(node) and (node.is_drained or name in fleet.machines):
             how = "drained" if node.is_drained else "set DOWN"
-            return f"{how} by a person or a script: {reason}"
-        return ""
+            did = "drained it" if node.is_drained else "set it DOWN"
+            why = f'A person or a script {did}, with the reason "{reason}"'
+            return _drained(f"{how} by a person or a script: {reason}", why)
+        return None
 
     def _waits_for_capacity(self, name: str, node: Node) -> bool:
         """Recovery goes round and round for it, which is the nodeset's finding."""
@@ -175,24 +185,60 @@ class LeftOutRule(NamedTuple):
             return False
         return self.lacks_capacity(self.fleet.nodeset_name_of(name))
 
-    def _known_cause(self, name: str, node: Node, verdict: Verdict) -> str:
+    def _known_cause(self, name: str, node: Node, verdict: Verdict) -> Finding | None:
+        vm = self.fleet.machines[name].noun if name in self.fleet.machines else "VM"
         if verdict.status in HALTED and not self.restarts.how_to_recover(name):
-            return f"out: {verdict.why}, and is not restarted; start its machine, or delete it"
-        if self.fleet.asks_for_repair(node):
-            return f"out for host repair: {verdict.why}; to give that up, power it down"
-        if node.has(Flag.REBOOT_ISSUED):
-            cure = "read its console, or delete its machine"
-            return f"out: it has not come back from a reboot; {cure}"
-        if node.has(Flag.COMPLETING) and node.is_up:
-            cure = "end it, or set it DOWN"
-            return f"stuck completing: an epilog hangs, or a job cannot be killed; {cure}"
-        if is_drained_as(node, Why.UNRESERVED):
-            return f"out: {verdict.why}; give the nodeset another, or remove it"
-        if node.is_drained and not node.is_drained_by_us:
-            return (
-                f"drained: {node.reason.head:.200}; `slurmsync replace NODE`, or mend and resume it"
+            return _out(
+                f"out: {verdict.why}, and is not restarted; start its machine, or delete it",
+                verdict.why,
+                f"slurmsync will not restart this {vm}",
+                f"Start the {vm} yourself, or delete it so that Slurm can create a new one",
             )
-        return ""
+        if self.fleet.asks_for_repair(node):
+            return _out(
+                f"out for host repair: {verdict.why}; to give that up, power it down",
+                f"It is drained for a repair of its host, and {verdict.why}",
+                f"To give up the repair and the VM, run {_POWER_DOWN}",
+            )
+        if node.has(Flag.REBOOT_ISSUED):
+            return _out(
+                "out: it has not come back from a reboot; read its console, or delete its machine",
+                "It has not come back from a reboot",
+                f"Read its serial console, or delete the {vm} so that Slurm can create a new one",
+            )
+        if node.has(Flag.COMPLETING) and node.is_up:
+            return _out(
+                "stuck completing: an epilog hangs, or a job cannot be killed; "
+                "end it, or set it DOWN",
+                "It is stuck in COMPLETING, because an epilog hangs or a job cannot be killed",
+                "End that process on the node, or run "
+                "`scontrol update nodename=NODE state=down reason=stuck`",
+            )
+        if is_drained_as(node, Why.UNRESERVED):
+            return _out(
+                f"out: {verdict.why}; give the nodeset another, or remove it",
+                verdict.why,
+                "In the blueprint, give the nodeset another reservation, or remove the nodeset",
+            )
+        if node.is_drained and not node.is_drained_by_us:
+            reason = f"{node.reason.head:.200}"
+            return _out(
+                f"drained: {reason}; `slurmsync replace NODE`, or mend and resume it",
+                f'It is drained, with the reason "{reason}"',
+                "Fix that, then run `scontrol update nodename=NODE state=resume`",
+                _REPLACE,
+            )
+        return None
+
+
+def _out(cause: str, *told: str) -> Finding:
+    """`cause` is for the finding's id, and only the rest is shown."""
+    return Finding(FindingKind.OUT, sentences(_IS_OUT, *told), cause=cause)
+
+
+def _drained(cause: str, *told: str) -> Finding:
+    notice = _out(cause, *told, "slurmsync will not resume it")
+    return notice._replace(about=FindingKind.DRAINED)
 
 
 def as_first_told(
@@ -209,9 +255,7 @@ def as_first_told(
             notice = notice._replace(about=watch.finding, subject=watch.subject)
             verdicts[name] = verdicts[name].telling(notice)
         else:
-            outages[name] = watch._replace(
-                finding=notice.about, subject=notice.subject or notice.text
-            )
+            outages[name] = watch._replace(finding=notice.about, subject=notice.identity)
     return verdicts, state._replace(outages=outages)
 
 
@@ -220,18 +264,31 @@ def _of_a_shared_fault(key: str, state: HealthState) -> Finding:
     nodeset, _, fault = key.partition(": ")
     where = "several nodesets" if nodeset == EVERY_NODESET else f"nodeset {nodeset}"
     if breaker.trial is Trial.FAILED:
-        done = f"{breaker.node} was tried in vain; mend the cause, then run `slurmsync retry NODES`"
+        done = [
+            f"slurmsync could not fix {breaker.node}, so it does not try the others",
+            "Fix the cause, then run `slurmsync retry NODES`",
+        ]
     elif breaker.node:
-        done = f"only {breaker.node} is tried for now: {what_is_done(breaker.node, state)}"
+        first = f"slurmsync tries to fix {breaker.node} first, and the others wait"
+        done = [first, *things_done(breaker.node, state)]
     else:
-        done = "no remedy can be tried now; `slurmsync explain NODE` says why"
-    return Finding(FindingKind.SHARED, f"shared fault in {where}: {fault}; {done}", subject=key)
+        done = ["slurmsync can try no fix now", "To see why, run `slurmsync explain NODE`"]
+    shared = f"Nodes in {where} have the same fault ({fault}), so it probably has one cause"
+    text = sentences(_IS_OUT, shared, *done)
+    return Finding(FindingKind.SHARED, text, subject=key, cause=f"shared fault in {where}: {fault}")
 
 
-def _under_our_reason(node: Node) -> str:
+def _under_our_reason(node: Node) -> Finding:
     """For a drain that has our reason on it, and that only a person may end."""
     if node.reason.why is Why.RETIRED:
-        return "drained, because its host's repair failed"
+        why = "It is drained, because Google's repair of its host failed"
+        return _drained("drained, because its host's repair failed", why)
     if node.reason.why is Why.FAILED_CHECK:
-        return f"drained, because {node.reason.text.removeprefix(OURS).partition(';')[0]}"
-    return "drained by somebody else, under a reason of ours; resume it if the drain is not wanted"
+        failure = node.reason.text.removeprefix(OURS).partition(";")[0]
+        why = f"It is drained, because the {failure}"
+        log = "`scontrol show node NODE` has the details in its Reason"
+        return _drained(f"drained, because {failure}", why, log)
+    return _drained(
+        "drained by somebody else, under a reason of ours; resume it if the drain is not wanted",
+        "Somebody else drained it, although its Reason in Slurm names slurmsync",
+    )

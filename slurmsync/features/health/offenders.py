@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from slurmsync.features.health.state import HealthState, Outage
 from slurmsync.features.health.troubles import TRAITS
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.grouping import group
 from slurmsync.model.timers import Past, RepeatLimit
 
@@ -35,13 +35,13 @@ def findings_of_offenders(offences: Mapping[str, tuple[Past, ...]]) -> Iterator[
             names = tuple(map(_node_in, keys))
             named.update(names)
             text = (
-                f"the physical host {host} has had three outages in a week; "
-                "to leave it, report it as faulty, or replace its VM"
+                f"The physical host {host} has had three outages in a week, and may fail more "
+                "jobs. To get off that host, report it to Google as faulty, or replace the VM"
             )
             yield Finding(FindingKind.REPEAT, text, names, subject=host)
     nodes = (name for name, keys in group(offences, _node_in).items() if is_offender(keys))
     if others := tuple(name for name in nodes if name not in named):
-        text = "three outages in a week, preemptions aside"
+        text = f"{THE_NODE} has had three outages in a week, not counting preemptions"
         yield Finding(FindingKind.REPEAT, text, others, subject="nodes")
 
 

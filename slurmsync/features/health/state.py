@@ -31,7 +31,7 @@ class Trouble(Enum):
     BARRED = "Slurm may start no job on it"
     # On purpose.
     HELD = "it is held"
-    RESTING = "its nodeset rests"
+    RESTING = "its nodeset is drained after failed boots"
     PLANNED = "it was taken out for planned work"
     RESERVED = "it is reserved for its host's maintenance"
     # These pass by themselves, as a rule.
@@ -44,7 +44,7 @@ class Trouble(Enum):
     BOOTING = "it is booting"
     TESTING = "it is being tested"
     OUT = "it takes no jobs"  # For any other cause, so that none is missed.
-    STOPPED = "its VM is stopped behind a node that is powered down or gone"
+    STOPPED = "its VM is stopped, and the node is powered down or gone from Slurm"
 
 
 class Remedy(Enum):
@@ -52,9 +52,9 @@ class Remedy(Enum):
     RECREATE = "a new VM"  # By recovery, a roll or host repair.
     RESUME = "a resume"
     REBOOT = "a reboot"
-    RESET = "a reset"
-    MAINTENANCE = "early maintenance"
-    REPAIR = "a report of its host"
+    RESET = "a VM reset"
+    MAINTENANCE = "early host maintenance"
+    REPAIR = "a report of its host as faulty"
     REPLACE = "a replacement of its VM"
 
 
@@ -67,12 +67,12 @@ class Effect(Enum):
 class Obstacle(Enum):
     """Why a node with a fault gets no remedy now."""
 
-    JOBS = "its jobs have yet to end"
-    SHARED = "another node with the same fault is tried first"
-    FAILED_TRIAL = "remedies did not help another node with the same fault"
-    BUDGET = "`replace_at_once` other nodes are being replaced"
-    NO_NEW_VMS = "its nodeset rests, or its roll has stopped"
-    CUT_OFF = "no node answers, so the fault may be the controller's"
+    JOBS = "jobs still run on it"
+    SHARED = "slurmsync first tries another node with the same fault"
+    FAILED_TRIAL = "slurmsync could not fix another node with the same fault"
+    BUDGET = "as many nodes are being replaced as `replace_at_once` allows"
+    NO_NEW_VMS = "new VMs in its nodeset have been failing"
+    CUT_OFF = "no node answers Slurm, so the fault may be the controller's"
     WORKED_ON = "somebody has it reserved for maintenance"
     FIXED_DATE = "Google does not let its maintenance start early"
     UNREAD = "Slurm's RebootProgram could not be read"

@@ -22,7 +22,7 @@ def is_being_healed(name: str, state: HealthState) -> bool:
 
 
 def tried(outage: Outage) -> list[str]:
-    """Such as "a reset did not help"."""
+    """Such as "a reboot did not help"."""
     said = (f"{each.remedy.value} {each.effect.value}" for each in outage.attempts)
     return list(dict.fromkeys(said))
 
@@ -31,16 +31,20 @@ def what_is_next(row: Healing | None) -> list[str]:
     if row is None:
         return []
     if row.due and row.obstacle:
-        return [f"{row.due.value} waits, since {row.obstacle.value}"]
+        return [f"{row.due.value} has to wait, because {row.obstacle.value}"]
     if row.due:
-        return [f"{row.due.value} is next"]
+        return [f"slurmsync will try {row.due.value} next"]
     return [row.obstacle.value] if row.obstacle else []
 
 
 def what_is_done(name: str, state: HealthState) -> str:
+    return "; ".join(things_done(name, state))
+
+
+def things_done(name: str, state: HealthState) -> list[str]:
     watch = state.outages[name]
-    testing = ["the node is back, and awaits its test"] if watch.trouble is Trouble.TESTING else []
-    return "; ".join([*tried(watch.outage), *testing, *what_is_next(state.healing.get(name))])
+    testing = ["it is back, and must pass a test job"] if watch.trouble is Trouble.TESTING else []
+    return [*tried(watch.outage), *testing, *what_is_next(state.healing.get(name))]
 
 
 def jobs_that_wait(jobs: Sequence[str]) -> str:

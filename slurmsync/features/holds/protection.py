@@ -9,13 +9,14 @@ from slurmsync.gate.back_off import retry_of
 from slurmsync.gate.requests import in_turn
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.decision import Decision
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.machine import Phase
 from slurmsync.model.node import Flag
 from slurmsync.model.request import Requests
 from slurmsync.model.step import Step
+from slurmsync.model.words import sentences
 
 
 def exposed(fleet: Fleet, can_be_spared: bool) -> list[str]:
@@ -45,7 +46,14 @@ def plan(fleet: Fleet, requests: Requests, can_be_spared: bool) -> Decision:
     obstacles = group(names, lambda name: _obstacle(name, requests, fleet))
     findings = [
         Finding(
-            FindingKind.EXPOSED, f"the hold cannot keep its machine from Slurm: {why}", tuple(alike)
+            FindingKind.EXPOSED,
+            sentences(
+                f"{THE_NODE} is on hold, but Slurm may still power it down, which deletes its VM "
+                "or TPU",
+                why,
+            ),
+            tuple(alike),
+            cause=f"the hold cannot keep its machine from Slurm: {why}",
         )
         for why, alike in obstacles.items()
         if why

@@ -11,7 +11,7 @@ from slurmsync.model.action import Action, Topic
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision
 from slurmsync.model.drain import is_drained_as
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.grouping import group
 from slurmsync.model.hold import ALL, NEVER, Hold, by_name
@@ -53,7 +53,12 @@ def _in_the_file(
     to_add = hostlists.compress(wanted - names_in(file.own, fleet.cluster))
     if file.obstacle:
         exposed = tuple(hostlists.expand(to_add))
-        finding = Finding(FindingKind.EXPOSED, why_unspared(reading), exposed)
+        text = (
+            f"{THE_NODE} is on hold, but Slurm may power it down after a reload. slurmsync cannot "
+            f"add it to SuspendExcNodes, because {file.path} {file.obstacle}"
+        )
+        cause = f"{file.path} {file.obstacle}, or a reload leaves held nodes to power saving"
+        finding = Finding(FindingKind.EXPOSED, text, exposed, cause=cause)
         return Decision(findings=[finding] if exposed else [])
     why = "held nodes must stay out of power saving after a reload"
     write = Step(Action.WRITE, file.path, Topic.HOLD, why, order=Exclude(file.root))
@@ -91,9 +96,9 @@ def why_unspared(reading: ExclusionsReading) -> str:
     """Why Slurm may still power held nodes down, if it may."""
     file = reading.exclusions_file
     if file and file.obstacle:
-        return f"{file.path} {file.obstacle}, or a reload leaves held nodes to power saving"
+        return f"slurmsync cannot add to SuspendExcNodes, because {file.path} {file.obstacle}"
     if reading.excluded is None:
-        return "before 23.02, Slurm cannot be told to spare nodes until it reloads"
+        return "before 23.02, Slurm reads SuspendExcNodes only when it reloads"
     if ":" in reading.excluded:
         return "Slurm cannot add to a SuspendExcNodes that has a count in it until it reloads"
     return ""

@@ -26,7 +26,7 @@ MOST_IN_A_PASS = 20  # The largest jobs. Each is a command of some 10 ms.
 _SHORT_RUNS, _SHORT = 3, 3600  # A job that has lost this many runs, so soon each, keeps failing.
 _LONGEST_WAIT = 900  # Of Slurm's after a requeue. A later start is its owner's wish.
 _OTHER_WAITS = ("Dependency", "JobArrayTaskLimit", "Licenses", "Assoc", "QOS", "Max", "Invalid")
-_WHY = "it has lost a node, and is to run again first"
+_WHY = "it has lost a node, and should get its other nodes back"
 
 
 def size_of(job: Job) -> int:
@@ -223,7 +223,7 @@ def why_it_ends(
         return "it has another reservation"
     if waits_for_no_node(job, starts, now):
         return f"it does not wait for nodes, but for {job.reason}"
-    return "`keep_nodes_for` is over" if now >= claim.start + seconds else ""
+    return "the time set by `keep_nodes_for` is over" if now >= claim.start + seconds else ""
 
 
 def unclaim(name: str, job: JobDetails | None, why: str, topic: Topic = Topic.JOBS) -> Step:

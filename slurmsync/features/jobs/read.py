@@ -57,7 +57,7 @@ def read(
             reader.read_claims()
         reader.read_jobs(with_details=has_nodes)
     except Failure as failure:  # This pass's losses are still to be recorded.
-        readers.error(FindingKind.SLURM, f"jobs: {failure}")
+        readers.error(FindingKind.SLURM, f"cannot read the jobs: {failure}")
     return [reader.reading]
 
 

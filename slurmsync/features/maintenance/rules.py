@@ -18,7 +18,7 @@ from slurmsync.model import hostlists
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.cluster import Nodeset
 from slurmsync.model.decision import Decision, Planned
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.job import OwnJob, Reservation, ReservationsReading
 from slurmsync.model.machine import Machine
@@ -67,10 +67,11 @@ def _jobs_kept_out(unlimited: Mapping[str, str], fleet: Fleet) -> Iterator[Findi
     for partition, nodes in unlimited.items():
         if names := sorted(reserved.intersection(hostlists.expand(nodes))):
             text = (
-                f"in partition {partition}, no job without a time limit starts on nodes that are "
-                "reserved for announced maintenance, until that is over; submit with `--time`, or "
-                "set DefaultTime in the blueprint's partition_conf, and until the next reload run "
-                f"`scontrol update PartitionName={partition} DefaultTime=1-0`"
+                f"{THE_NODE} is reserved for upcoming host maintenance. Until that is over, it "
+                f"starts no job of partition {partition} that has no time limit. Submit jobs with "
+                f"`--time`, or run `scontrol update PartitionName={partition} DefaultTime=1-0`. "
+                "To keep that default after a reload, set DefaultTime in the blueprint's "
+                "partition_conf"
             )
             subject = f"time limit of {partition}"
             yield Finding(FindingKind.SETUP, text, tuple(names), subject)

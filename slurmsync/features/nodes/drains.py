@@ -21,7 +21,7 @@ from slurmsync.model.verdict import Verdict, ask_for
 _REOPENS = (NodeStatus.restore, NodeStatus.resume)
 _NAME_CLASH = DrainWish(
     Topic.BLOCKED,
-    "no VM can be made for it while another has its name",
+    "Slurm cannot create its VM while another VM has that name",
     f"{Why.BLOCKED.value} with a VM that stays",
 )
 
@@ -62,7 +62,9 @@ class DrainsRule(NamedTuple):
                 return drain_for(wish, node)
         # Slurm refuses to undrain an invalid node, until it has been powered down.
         if node.is_drained_by_us and not node.has(Flag.INVALID_REG):
-            return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
+            return ask_for(
+                Action.UNDRAIN, Topic.REOPEN, "the cause of slurmsync's drain is over", risk=None
+            )
         return None
 
     def _name_is_taken(self, name: str, node: Node) -> bool:

@@ -109,7 +109,7 @@ class Restarts(NamedTuple):
         if machine.is_in_maintenance and step.topic is Topic.TERMINATED:
             return "its host's maintenance is under way"
         if step.action is Action.DELETE and machine.name in self.fleet.seen.holds.protected:
-            return "our deletion protection is lifted first"
+            return "slurmsync must first lift its deletion protection"
         return ""
 
     def _after_the_orphans_grace(self, step: Step, machine: Machine) -> Step:
@@ -129,14 +129,14 @@ class Restarts(NamedTuple):
         until = loss.refused + _PATIENCE_WITHOUT_CAUSE if loss and loss.refused else None
         if until is not None and self.fleet.now >= until:
             return step
-        return step.wait(Wait.GRACE, "why it stopped could not be read", until)
+        return step.wait(Wait.GRACE, "slurmsync could not read why its VM stopped", until)
 
     def _unless_left_alone(self, step: Step) -> Step:
         times = self.comebacks.get(step.name, ())
         if not COMEBACK_LIMIT.is_reached(times):
             return step
         until = times[-1] + COMEBACK_LIMIT.within
-        why = "it was brought back three times within an hour"
+        why = "slurmsync has brought it back three times within an hour"
         return step.wait(Wait.LEFT_ALONE, why, until) if self.fleet.now < until else step
 
     def _after_googles_own_restart(self, step: Step, machine: Machine) -> Step:

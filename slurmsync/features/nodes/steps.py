@@ -64,7 +64,7 @@ def _step(action: Action, name: str, verdict: Verdict, stops: Stops) -> Step:
     risk = None if action is Action.DRAIN else verdict.risk
     step = Step(action, name, topic, verdict.why, node, machine, reason, risk, True, verdict.order)
     if stops.fleet.now < verdict.not_before:
-        return step.wait(Wait.GRACE, "it has a grace", verdict.not_before)
+        return step.wait(Wait.GRACE, "its grace period is not over", verdict.not_before)
     return step
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from slurmsync.features.nodes.stops import DELETES, Stops
 from slurmsync.model.action import Action, Risk
 from slurmsync.model.cluster import Place
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine, Mark, Phase, StopCause
 from slurmsync.model.node import HALTED, Flag, Node, NodeStatus
@@ -110,7 +110,7 @@ class DecisionTable(NamedTuple):
         may_be_made_again = nodeset is not None and nodeset.in_group
         if self.vm_ran_in_this_boot(name, node) and not (node.is_down or may_be_made_again):
             return _absent(node, "its VM ran, but has gone before its slurmd registered")
-        return leave("it is powering up, and its VM is the resume program's to create")
+        return leave("it is powering up, and Slurm's ResumeProgram has yet to create its VM")
 
     def _up_without_machine(self, name: str, node: Node) -> Verdict:
         if node.has(Flag.POWER_DOWN) and not node.has_jobs:
@@ -214,7 +214,7 @@ def _powered_down(node: Node, is_static: bool) -> Verdict:
 def _without_node(machine: Machine | None, place: Place) -> Verdict:
     # A node that Slurm hides looks just like one that does not exist.
     if place.defined:
-        return leave("the config defines it but Slurm does not list it, so nothing is concluded")
+        return leave("the config defines it but Slurm does not list it, so it is left alone")
     if machine is None or machine.phase is Phase.STOPPING:
         return leave("it is in neither Slurm nor the config")
     if machine.phase is Phase.RUNNING:
@@ -233,7 +233,10 @@ def _running(node: Node, machine: Machine) -> Verdict:
             Flag.NOT_RESPONDING, Flag.INVALID_REG, Flag.POWER_DOWN, Flag.POWERING_DOWN
         )
         if node.is_down_by_us and node.has_joined(machine) and answers:
-            return Verdict(NodeStatus.restore, f"{its} is back, and only our DOWN keeps it out")
+            return Verdict(
+                NodeStatus.restore,
+                f"{its} is back, and only the DOWN that slurmsync set keeps jobs off it",
+            )
     return leave(f"{its} is running")
 
 
@@ -258,5 +261,6 @@ def unknown_finding(name: str, verdict: Verdict, fleet: Fleet) -> Finding:
     node, machine = fleet.pair(name)
     subject = f"unknown: {verdict.why}"
     is_stray = node is None and machine and machine.ours and name not in fleet.unclear
-    cure = "; delete the VM if nobody wants it" if is_stray else ""
-    return Finding(FindingKind.UNKNOWN, subject + cure, subject=subject)
+    text = f"{THE_NODE} is in a state that slurmsync does not act on: {verdict.why}"
+    cure = ". Delete the VM if nobody wants it" if is_stray else ""
+    return Finding(FindingKind.UNKNOWN, text + cure, subject=subject, cause=subject)

@@ -69,7 +69,9 @@ def stand_in_for_local_config(readers: Readers, problem: str) -> list[Step]:
         raise UsageError(f"{problem}, and it cannot be fetched: {failure}") from None
     readers.adopt(fetched.cluster)
     if readers.config_damage:
-        readers.error(FindingKind.CONFIG, f"{problem}; the bucket's is used")
+        readers.error(
+            FindingKind.CONFIG, f"{problem}; slurmsync uses the config from the bucket instead"
+        )
     # A hybrid cluster never reconfigures, so a missing config is saved here. A damaged config is
     # the site's to mend.
     if not fetched.cluster.hybrid or readers.config_damage:

@@ -114,5 +114,10 @@ def _new_keys(readers: Readers, fetched: Fetched) -> list[Finding]:
     before, after = unknown_in(installed_config(readers) or {}), unknown_in(fetched.config.values)
     keys = ", ".join(key for key in sorted(before | after) if before.get(key) != after.get(key))
     cure = "if that should change cloud.conf, put the line in the template of slurm.conf"
-    text = f"the new config changes {keys:.300}, which slurmsync has no rule for; {cure}"
-    return [Finding(FindingKind.SETUP, text)] if keys else []
+    cause = f"the new config changes {keys:.300}, which slurmsync has no rule for; {cure}"
+    text = (
+        f"The new cluster config changes {keys:.300}, which slurmsync does not know. Slurm's "
+        "files do not get that change. If they need it, put the line in the template of "
+        "slurm.conf"
+    )
+    return [Finding(FindingKind.SETUP, text, cause=cause)] if keys else []

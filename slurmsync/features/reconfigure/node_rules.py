@@ -7,7 +7,7 @@ from slurmsync.features.reconfigure.old_vms import has_had_time
 from slurmsync.features.reconfigure.state import OldVm
 from slurmsync.model.action import Action, Topic
 from slurmsync.model.drain import DrainWish, Outlook, is_drained_as
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
 from slurmsync.model.node import Flag, Node
@@ -60,14 +60,22 @@ class OldSizeRule(NamedTuple):
         if node.has(Flag.INVALID_REG):
             return verdict.telling(self._notice(name))
         if reason := self.fleet.claims.old_vms[name]:
-            text = f"drained by a person or a script: {reason:.200}; resume it once that is mended"
-            return verdict.telling(Finding(FindingKind.DRAINED, text))
+            why = f'A person or a script drained it, with the reason "{reason:.200}"'
+            text = f"{THE_NODE} takes no new jobs. {why}. slurmsync will not resume it"
+            cause = f"drained by a person or a script: {reason:.200}; resume it once that is mended"
+            return verdict.telling(Finding(FindingKind.DRAINED, text, cause=cause))
         if verdict.is_idle and not self.fleet.hold_on(name):
             action = Action.RESUME if node.is_down else Action.UNDRAIN
             return ask_for(action, Topic.REOPEN, "Slurm accepts its VM again", risk=None)
         return verdict
 
     def _notice(self, name: str) -> Finding:
+        what = (
+            f"{THE_NODE} takes no jobs. Slurm rejects its VM, which is smaller than the new "
+            "cluster config says"
+        )
         if obstacle := self.why_it_is_not_replaced(name):
-            return Finding(FindingKind.OUT, f"{_REJECTED}; {obstacle}")
-        return Finding(FindingKind.OLD_SIZE, f"{_REJECTED}, so it is replaced")
+            text = f"{what}. slurmsync does not replace the VM: {obstacle}"
+            return Finding(FindingKind.OUT, text, cause=f"{_REJECTED}; {obstacle}")
+        text = f"{what}. slurmsync will replace the VM"
+        return Finding(FindingKind.OLD_SIZE, text, cause=f"{_REJECTED}, so it is replaced")

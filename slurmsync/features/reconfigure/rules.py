@@ -18,7 +18,10 @@ from slurmsync.model.step import Step
 from slurmsync.model.timers import Past
 
 _MOST_TRIES = 2
-STILL_STARTING = "slurmctld runs but does not answer yet, so it is not restarted again"
+STILL_STARTING = (
+    "A change to Slurm's config files is unfinished, because slurmctld runs but does not answer "
+    "yet. slurmsync does not restart it again. If this lasts, read slurmctld's log"
+)
 
 
 def waiting_for(
@@ -38,9 +41,14 @@ def waiting_for(
 
 def waiting(leaving: Leaving) -> Finding:
     if leaving.obstacle:
-        return Finding(FindingKind.CONFIG_WAITS, f"the new config waits, since {leaving.obstacle}")
+        return Finding(
+            FindingKind.CONFIG_WAITS,
+            f"The new cluster config is not applied yet, because {leaving.obstacle}",
+        )
     return Finding(
-        FindingKind.CONFIG_WAITS, "what the new config drops or resizes takes no new jobs"
+        FindingKind.CONFIG_WAITS,
+        "The new cluster config removes or resizes nodes. Those take no new jobs until it is "
+        "applied",
     )
 
 
@@ -54,9 +62,13 @@ def pending_on(leaving: Leaving, jobs: Iterable[LiveJob]) -> Iterator[Finding]:
             stuck.setdefault("reqnodelist=", []).append(job.id)
     for change, ids in stuck.items():
         move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
-        what = "pending jobs hold up the new config, since they wait for what it drops"
-        text = f"{what}; move them with `{move}`, or end them with `scancel {end}`"
-        yield Finding(FindingKind.NEW_CONFIG, text)
+        hint = ", with another partition for OTHER" if change == "partition=OTHER" else ""
+        what = (
+            "The new cluster config is not applied yet, because pending jobs ask for nodes or "
+            "partitions that it removes"
+        )
+        text = f"{what}. To move the jobs, run `{move}`{hint}. To cancel them, run `scancel {end}`"
+        yield Finding(FindingKind.NEW_CONFIG, text, cause=f"pending jobs need {change}")
 
 
 def without_an_answer(change: Change, forward: Stakes, back: Stakes) -> Change:

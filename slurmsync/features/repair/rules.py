@@ -6,7 +6,7 @@ from slurmsync.features.nodes.stops import Stops, ended_run
 from slurmsync.features.repair.progress import LONGEST_REPAIR, is_put_off
 from slurmsync.model.action import Action, Risk, Topic
 from slurmsync.model.drain import Outlook
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.machine import Machine, Phase, StopCause
 from slurmsync.model.node import Flag, Node, NodeStatus
@@ -53,11 +53,15 @@ class RepairRule(NamedTuple):
         report = self._report(name, node, occasion=f"{node.reason_time} after {earlier.id}")
         if report is None:
             return None
-        text = (
+        cause = (
             f"Google has put off the report of a faulty host ({earlier.error}), so the node stays "
             "drained; the report is sent again every 15 minutes"
         )
-        notice = Finding(FindingKind.RETRY, text)
+        text = (
+            f"{THE_NODE} stays drained, because Google has not yet accepted the report of its "
+            f"faulty host ({earlier.error}). slurmsync reports the host again every 15 minutes"
+        )
+        notice = Finding(FindingKind.RETRY, text, cause=cause)
         return report._replace(not_before=earlier.sent + _NEXT_REPORT_AFTER).telling(notice)
 
     def _report(self, name: str, node: Node, occasion: str = "") -> Verdict | None:
@@ -113,11 +117,15 @@ class RepairRule(NamedTuple):
 
 def _while_google_has_it(is_overdue: bool) -> Verdict:
     """With no spare host that can take days, and a new VM would have no host either."""
-    text = (
+    cause = (
         "Google is still repairing the reported host, which can take days, so the node takes no "
         "jobs; to give its VM up, run `scontrol update nodename=NODE state=power_down_force`"
     )
-    notice = Finding(FindingKind.OUT, text) if is_overdue else None
+    text = (
+        f"{THE_NODE} takes no jobs while Google repairs its host, which can take days. To give up "
+        "its VM instead, run `scontrol update nodename=NODE state=power_down_force`"
+    )
+    notice = Finding(FindingKind.OUT, text, cause=cause) if is_overdue else None
     return leave("its VM waits for the repair of its host", notice)
 
 
@@ -158,8 +166,13 @@ class LostRepairsRule(NamedTuple):
         node = self.fleet.nodes[name]
         if not (self.fleet.is_managed(name) and self.fleet.asks_for_repair(node) and node.has_jobs):
             return verdict
-        text = (
+        cause = (
             "its host will not be reported: Slurm deletes its VM once it has no job, and erases "
             "the drain; report the host yourself before then, which ends the job"
         )
-        return verdict.telling(Finding(FindingKind.EXPOSED, text))
+        text = (
+            f"{THE_NODE} is drained for a host repair, but Slurm will delete its VM as soon as "
+            "its job ends. The faulty host would then go unreported. Report the host to Google "
+            "yourself before that, which ends the job"
+        )
+        return verdict.telling(Finding(FindingKind.EXPOSED, text, cause=cause))

@@ -64,7 +64,10 @@ def read_jobs(
     try:
         jobs = readers.slurm.placed_jobs()
     except Failure as failure:
-        readers.error(FindingKind.SLURM, f"cannot read the jobs that a roll waits for: {failure}")
+        readers.error(
+            FindingKind.SLURM,
+            f"cannot read the jobs on the nodes that are to be replaced: {failure}",
+        )
         return RollJobsReading()
     # Slurm may know a node by its fully qualified name.
     ours = {fleet.nodes[name].name: name for name in old}

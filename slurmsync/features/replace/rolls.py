@@ -129,8 +129,16 @@ def _stopped(roll: Roll, name: str, failure: str) -> Roll:
 def findings_of_rolls(state: ReplaceState, fleet: Fleet) -> Iterator[Finding]:
     for name, roll in state.rolls.items():
         if roll.stopped:
-            text = f"replacing has stopped in nodeset {name}, after {roll.stopped}"
-            yield Finding(FindingKind.ROLL, text, (roll.node,), name)
+            text = (
+                f"slurmsync has stopped replacing the VMs of nodeset {name}, after "
+                f"{roll.stopped}. The remaining nodes keep their old VMs"
+            )
+            cause = f"replacing has stopped in nodeset {name}, after {roll.stopped}"
+            yield Finding(FindingKind.ROLL, text, (roll.node,), name, cause=cause)
         elif roll.stalled and fleet.now >= roll.stalled.since + fleet.settings.of(name).stuck_after:
-            text = f"replacing in nodeset {name} is held up, since {roll.stalled.what}"
-            yield Finding(FindingKind.ROLL, text, subject=name)
+            text = (
+                f"slurmsync cannot go on replacing the VMs of nodeset {name}, because "
+                f"{roll.stalled.what}"
+            )
+            cause = f"replacing in nodeset {name} is held up, since {roll.stalled.what}"
+            yield Finding(FindingKind.ROLL, text, subject=name, cause=cause)

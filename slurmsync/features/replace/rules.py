@@ -80,7 +80,7 @@ class ReplaceRule(NamedTuple):
 
     def _power_up_the_first(self, name: str, node: Node, row: Replacement) -> Verdict | None:
         if row.first and not row.back and self._has_no_vm(name) and node.takes_jobs(None):
-            why = "the others wait to see its new VM come up"
+            why = "its new VM must work before slurmsync replaces the others"
             return ask_for(Action.POWER_UP, Topic.REPLACE, why, risk=None)
         return None
 
@@ -88,7 +88,11 @@ class ReplaceRule(NamedTuple):
         if node.only_completes:  # Its roll would wait for ever for an epilog that hangs.
             return None
         if self.fleet.is_being_replaced(name) and not self.fleet.pause:
-            return Outlook(NEVER, "its roll stops, with a finding, if it does not come back")
+            return Outlook(
+                NEVER,
+                "if it does not come back, slurmsync stops replacing its nodeset's VMs and "
+                "raises an alert",
+            )
         return None
 
 
@@ -102,6 +106,9 @@ def _take_out(node: Node, row: Replacement) -> Verdict:
         return (
             later
             if node.has_jobs
-            else leave(f"{row.why}, and it waits for the first node or the brake")
+            else leave(
+                f"{row.why}, and it waits for another node's new VM to work, or for the safety "
+                "limit on deletes"
+            )
         )
     return ask_for(Action.POWER_DOWN, Topic.REPLACE, row.why, risk=Risk.DELETE).or_else(later)

@@ -216,10 +216,15 @@ class Queue:
         out = self._others_out
         if self._ready:
             is_full = len(out) >= self._budget
-            return f"`replace_at_once` nodes are out: {abridge(out, 200)}" if is_full else ""
+            return (
+                f"as many nodes are out of service as `replace_at_once` allows: {abridge(out, 200)}"
+                if is_full
+                else ""
+            )
         left = [name for name in self.rows if name in out and not fleet.hold_on(name)]
         return (
-            f"its last nodes are out; to replace them, name them: {abridge(left, 200)}"
+            "the remaining nodes are out of service. To replace them anyway, name them to "
+            f"slurmsync's command replace: {abridge(left, 200)}"
             if left
             else ""
         )

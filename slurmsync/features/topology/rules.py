@@ -11,13 +11,13 @@ from slurmsync.model import pins
 from slurmsync.model.action import Action, Topic, Wait
 from slurmsync.model.cluster import Kind
 from slurmsync.model.decision import Decision
-from slurmsync.model.finding import Finding, FindingKind
+from slurmsync.model.finding import THE_NODE, Finding, FindingKind
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.node import Flag
 from slurmsync.model.orders import CONTROLLER, Change, Swap
 from slurmsync.model.step import Step
 
-_MOVED = "its VM is under another switch than Slurm knows"
+_MOVED = "its VM's place in the network differs from Slurm's topology"
 
 
 def plan(fleet: Fleet, state: TopologyState, reading: TopologyReading) -> Decision:
@@ -28,7 +28,12 @@ def plan(fleet: Fleet, state: TopologyState, reading: TopologyReading) -> Decisi
     until = last_try + fleet.settings.topology_interval if last_try else 0
     takes_a_reload = any(not step.reason for step in steps)
     if takes_a_reload and fleet.now < until:
-        steps = [step.wait(Wait.GRACE, "changes are being gathered", until) for step in steps]
+        steps = [
+            step.wait(
+                Wait.GRACE, "slurmsync collects topology changes, to apply them together", until
+            )
+            for step in steps
+        ]
     return Decision(steps, _without_a_place(reading, fleet))
 
 
@@ -86,6 +91,10 @@ def _without_a_place(reading: TopologyReading, fleet: Fleet) -> list[Finding]:
     registered = fleet.where(lambda node, _: node.has(Flag.DYNAMIC))
     dyn = tuple(sorted(filter(fleet.is_dyn, registered)))
     text = (
+        f"{THE_NODE} takes no jobs. Before 25.05, Slurm cannot place a node of a nodeset_dyn in "
+        "topology/tree. Upgrade Slurm, or stop using topology/tree"
+    )
+    cause = (
         "dyn nodes take no jobs under topology/tree before Slurm 25.05; upgrade, or drop the tree"
     )
-    return [Finding(FindingKind.DYN, text, dyn)] if dyn else []
+    return [Finding(FindingKind.DYN, text, dyn, cause=cause)] if dyn else []

@@ -186,10 +186,16 @@ def objections(
 ) -> list[str]:
     """Why the trial does not show that it is safe to switch."""
     if watch.last is None:
-        return ["no shadow has read the nodes here; deploy one on the controller"]
+        return [
+            "slurmsync has not run in shadow mode here; install it on the controller with "
+            "`shadow: true`"
+        ]
     found = []
     if now > watch.last + stale_after:
-        found.append(f"the shadow is dead: it last read the nodes {duration(now - watch.last)} ago")
+        found.append(
+            f"slurmsync has stopped running: it last read the nodes {duration(now - watch.last)} "
+            "ago"
+        )
     if any(period.still_lasts(now) for period in periods):
         found.append("the original cannot sync nodes, so there is nothing to compare with")
     return [*found, *_too_little_time(watch, periods), *_too_little_agreement(rows)]
@@ -199,11 +205,13 @@ def _too_little_time(watch: Watch, periods: Sequence[FailingPeriod]) -> list[str
     found = []
     failed = sum(period.last - period.first for period in periods)
     if watch.seconds < _LEAST_TIME:
-        found.append(f"it has watched for {duration(watch.seconds)}, and a day is needed")
+        found.append(f"slurmsync has watched for {duration(watch.seconds)}, and a day is needed")
     elif watch.seconds - failed < _LEAST_TIME:
-        found.append(f"the original failed for {duration(failed)}, and a day without is needed")
+        found.append(
+            f"the original failed for {duration(failed)}, and a day without failures is needed"
+        )
     if watch.seconds < _LEAST_SHARE * watch.of_seconds:
-        found.append(f"it watched less than {_LEAST_SHARE:.0%} of the time")
+        found.append(f"slurmsync watched less than {_LEAST_SHARE:.0%} of the time")
     return found
 
 
@@ -215,5 +223,5 @@ def _too_little_agreement(rows: Sequence[Row]) -> list[str]:
         found.append(f"the two agreed on {agreed}, and {_LEAST_AGREED} are needed")
     open_to_doubt = sum(row.needs_a_look for row in rows)
     if open_to_doubt:
-        found.append(f"they parted over {count(open_to_doubt, 'step')} with no documented cause")
+        found.append(f"the two differed on {count(open_to_doubt, 'step')} with no documented cause")
     return found

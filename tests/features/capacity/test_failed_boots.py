@@ -60,7 +60,9 @@ class TestSlowFailures:
         assert len(site.compute.operations) == 3
         for _ in range(20):
             site.world.advance(120)
-            assert "rests after boots that timed out" in str(site.sync().json["notices"])
+            assert "failed because of boots that timed out. slurmsync has drained" in str(
+                site.sync().json["notices"]
+            )
         site.world.never_registers.clear()
         run_until(site, lambda: site.state("c-n-0") == "IDLE", 60, step=2)
         assert site.minutes(2)[-1].json["notices"] == []
@@ -101,7 +103,7 @@ class TestBootsWithoutAVm:
         site.minutes(2)
         for index in range(3):
             site.force(f"c-n-{index}", "IDLE+POWERED_DOWN")
-        assert "rests after boots that got no VM" in site.sync().err
+        assert "failed because of boots that got no VM" in site.sync().err
 
     def test_a_persons_power_down_of_nodes_that_ran_is_no_failure(self, site):
         site.up(0, 1, 2)
@@ -158,7 +160,7 @@ class TestCausesForAPerson:
         site.minutes(2)
         (finding,) = findings(site)
         assert (finding["severity"], cure in finding["text"]) == ("warning", True)
-        assert "add zones" not in finding["cure"]
+        assert "more zones" not in finding["cure"]
 
         site.minutes(12)
         assert [each["id"] for each in findings(site)] == [finding["id"]]
@@ -179,7 +181,7 @@ class TestCausesForAPerson:
     def test_a_stockout_that_nothing_waits_for_never_needs_a_person(self, site):
         site.compute.start_errors[ZONE] = STOCKOUT
         site.slurm.submit(["c-n-0", "c-n-1", "c-n-2"], requeue=False)
-        assert "no VM has worked since" in str(site.minutes(20)[-1].json["notices"])
+        assert "no new VM has worked yet" in str(site.minutes(20)[-1].json["notices"])
         site.world.advance(3 * 3600)
         assert site.sync().json["notices"] == []
 

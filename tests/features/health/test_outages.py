@@ -183,7 +183,7 @@ class TestReplacingANodeThatIsOut:
         site.minutes(16)
         cure = findings(site)[0]["cure"]
         assert cure.index("slurmsync replace") < cure.index("resume")
-        assert "The first to go is c-n-0" in site.run("replace", "c-n-0").out
+        assert "slurmsync replaces c-n-0 first" in site.run("replace", "c-n-0").out
         assert site.sync().steps() == {"power_down c-n-0"}
         site.minutes(6)
         assert (site.vm("c-n-0")["id"] != old, site.state("c-n-0")) == (True, "IDLE")
@@ -203,7 +203,7 @@ class TestReplacingANodeThatIsOut:
         site.run("replace", "n")
         assert steps_of(site.minutes(17)) == []
         (roll,) = (each for each in findings(site) if each["kind"] == "roll")
-        assert roll["text"].endswith("`replace_at_once` nodes are out: c-n-0")
+        assert roll["text"].endswith("out of service as `replace_at_once` allows: c-n-0")
 
     def test_a_roll_that_waits_for_a_long_job_holds_up_no_remedy(self, site):
         site.set(drain_rules=[{"reason": "XID*", "action": "replace"}])

@@ -114,7 +114,10 @@ class TestAHungNode:
         site = static_site(make_site, nodeset={"n": flex}, login_groups={})
         breaks_this_vm(site)
         assert steps_of(site.minutes(40)) == ["reset c-n-0"]
-        assert "a reset did not help; no remedy is left" in findings(site)[0]["text"]
+        assert (
+            "A VM reset did not help. slurmsync has nothing left to try"
+            in findings(site)[0]["text"]
+        )
 
 
 class TestASharedFault:
@@ -155,7 +158,7 @@ class TestASharedFault:
         for index in range(4):
             site.slurm.update(f"c-n-{index}", "drain", "Epilog error")
         assert {step.split()[1] for step in steps_of(site.minutes(40))} == {"c-n-0"}
-        assert "c-n-0 was tried in vain" in findings(site)[0]["text"]
+        assert "slurmsync could not fix c-n-0" in findings(site)[0]["text"]
         site.slurm.epilog_fails = lambda name: False
         site.run("retry", "n")
         site.minutes(15)
@@ -167,7 +170,7 @@ class TestASharedFault:
             site.world.hang(f"c-n-{index}")
         results = site.minutes(16)
         assert steps_of(results) == ["reset c-n-0"]
-        assert "the brake holds 4 resets" in results[-1].json["errors"][0]
+        assert "holding back 4 VM resets" in results[-1].json["errors"][0]
 
 
 class TestADrainOfSlurms:

@@ -61,7 +61,7 @@ class TestThePause:
         with pytest.raises(OSError, match="No space"):
             for number in range(99):
                 (small_disk / f"filler-{number}").write_bytes(filling)
-        assert "Paused until `slurmsync unpause`" in site.run("pause").out
+        assert "paused until `slurmsync unpause`" in site.run("pause").out
         site.up(0, spot=True, status="TERMINATED")
         site.minutes(3)
         for filler in small_disk.glob("filler-*"):
@@ -106,7 +106,7 @@ class TestAHold:
         site.run("hold", "c-n-0", "--for", "90s", "--why", "a driver")
         site.minutes(5)
         (message,) = map(json.loads, inbox.read_text().splitlines())
-        assert "hold on c-n-0 has expired: a driver" in message["text"]
+        assert "hold on c-n-0 that root set (a driver) has expired" in message["text"]
 
 
 class TestInAnExclusivePartition:

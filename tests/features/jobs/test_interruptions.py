@@ -116,7 +116,7 @@ class TestARebootUnderAJob:
         job = site.slurm.submit(BOTH, requeue=False)
         site.minutes(2)
         host_error(site, "c-n-0")
-        assert "it is dead though Slurm says RUNNING" in site.minutes(3)[0].err
+        assert "still shows it as RUNNING, but it does no work" in site.minutes(3)[0].err
         assert (job.state, site.run("jobs", "--json").json["jobs"][0]["state"]) == (
             "RUNNING",
             "failed",

@@ -89,5 +89,6 @@ def test_a_mass_preemption_takes_one_update_and_a_few_batches(make_site):
 def test_an_odd_pair_is_mailed_once_not_every_minute(site):
     site.stray("c-old-0", status="TERMINATED")
     first, second = site.minutes(2)
-    assert "its VM is TERMINATED; delete the VM if nobody wants it: c-old-0" in first.err
+    assert "Node c-old-0 is in a state that slurmsync does not act on" in first.err
+    assert "its VM is TERMINATED. Delete the VM if nobody wants it" in first.err
     assert (second.err, second.json["notices"]) == ("", first.json["notices"])

@@ -141,7 +141,7 @@ def test_a_missing_permission_is_told_once_shown_and_retried_hourly(site):
     results = site.minutes(65)
     assert [minute for minute, result in enumerate(results) if result.err] == [0]
     assert len(site.calls("start")) == 2
-    assert "c-n-0: start is refused" in site.run("status").out
+    assert "c-n-0: Google refuses slurmsync's request to start a VM" in site.run("status").out
 
 
 def test_an_hour_of_stockout_costs_little_and_ends_by_itself(make_site):
@@ -184,10 +184,10 @@ def test_a_quota_with_room_for_half_a_job_backs_off_and_tells_a_person(make_site
     site.compute.start_errors["c-n-1"] = "QUOTA_EXCEEDED"
     site.slurm.submit(["c-n-0", "c-n-1"])
     results = site.minutes(150)
-    resting = ["rests after a quota" in str(result.json["notices"]) for result in results]
+    resting = ["so that jobs go elsewhere" in str(result.json["notices"]) for result in results]
     begun = [minute for minute, pair in enumerate(pairwise(resting)) if pair == (False, True)]
     gaps = [later - earlier for earlier, later in pairwise(begun)]
-    assert ["rests after a quota" in result.err for result in results if result.err] == [True]
+    assert ["so that jobs go elsewhere" in result.err for result in results if result.err] == [True]
     assert len(gaps) >= 2
     assert gaps == sorted(set(gaps))
 
@@ -203,7 +203,7 @@ def test_each_boot_counts_once_and_a_preemption_never(site):
         site.force(f"c-n-{index}", "DOWN+POWERED_DOWN", "ResumeTimeout reached")
     assert not any(result.json["notices"] for result in site.minutes(8))
     site.force("c-n-3", "DOWN+POWERED_DOWN", "ResumeTimeout reached")
-    assert "rests after" in site.sync().err
+    assert "so that jobs go elsewhere" in site.sync().err
 
 
 @pytest.mark.parametrize(("cause", "starts"), [(HOST_ERROR, 3), (PREEMPTED, 5)])
@@ -225,7 +225,10 @@ def test_the_time_that_a_node_was_held_does_not_count_towards_a_finding(site):
     results = site.minutes(22)
     assert {"undrain c-n-0", "unspare c-n-0"} in [result.steps() for result in results]
     told = [notice["text"] for result in results for notice in result.json["notices"]]
-    assert told == ["root's hold on c-n-0 has expired: no reason given"]
+    assert told == [
+        "The hold on c-n-0 that root set (no reason given) has expired, and no longer keeps "
+        "slurmsync from making changes"
+    ]
 
 
 class TestLeaks:
@@ -270,7 +273,7 @@ class TestLeaks:
     def test_clean_up_meets_the_brake(self, site):
         site.set(clean_up=True, brake_minimum=1, brake_percent=0)
         results = site.minutes(31)
-        assert "the brake holds" in results[-1].err
+        assert "is holding back" in results[-1].err
         assert (results[0].steps(), site.writes()) == ({"drain c-n-[1-2]"}, 1)
 
     def test_no_vm_goes_before_its_console_is_saved(self, site):

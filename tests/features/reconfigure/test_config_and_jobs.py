@@ -103,4 +103,4 @@ def test_a_damaged_record_costs_one_guarded_restart(site, size, restarted):
 def test_a_config_that_waits_for_a_hold_is_told(site):
     site.run("hold", "--all")
     publish(site, renderable(site, 9))
-    assert "the new config waits, since all nodes are held" in site.sync().err
+    assert "not applied yet, because somebody has put all nodes on hold" in site.sync().err

@@ -260,7 +260,7 @@ class TestASlowController:
     @pytest.mark.parametrize("word", ["restart", "reconfigure"])
     def test_it_is_never_restarted_a_second_time(self, site, word):
         self.slow_after(site, word)
-        assert "not restarted again" in site.minutes(5)[0].err
+        assert "does not restart it again" in site.minutes(5)[0].err
         site.commands.is_up = True
         assert site.minutes(2)[-1].status == 0
         reloads = [argv for argv in site.commands.history if "reconfigure" in argv]

@@ -139,7 +139,7 @@ def test_a_config_that_would_kill_a_job_waits_for_it(site, size, partition):
     site.up(7)
     job = site.slurm.submit(["c-n-7"])
     publish(site, renderable(site, size, partitions={partition: {"partition_nodeset": ["n"]}}))
-    assert "the new config waits" in site.run().err
+    assert "config is not applied yet" in site.run().err
     conf = (site.folder / "etc/cloud.conf").read_text()
     assert (job.state, "PartitionName=p " in conf, "c-n-[0-7]" in conf) == ("RUNNING", True, True)
     site.slurm.end(job)

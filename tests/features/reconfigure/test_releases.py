@@ -205,8 +205,11 @@ def test_what_a_newer_release_wrote_stays_and_its_new_keys_are_told(made_by):
     conf.write_text(newer + "HttpParserType=http_parser/x # Why not.\ninclude more.conf\n")
     before = settings(site)
     result = change(site, {"config.yaml": {"enable_warp": True, "cloud_parameters": {"warp": 9}}})
-    assert "changes cloud_parameters.warp, enable_warp, which slurmsync has no rule" in result.err
-    assert doctor(site, "config")[1] == "there is no rule for cloud_parameters.warp, enable_warp"
+    assert "changes cloud_parameters.warp, enable_warp, which slurmsync does not know" in result.err
+    assert (
+        doctor(site, "config")[1]
+        == "slurmsync does not know these keys: cloud_parameters.warp, enable_warp"
+    )
     change(site, HARMLESS)
     assert (settings(site), conf.read_text().count("include more.conf")) == (before, 1)
 

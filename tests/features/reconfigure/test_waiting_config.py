@@ -132,7 +132,7 @@ def test_without_a_bucket_the_last_good_one_keeps_nodes_in_step(site):
     site.stray("c-n-0")
     result = site.sync()
     assert (result.status, result.steps()) == (1, {"delete c-n-0"})
-    assert "the last good one is used" in result.err
+    assert "uses the last good config" in result.err
     assert (site.config_path.read_text(), site.run("doctor").status) == ("a: [b", 1)
 
 

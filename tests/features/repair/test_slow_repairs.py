@@ -72,7 +72,7 @@ def test_a_vm_that_stays_in_repair_is_waited_for_with_a_finding(site):
     site.cloud.capacity.repair_seconds, site.world.boot_seconds = 3600, 200
     vm = site.vm("c-n-0")
     (finding,) = site.minutes(30)[-1].json["notices"]
-    assert (finding["names"], "still repairing" in finding["text"]) == (["c-n-0"], True)
+    assert (finding["names"], "while Google repairs" in finding["text"]) == (["c-n-0"], True)
     assert site.slurm.never_suspended == {"c-n-0"}
     site.world.advance(40 * 60)
     site.minutes(7)

@@ -302,7 +302,7 @@ def test_no_busy_node_is_drained_while_the_jobs_cannot_be_read(site):
     mend = break_squeue(site)
     assert ({result.status for result in site.minutes(2)}, drained(site)) == ({1}, [])
     assert site.run("status", "--json").json["replacing"]["n"]["jobs"] is None
-    assert "nothing is marked: cannot read the jobs" in site.run("replace", "n").err
+    assert "no node is marked for replacement: cannot read the jobs" in site.run("replace", "n").err
     mend()
     site.minutes(1)
     assert drained(site) == [0, 1, 2, 3]

@@ -56,7 +56,7 @@ def needs(site):
 def test_the_first_goes_alone_idle_ones_next_and_a_busy_one_when_its_job_ends(site):
     site.set(replace_at_once=3)
     job = site.slurm.submit(["c-n-0"])
-    assert "The first to go is c-n-1" in site.run("replace", "n", "--dry-run").out
+    assert "slurmsync replaces c-n-1 first" in site.run("replace", "n", "--dry-run").out
     assert (site.state_dir.exists(), site.run("replace", "n").status) == (False, 0)
     counts = outs(site, 30)
     assert (set(counts[:4]), max(counts), kept(site), job.state) == ({1}, 3, [0], "RUNNING")

@@ -121,7 +121,7 @@ def test_a_node_that_waits_for_its_rule_is_reported_with_the_reason(site):
     site.minutes(12)
     needed = site.run("status", "--json").json["needs_person"]
     (finding,) = (each for each in needed if each["names"] == ["c-n-3"])
-    assert "waits, since `replace_at_once` other nodes are being replaced" in finding["text"]
+    assert "wait, because as many nodes are being replaced as `replace_at_once`" in finding["text"]
 
 
 def test_a_node_without_a_vm_waits_for_no_reboot(make_site):

@@ -50,7 +50,7 @@ def test_a_dead_shadow_is_plainly_dead(shadow):
     assert (shadow.run("status").status, "only watches" in shadow.run("status").out) == (0, True)
     shadow.world.advance(600)
     assert (shadow.run("status").status, "is dead" in shadow.run("status").out) == (1, True)
-    assert "the shadow is dead" in shadow.run("trial").out
+    assert "slurmsync has stopped running" in shadow.run("trial").out
 
 
 def test_what_both_do_is_agreed_also_from_a_rotated_log(shadow):
@@ -70,7 +70,7 @@ def test_what_both_do_is_agreed_also_from_a_rotated_log(shadow):
     assert (verdict.status, verdict.json["deeds_in_log"]) == (1, 3)
     # The node was back before the next pass, so no pass saw it DOWN.
     assert verdict.json["objections"] == [
-        "it has watched for 4m, and a day is needed",
+        "slurmsync has watched for 4m, and a day is needed",
         "the two agreed on 2 steps on nodes that took effect, and 3 are needed",
     ]
 
@@ -237,7 +237,10 @@ def test_the_originals_reload_agrees_with_every_move_that_was_due(shadow):
 
 def test_without_a_shadow_there_is_no_evidence(site):
     site.minutes(1)
-    assert (site.run("trial").status, "no shadow has" in site.run("trial").out) == (1, True)
+    assert (site.run("trial").status, "has not run in shadow mode" in site.run("trial").out) == (
+        1,
+        True,
+    )
 
 
 def test_every_difference_that_a_trial_names_is_documented():
@@ -277,7 +280,7 @@ def test_a_new_controller_takes_up_the_drains_of_the_old(site):
     site.run("hold", "c-n-0", "--why", "a new driver")
     site.slurm.update("c-n-1", "drain", "slurmsync: resting after a stockout")
     shutil.rmtree(site.state_dir)
-    assert "c-n-0 is held until it is released" in site.minutes(2)[0].err
+    assert "has restored the hold on c-n-0" in site.minutes(2)[0].err
     assert (site.state("c-n-0"), site.state("c-n-1")) == ("IDLE+DRAIN", "IDLE+POWERED_DOWN")
     assert site.run("status", "--json").json["holds"][0]["why"] == "a new driver"
     site.run("release", "c-n-0")

@@ -40,7 +40,7 @@ class RemediesRule(NamedTuple):
         fleet = self.health.fleet
         node = fleet.nodes[name]
         if name in fleet.claims.on_trial and name not in fleet.machines and node.takes_jobs(None):
-            why = "other nodes with its fault wait to see its new VM work"
+            why = "its new VM must work before slurmsync replaces others with the same fault"
             return ask_for(Action.POWER_UP, Topic.HEAL, why, risk=None)
         is_kept_out = self.health.trouble_with(name) in (Trouble.FAULT, Trouble.LEFT_DOWN)
         is_valid = not node.has(Flag.INVALID_REG)

@@ -198,7 +198,7 @@ TERMS = {
     ),
     FindingKind.EXPIRED: Terms(
         _INFO,
-        "If you still need it, set it again with slurmsync's command hold or pause",
+        "If you still need the hold or the pause, set it again",
         is_event=True,
     ),
     FindingKind.UNDELIVERED: Terms(

@@ -98,7 +98,7 @@ def test_what_the_demo_cannot_run_exits_2(words, complaint, capsys):
 def test_the_demo_shows_a_trial_that_ends_in_a_verdict():
     shown = demo("--trial")
     assert max(map(len, shown.splitlines())) <= 80
-    for part in ("watched 100%", "Both agreed", "Only the original did", "ready to switch"):
+    for part in ("mode for 100%", "Both agreed", "Only the original did", "ready to switch"):
         assert part in shown
 
 

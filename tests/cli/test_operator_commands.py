@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import shutil
 import signal
 import tracemalloc
@@ -158,7 +159,7 @@ class TestHolds:
         assert site.slurm.never_suspended == {"c-n-0"}
         site.compute.halt(vm)
         assert not any(result.steps() for result in site.minutes(10))
-        assert "hold on c-n-0 has expired" in site.sync().err
+        assert re.search("hold on c-n-0 that .* has expired", site.sync().err)
         site.minutes(4)
         assert (site.state("c-n-0"), site.slurm.never_suspended) == ("ALLOCATED", set())
 

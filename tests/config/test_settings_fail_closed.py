@@ -80,7 +80,7 @@ def test_clean_up_stays_off_however_the_nodeset_is_spelled(site, name, is_kept):
     site.compute.halt(site.stray("c-n-0", spot=True))
     results = site.minutes(6)
     assert (not site.calls("instances.delete")) == is_kept
-    assert ("the settings name a nodeset" in str(results)) == (name == "ns")
+    assert ("settings name the nodeset" in str(results)) == (name == "ns")
 
 
 def test_two_spellings_of_a_nodeset_must_agree(site):

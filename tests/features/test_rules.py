@@ -201,7 +201,8 @@ def test_row(seen, more, expected):
     decision = decision_on(*seen, **more)
     ready = [step for step in decision.steps if not step.waiting]
     words = [word for s in ready for word in (s.action.value, s.risk and s.risk.name) if word]
-    assert words + [finding.text.split()[0] for finding in decision.findings] == expected.split()
+    causes = [(finding.cause or finding.text).split()[0] for finding in decision.findings]
+    assert words + causes == expected.split()
 
 
 GONE_DYN = "guest", "DOWN+DYNAMIC_NORM", None

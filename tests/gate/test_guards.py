@@ -299,7 +299,7 @@ class TestGuardsHoldAtTheMomentOfTheChange:
     def test_a_resumed_reconfigure_waits_for_people(self, site, stop):
         self.interrupt(site, 9)
         site.run(*stop)
-        assert ("unfinished" in site.sync().err, restarts(site)) == (True, [])
+        assert ("only partly applied" in site.sync().err, restarts(site)) == (True, [])
 
 
 class TestDamage:

@@ -64,7 +64,7 @@ class TestPause:
         site.put_clock_ahead(600)
         results = site.minutes(4)
         assert [bool(result.steps("requested")) for result in results] == [False] * 3 + [True]
-        assert "pause has expired" in results[-1].err
+        assert "pause that root set (no reason given) has expired" in results[-1].err
 
     def test_it_stops_a_pass_that_is_under_way(self, site):
         site.up(0, spot=True, status="TERMINATED")
@@ -119,7 +119,7 @@ class TestReleasingTheBrake:
         return site
 
     def test_an_automatic_release_is_announced(self, site):
-        told = [result.err for result in site.minutes(12) if "releases" in result.err]
+        told = [result.err for result in site.minutes(12) if "now lets" in result.err]
         assert len(told) == 1
         assert (
             "lets 30 VM deletes go ahead, since they have stayed due for 10m: c-old-[0-29]"

@@ -189,7 +189,7 @@ class TestRetry:
         site.minutes(2)
         site.cloud.traps.clear()
         assert not site.minutes(1)[0].steps()
-        assert "back off of c-n-0" in site.run("retry", "c-n-0").out
+        assert "wait after failed requests for c-n-0" in site.run("retry", "c-n-0").out
         assert site.minutes(3)[0].steps() == {"start c-n-0"}
         assert events(hook) == [("open", "refused"), ("close", "refused")]
 

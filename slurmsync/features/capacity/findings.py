@@ -63,11 +63,13 @@ def _of_a_rest(nodeset: Nodeset, rest: Rest, fleet: Fleet) -> Finding:
         now = "Its nodes may take jobs again, but no new VM has worked yet"
     cure = _cure(rest.cause, rest.words, nodeset)
     text = sentences(failed, now, cure)
+    rests = f"nodeset {nodeset.name} rests after {rest.story}, so that jobs go elsewhere"
     if cure:
         finding = _for_a_person(text, rest.cause, nodeset, fleet)
-        return finding._replace(cause=f"nodeset {nodeset.name} rests after {rest.story}")
+        return finding._replace(cause=rests)
     grave = nodeset.static > 0 and rest.cause is not BootFailure.STOCKOUT
-    return Finding(FindingKind.CAPACITY, text, subject=nodeset.name, grave=grave)
+    cause = f"{rests}; it reopens by itself"
+    return Finding(FindingKind.CAPACITY, text, subject=nodeset.name, grave=grave, cause=cause)
 
 
 def _for_a_person(text: str, cause: BootFailure, nodeset: Nodeset, fleet: Fleet) -> Finding:

@@ -7,7 +7,7 @@ from slurmsync.features.health.deadlines import Health
 from slurmsync.features.health.remedies.ladder import has_no_remedy_left
 from slurmsync.features.health.remedies.shared_faults import EVERY_NODESET
 from slurmsync.features.health.state import HealthState, Obstacle, Trouble
-from slurmsync.features.health.telling import is_being_healed, jobs_that_wait, things_done
+from slurmsync.features.health.telling import is_being_healed, jobs_that_wait, recovery_so_far
 from slurmsync.features.nodes.restarts import Restarts
 from slurmsync.model.breaker import Trial
 from slurmsync.model.drain import is_drained_as
@@ -153,8 +153,8 @@ class LeftOutRule(NamedTuple):
         outage = state.outages[name].outage
         cause = _IN_IDS.get(outage.cause, outage.cause.value)
         fault = state.healing[name].fault if name in state.healing else ""
-        notice = _out(f"out: {cause}", outage.story, *things_done(name, state), *more)
-        return notice._replace(subject=fault or cause)
+        text = sentences(f"{_IS_OUT}: {outage.story}", recovery_so_far(name, state), *more)
+        return Finding(FindingKind.OUT, text, subject=fault or cause, cause=f"out: {cause}")
 
     def _of_capacity(self, name: str) -> Finding:
         nodeset = self.fleet.nodeset_name_of(name)
@@ -270,7 +270,7 @@ def _of_a_shared_fault(key: str, state: HealthState) -> Finding:
         ]
     elif breaker.node:
         first = f"slurmsync tries to fix {breaker.node} first, and the others wait"
-        done = [first, *things_done(breaker.node, state)]
+        done = [first, recovery_so_far(breaker.node, state)]
     else:
         done = ["slurmsync can try no fix now", "To see why, run `slurmsync explain NODE`"]
     shared = f"Nodes in {where} have the same fault ({fault}), so it probably has one cause"

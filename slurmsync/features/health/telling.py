@@ -38,13 +38,15 @@ def what_is_next(row: Healing | None) -> list[str]:
 
 
 def what_is_done(name: str, state: HealthState) -> str:
-    return "; ".join(things_done(name, state))
-
-
-def things_done(name: str, state: HealthState) -> list[str]:
     watch = state.outages[name]
     testing = ["it is back, and must pass a test job"] if watch.trouble is Trouble.TESTING else []
-    return [*tried(watch.outage), *testing, *what_is_next(state.healing.get(name))]
+    return "; ".join([*tried(watch.outage), *testing, *what_is_next(state.healing.get(name))])
+
+
+def recovery_so_far(name: str, state: HealthState) -> str:
+    """For a finding. `status` tells a node only once if the finding has the same words."""
+    done = what_is_done(name, state)
+    return f"Recovery: {done}" if done else ""
 
 
 def jobs_that_wait(jobs: Sequence[str]) -> str:

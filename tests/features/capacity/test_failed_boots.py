@@ -147,10 +147,10 @@ class TestCausesForAPerson:
     @pytest.mark.parametrize(
         ("words", "cure"),
         [
-            (NO_ROLE, "grant roles/iam.serviceAccountUser"),
-            (NO_PERMISSION, "grant compute.images.useReadOnly"),
-            (NO_IMAGE, "correct the image"),
-            (NO_SUBNETWORK, "correct the nodeset's template"),
+            (NO_ROLE, "Grant roles/iam.serviceAccountUser"),
+            (NO_PERMISSION, "Grant compute.images.useReadOnly"),
+            (NO_IMAGE, "Correct the image"),
+            (NO_SUBNETWORK, "Correct the nodeset's template"),
         ],
         ids=["role", "permission", "image", "subnetwork"],
     )

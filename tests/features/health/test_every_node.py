@@ -72,7 +72,7 @@ def test_no_mix_falls_through_though_none_of_our_steps_has_any_effect(status):
             *sum(POWER, ()),
         }
         told |= {name} if asked and busy and words & {"DRAIN", "FAIL"} else set()
-    rests = any(finding.text.startswith("nodeset n rests") for finding in later.findings)
+    rests = any("has drained its powered-down nodes" in each.text for each in later.findings)
     told |= {n for n in out if rests and "DRAIN" in rows[n][0] and rows[n][1] == Why.RESTING.value}
     assert [rows[name] for name in sorted(out - told)][:9] == []
     assert len(out) > 7000

@@ -115,7 +115,7 @@ class TestAHungNode:
         breaks_this_vm(site)
         assert steps_of(site.minutes(40)) == ["reset c-n-0"]
         assert (
-            "A VM reset did not help. slurmsync has nothing left to try"
+            "a VM reset did not help. slurmsync has nothing left to try"
             in findings(site)[0]["text"]
         )
 
@@ -202,7 +202,7 @@ class TestADrainOfSlurms:
         assert outages(site) == [("fault", ["reset failed", "replace failed"])]
         (finding,) = findings(site)
         assert (finding["severity"], waiting.state) == ("critical", "PENDING")
-        assert f"job {waiting.id} waits for it" in finding["text"]
+        assert f"Job {waiting.id} waits for it" in finding["text"]
         assert "close" not in [turn for turn, _, _ in told(site)]
 
     def test_a_fault_that_returns_within_a_day_means_a_new_vm(self, site):
@@ -266,7 +266,7 @@ class TestAFaultThatGoogleAnnounces:
         self.announce(site, can_reschedule=False)
         assert steps_of(site.minutes(18)) == ["drain c-n-0"]
         assert (
-            "does not let its maintenance start early; `slurmsync replace"
+            "does not let its maintenance start early. To give it a new VM, run `slurmsync replace"
             in findings(site)[0]["text"]
         )
         site.run("replace", "c-n-0")

@@ -181,7 +181,7 @@ class TestInAnExclusivePartition:
         site.cloud.refuse("*setDeletionProtection", 403, "forbidden", times=99)
         held = site.run("hold", "c-n-0")
         assert (held.status, "roles/compute.instanceAdmin.v1" in held.out) == (1, True)
-        assert "cannot keep" in "".join(result.err for result in site.minutes(3))
+        assert "Slurm may still power it down" in "".join(result.err for result in site.minutes(3))
         assert len(site.calls("setDeletionProtection")) == 1
         site.run("release", "c-n-0")
         site.minutes(2)

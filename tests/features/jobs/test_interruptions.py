@@ -142,7 +142,8 @@ def test_a_job_that_dies_with_its_node_is_told_once(site):
     site.slurm.submit(BOTH, requeue=False)
     site.compute.halt(site.vm("c-n-0"))
     said = "".join(each.err for each in site.minutes(5))
-    assert said.count("job 1 of user (c-n-0: its Spot VM was preempted in us-central1-a) died") == 1
+    loss = "c-n-0: its Spot VM was preempted in us-central1-a"
+    assert said.count(f"Job 1 of user user failed when it lost a node ({loss})") == 1
 
 
 def test_a_job_that_slurm_holds_after_a_failed_launch(site):

@@ -214,7 +214,7 @@ def test_a_node_that_keeps_dying_is_left_alone_unless_it_is_preemption(site, cau
         site.compute.halt(vm, cause)
         results += site.minutes(3)
     assert len(site.calls("start")) == starts
-    assert sum("left alone" in result.err for result in results) == (starts == 3)
+    assert sum("its VM keeps stopping" in result.err for result in results) == (starts == 3)
     site.world.advance(3600)
     site.minutes(2)
     assert site.state("c-n-0") == "IDLE"
@@ -251,7 +251,10 @@ class TestLeaks:
 
     def test_by_default_they_are_only_reported(self, site):
         results = site.minutes(40)
-        assert "its slurmd does not answer (Not responding); `slurmsync replace" in results[15].err
+        assert (
+            "its slurmd does not answer (Not responding). To give it a new VM, run `slurmsync "
+            "replace" in results[15].err
+        )
         names = [notice["names"] for notice in results[-1].json["notices"]]
         assert names == [["c-n-0"], ["c-n-1", "c-n-2"], *([f"c-n-{i}"] for i in range(3, 7))]
         assert (results[0].steps(), site.writes()) == ({"drain c-n-[1-2]"}, 1)

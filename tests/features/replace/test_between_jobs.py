@@ -216,7 +216,7 @@ def test_a_group_does_not_wait_for_ever_for_a_hung_epilog(site, waiting):
     site.slurm.nodes["c-n-3"].flags.add("COMPLETING")
     until(site, lambda: kept(site) == [3] and out(site) == ["c-n-3"])
     site.minutes(3)
-    assert "stuck completing" in site.run("status").out
+    assert "stuck in COMPLETING" in site.run("status").out
 
 
 @pytest.mark.parametrize("release", ["automatic", "manual"])

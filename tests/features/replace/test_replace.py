@@ -105,7 +105,7 @@ def test_a_pause_stops_it_and_a_cancel_lifts_its_drain(site):
     site.run("unpause")
     assert outs(site, 1) == [1]
     assert site.slurm.nodes["c-n-0"].reason.startswith("slurmsync: replacing")
-    assert "Cancelled 1 node" in site.run("replace", "--cancel").out
+    assert "Cancelled the replacement of 1 node" in site.run("replace", "--cancel").out
     assert (outs(site, 1), len(kept(site))) == ([0], 10)
 
 

@@ -162,7 +162,7 @@ def test_neither_a_second_retry_nor_a_cancel_undoes_a_retry(site):
     site.run("retry", "n")
     site.run("retry", "n")
     site.minutes(1)
-    assert "Cancelled 0 nodes" in site.run("replace", "--cancel").out
+    assert "Cancelled the replacement of 0 nodes" in site.run("replace", "--cancel").out
     site.minutes(25)
     assert out(site) == []
 

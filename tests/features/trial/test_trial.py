@@ -107,7 +107,7 @@ def test_what_the_shadow_never_saw_is_not_agreed_and_its_gaps_count(shadow):
         {("delete", "c-old-0")},
         {},
     )
-    assert "watched 33% of the last 15m" in shadow.run("trial").out
+    assert "mode for 33% of the last 15m" in shadow.run("trial").out
 
 
 def objections(site):

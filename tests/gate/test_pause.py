@@ -127,6 +127,7 @@ class TestReleasingTheBrake:
         )
         assert site.history("c-old-0")[0] == ("release_brake", "c-old-0", "done")
 
+    @pytest.mark.slow
     def test_a_manual_one_outlasts_time_failed_passes_and_a_smaller_count(self, site):
         site.set(brake_release="manual")
         assert (

@@ -205,3 +205,36 @@ def test_a_message_has_its_nodes_in_its_commands(site, hook):
     site.slurm.update("c-n-3", "drain", "mine")
     site.sync()
     assert "`scontrol update nodename=c-n-3 state=resume`" in hook.messages[0]["text"]
+
+
+def test_a_mistyped_setting_is_told_although_the_metadata_server_is_silent(site, hook):
+    (site.folder / "slurmsync.yaml").write_text("stuck_afer: 5m\n")
+    site.cloud.drop("metadata", times=99)
+    site.minutes(1)
+    assert events(hook) == [("open", "config")]
+
+
+def test_a_check_that_cannot_be_read_has_no_placeholder_in_its_command(site, hook):
+    site.set(nodesets={"n": {"checks": [str(site.folder / "missing")]}})
+    site.up(0, spot=True)
+    site.minutes(1)
+    site.compute.halt(site.vm("c-n-0"))
+    site.minutes(3)
+    about_it = [each for each in hook.messages if "missing" in each["text"]]
+    assert not any("NODE" in each["text"] for each in hook.messages)
+    assert about_it[-1]["finding"]["nodes"] == "c-n-0"
+
+
+def test_doctor_knows_of_a_dead_webhook_and_a_test_that_it_takes_revives_it(site, hook):
+    def results(*arguments):
+        checks = site.run("doctor", "--json", *arguments).json["findings"]
+        return [each["result"] for each in checks if each["check"] == "notify"]
+
+    hook.status, site.commands.is_up = 404, False
+    site.minutes(3)
+    assert results() == ["warning"]
+    hook.status = 200
+    assert (results("--notify"), results()) == (["ok"], ["ok"])
+    hook.messages.clear()
+    site.minutes(1)
+    assert events(hook) == [("open", "slurm"), ("open", "undelivered"), ("close", "undelivered")]

@@ -61,13 +61,15 @@ def pending_on(leaving: Leaving, jobs: Iterable[LiveJob]) -> Iterator[Finding]:
         if not nodes.isdisjoint(expand(job.wants)):
             stuck.setdefault("reqnodelist=", []).append(job.id)
     for change, ids in stuck.items():
-        move, end = f"scontrol update jobid={','.join(ids[:50])} {change}", " ".join(ids[:50])
+        move = f"scontrol update jobid={','.join(ids[:50])} {change}"
+        # The pending tasks of an array have the id of the whole, whose other tasks may run.
+        end = f"scancel --state=PENDING {' '.join(ids[:50])}"
         hint = ", with another partition for OTHER" if change == "partition=OTHER" else ""
         what = (
             "The new cluster config is not applied yet, because pending jobs ask for nodes or "
             "partitions that it removes"
         )
-        text = f"{what}. To move the jobs, run `{move}`{hint}. To cancel them, run `scancel {end}`"
+        text = f"{what}. To move the jobs, run `{move}`{hint}. To cancel them, run `{end}`"
         yield Finding(FindingKind.NEW_CONFIG, text, cause=f"pending jobs need {change}")
 
 

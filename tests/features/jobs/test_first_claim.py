@@ -77,6 +77,7 @@ def test_a_spare_that_becomes_free_later_is_added(site):
     assert kept(site) == {"slurmsync_job_2": POOL}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("then", ["nothing", "pause", "lost state", "no more passes", "hand-back"])
 def test_the_nodes_are_free_after_ten_minutes_and_the_job_is_not_held(site, then):
     site.slurm.submit(["c-n-2"])
@@ -139,6 +140,7 @@ def test_a_spare_must_fit_and_be_free(make_site, unfit):
     assert kept(site)["slurmsync_job_1"] == POOL[:2]
 
 
+@pytest.mark.slow
 def test_a_job_that_keeps_failing_gets_no_fourth_claim(site):
     site.slurm.end(site.rival, "CANCELLED")
     claims = []
@@ -185,6 +187,7 @@ def test_in_a_wave_the_largest_jobs_go_first(make_site):
     assert len(kept(site)) == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goes_on", [True, False])
 @pytest.mark.parametrize(
     "after", ["create", "state=down", "starttime=now", "reservation=", "delete"]

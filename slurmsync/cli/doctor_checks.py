@@ -228,9 +228,13 @@ def _notify(sends_test: bool, session: Session) -> Iterator[Check]:
         last = last_try_of(channel, outbox, settings)
         if not sends_test and last.failure:
             text = f"the last message to {channel} failed: {last.failure}"
-            yield Check("notify", "warning", text, "Fix that, then run `slurmsync doctor --notify`.")
+            yield Check(
+                "notify", "warning", text, "Fix that, then run `slurmsync doctor --notify`."
+            )
         elif not sends_test:
-            yield Check("notify", "ok", f"{channel} is set; to test it, run `slurmsync doctor --notify`")
+            yield Check(
+                "notify", "ok", f"{channel} is set; to test it, run `slurmsync doctor --notify`"
+            )
         elif (answer := send(channel, test.encode(), settings, host)).reply is not Reply.TAKEN:
             yield Check(
                 "notify",

@@ -130,7 +130,7 @@ class LeftOutRule(NamedTuple):
         if name in state.outages and state.outages[name].trouble is Trouble.BARRED:
             cure = "End that with scontrol. If it is intended, run `slurmsync hold NODE`"
             return self._of_its_outage(name, cure)._replace(about=FindingKind.BARRED)
-        as_it_is = f"Slurm now shows it as {node.state}, and {verdict.why}"
+        as_it_is = sentences(f"Slurm now shows it as {node.state}", verdict.why)
         if name in state.outages:
             return self._of_its_outage(name, as_it_is)
         return _out(f"out as {node.state}: {verdict.why}", as_it_is)._replace(subject="out")
@@ -197,7 +197,8 @@ class LeftOutRule(NamedTuple):
         if self.fleet.asks_for_repair(node):
             return _out(
                 f"out for host repair: {verdict.why}; to give that up, power it down",
-                f"It is drained for a repair of its host, and {verdict.why}",
+                "It is drained for a repair of its host",
+                verdict.why,
                 f"To give up the repair and the VM, run {_POWER_DOWN}",
             )
         if node.has(Flag.REBOOT_ISSUED):

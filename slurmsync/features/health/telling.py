@@ -22,7 +22,7 @@ def is_being_healed(name: str, state: HealthState) -> bool:
 
 
 def tried(outage: Outage) -> list[str]:
-    """Such as "a reset did not help"."""
+    """Such as "a reboot did not help"."""
     said = (f"{each.remedy.value} {each.effect.value}" for each in outage.attempts)
     return list(dict.fromkeys(said))
 
@@ -31,16 +31,22 @@ def what_is_next(row: Healing | None) -> list[str]:
     if row is None:
         return []
     if row.due and row.obstacle:
-        return [f"{row.due.value} waits, since {row.obstacle.value}"]
+        return [f"{row.due.value} has to wait, because {row.obstacle.value}"]
     if row.due:
-        return [f"{row.due.value} is next"]
+        return [f"slurmsync will try {row.due.value} next"]
     return [row.obstacle.value] if row.obstacle else []
 
 
 def what_is_done(name: str, state: HealthState) -> str:
     watch = state.outages[name]
-    testing = ["the node is back, and awaits its test"] if watch.trouble is Trouble.TESTING else []
+    testing = ["it is back, and must pass a test job"] if watch.trouble is Trouble.TESTING else []
     return "; ".join([*tried(watch.outage), *testing, *what_is_next(state.healing.get(name))])
+
+
+def recovery_so_far(name: str, state: HealthState) -> str:
+    """For a finding. `status` tells a node only once if the finding has the same words."""
+    done = what_is_done(name, state)
+    return f"Recovery: {done}" if done else ""
 
 
 def jobs_that_wait(jobs: Sequence[str]) -> str:

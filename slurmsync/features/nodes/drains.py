@@ -21,7 +21,7 @@ from slurmsync.model.verdict import Verdict, ask_for
 _REOPENS = (NodeStatus.restore, NodeStatus.resume)
 _NAME_CLASH = DrainWish(
     Topic.BLOCKED,
-    "no VM can be made for it while another has its name",
+    "Slurm cannot create its VM while another VM has that name",
     f"{Why.BLOCKED.value} with a VM that stays",
 )
 

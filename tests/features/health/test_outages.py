@@ -32,7 +32,7 @@ class TestALostStaticNode:
                 assert "Nothing needs a person" not in site.run("status").out
                 critical = [each for each in findings(site) if each["severity"] == "critical"]
                 assert [each["names"] for each in critical] == [["c-n-0"]] * (minute > 15)
-                assert all(f"job {job.id} waits for it" in each["text"] for each in critical)
+                assert all(f"Job {job.id} waits for it" in each["text"] for each in critical)
         assert ("close", "out", "critical") not in told(site)
         site.compute.start_errors.clear()
         site.run("retry", "--all")
@@ -120,7 +120,7 @@ class TestWhatSlurmHides:
             "maintenance reservation works" if by == "reservation" else "partition p is INACTIVE"
         )
         assert (finding["kind"], cause in finding["text"]) == ("barred", True)
-        assert f"job {job.id} waits" in finding["text"]
+        assert f"Job {job.id} waits" in finding["text"]
 
 
 class TestRepeatOffenders:
@@ -185,7 +185,7 @@ class TestReplacingANodeThatIsOut:
         site.minutes(16)
         cure = findings(site)[0]["cure"]
         assert cure.index("slurmsync replace") < cure.index("resume")
-        assert "The first to go is c-n-0" in site.run("replace", "c-n-0").out
+        assert "slurmsync replaces c-n-0 first" in site.run("replace", "c-n-0").out
         assert site.sync().steps() == {"power_down c-n-0"}
         site.minutes(6)
         assert (site.vm("c-n-0")["id"] != old, site.state("c-n-0")) == (True, "IDLE")
@@ -205,7 +205,7 @@ class TestReplacingANodeThatIsOut:
         site.run("replace", "n")
         assert steps_of(site.minutes(17)) == []
         (roll,) = (each for each in findings(site) if each["kind"] == "roll")
-        assert roll["text"].endswith("`replace_at_once` nodes are out: c-n-0")
+        assert roll["text"].endswith("out of service as `replace_at_once` allows: c-n-0")
 
     def test_a_roll_that_waits_for_a_long_job_holds_up_no_remedy(self, site):
         site.set(drain_rules=[{"reason": "XID*", "action": "replace"}])

@@ -116,7 +116,10 @@ class TestAHungNode:
         site = static_site(make_site, nodeset={"n": flex}, login_groups={})
         breaks_this_vm(site)
         assert steps_of(site.minutes(40)) == ["reset c-n-0"]
-        assert "a reset did not help; no remedy is left" in findings(site)[0]["text"]
+        assert (
+            "a VM reset did not help. slurmsync has nothing left to try"
+            in findings(site)[0]["text"]
+        )
 
 
 class TestASharedFault:
@@ -157,7 +160,7 @@ class TestASharedFault:
         for index in range(4):
             site.slurm.update(f"c-n-{index}", "drain", "Epilog error")
         assert {step.split()[1] for step in steps_of(site.minutes(40))} == {"c-n-0"}
-        assert "c-n-0 was tried in vain" in findings(site)[0]["text"]
+        assert "slurmsync could not fix c-n-0" in findings(site)[0]["text"]
         site.slurm.epilog_fails = lambda name: False
         site.run("retry", "n")
         site.minutes(15)
@@ -169,7 +172,7 @@ class TestASharedFault:
             site.world.hang(f"c-n-{index}")
         results = site.minutes(16)
         assert steps_of(results) == ["reset c-n-0"]
-        assert "the brake holds 4 resets" in results[-1].json["errors"][0]
+        assert "holding back 4 VM resets" in results[-1].json["errors"][0]
 
 
 class TestADrainOfSlurms:
@@ -201,7 +204,7 @@ class TestADrainOfSlurms:
         assert outages(site) == [("fault", ["reset failed", "replace failed"])]
         (finding,) = findings(site)
         assert (finding["severity"], waiting.state) == ("critical", "PENDING")
-        assert f"job {waiting.id} waits for it" in finding["text"]
+        assert f"Job {waiting.id} waits for it" in finding["text"]
         assert "close" not in [turn for turn, _, _ in told(site)]
 
     def test_a_fault_that_returns_within_a_day_means_a_new_vm(self, site):
@@ -265,7 +268,7 @@ class TestAFaultThatGoogleAnnounces:
         self.announce(site, can_reschedule=False)
         assert steps_of(site.minutes(18)) == ["drain c-n-0"]
         assert (
-            "does not let its maintenance start early; `slurmsync replace"
+            "does not let its maintenance start early. To give it a new VM, run `slurmsync replace"
             in findings(site)[0]["text"]
         )
         site.run("replace", "c-n-0")

@@ -116,7 +116,7 @@ class TestARebootUnderAJob:
         job = site.slurm.submit(BOTH, requeue=False)
         site.minutes(2)
         host_error(site, "c-n-0")
-        assert "it is dead though Slurm says RUNNING" in site.minutes(3)[0].err
+        assert "still shows it as RUNNING, but it does no work" in site.minutes(3)[0].err
         assert (job.state, site.run("jobs", "--json").json["jobs"][0]["state"]) == (
             "RUNNING",
             "failed",
@@ -142,7 +142,8 @@ def test_a_job_that_dies_with_its_node_is_told_once(site):
     site.slurm.submit(BOTH, requeue=False)
     site.compute.halt(site.vm("c-n-0"))
     said = "".join(each.err for each in site.minutes(5))
-    assert said.count("job 1 of user (c-n-0: its Spot VM was preempted in us-central1-a) died") == 1
+    loss = "c-n-0: its Spot VM was preempted in us-central1-a"
+    assert said.count(f"Job 1 of user user failed when it lost a node ({loss})") == 1
 
 
 def test_a_job_that_slurm_holds_after_a_failed_launch(site):

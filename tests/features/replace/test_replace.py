@@ -56,7 +56,7 @@ def needs(site):
 def test_the_first_goes_alone_idle_ones_next_and_a_busy_one_when_its_job_ends(site):
     site.set(replace_at_once=3)
     job = site.slurm.submit(["c-n-0"])
-    assert "The first to go is c-n-1" in site.run("replace", "n", "--dry-run").out
+    assert "slurmsync replaces c-n-1 first" in site.run("replace", "n", "--dry-run").out
     assert (site.state_dir.exists(), site.run("replace", "n").status) == (False, 0)
     counts = outs(site, 30)
     assert (set(counts[:4]), max(counts), kept(site), job.state) == ({1}, 3, [0], "RUNNING")
@@ -105,7 +105,7 @@ def test_a_pause_stops_it_and_a_cancel_lifts_its_drain(site):
     site.run("unpause")
     assert outs(site, 1) == [1]
     assert site.slurm.nodes["c-n-0"].reason.startswith("slurmsync: replacing")
-    assert "Cancelled 1 node" in site.run("replace", "--cancel").out
+    assert "Cancelled the replacement of 1 node" in site.run("replace", "--cancel").out
     assert (outs(site, 1), len(kept(site))) == ([0], 10)
 
 

@@ -121,7 +121,7 @@ def test_a_node_that_waits_for_its_rule_is_reported_with_the_reason(site):
     site.minutes(12)
     needed = site.run("status", "--json").json["needs_person"]
     (finding,) = (each for each in needed if each["names"] == ["c-n-3"])
-    assert "waits, since `replace_at_once` other nodes are being replaced" in finding["text"]
+    assert "wait, because as many nodes are being replaced as `replace_at_once`" in finding["text"]
 
 
 def test_a_node_without_a_vm_waits_for_no_reboot(make_site):
@@ -162,7 +162,7 @@ def test_neither_a_second_retry_nor_a_cancel_undoes_a_retry(site):
     site.run("retry", "n")
     site.run("retry", "n")
     site.minutes(1)
-    assert "Cancelled 0 nodes" in site.run("replace", "--cancel").out
+    assert "Cancelled the replacement of 0 nodes" in site.run("replace", "--cancel").out
     site.minutes(25)
     assert out(site) == []
 

@@ -53,7 +53,7 @@ def test_a_dead_shadow_is_plainly_dead(shadow):
         1,
         True,
     )
-    assert "the shadow is dead" in shadow.run("trial").out
+    assert "slurmsync has stopped running" in shadow.run("trial").out
 
 
 def test_what_both_do_is_agreed_also_from_a_rotated_log(shadow):
@@ -73,7 +73,7 @@ def test_what_both_do_is_agreed_also_from_a_rotated_log(shadow):
     assert (verdict.status, verdict.json["deeds_in_log"]) == (1, 3)
     # The node was back before the next pass, so no pass saw it DOWN.
     assert verdict.json["objections"] == [
-        "it has watched for 4m, and a day is needed",
+        "slurmsync has watched for 4m, and a day is needed",
         "the two agreed on 2 steps on nodes that took effect, and 3 are needed",
     ]
 
@@ -107,7 +107,7 @@ def test_what_the_shadow_never_saw_is_not_agreed_and_its_gaps_count(shadow):
         {("delete", "c-old-0")},
         {},
     )
-    assert "watched 33% of the last 15m" in shadow.run("trial").out
+    assert "mode for 33% of the last 15m" in shadow.run("trial").out
 
 
 def objections(site):
@@ -242,7 +242,10 @@ def test_the_originals_reload_agrees_with_every_move_that_was_due(shadow):
 
 def test_without_a_shadow_there_is_no_evidence(site):
     site.minutes(1)
-    assert (site.run("trial").status, "no shadow has" in site.run("trial").out) == (1, True)
+    assert (site.run("trial").status, "has not run in shadow mode" in site.run("trial").out) == (
+        1,
+        True,
+    )
 
 
 def test_every_difference_that_a_trial_names_is_documented():
@@ -282,7 +285,7 @@ def test_a_new_controller_takes_up_the_drains_of_the_old(site):
     site.run("hold", "c-n-0", "--why", "a new driver")
     site.slurm.update("c-n-1", "drain", "slurmsync: resting after a stockout")
     shutil.rmtree(site.state_dir)
-    assert "c-n-0 is held until it is released" in site.minutes(2)[0].err
+    assert "has restored the hold on c-n-0" in site.minutes(2)[0].err
     assert (site.state("c-n-0"), site.state("c-n-1")) == ("IDLE+DRAIN", "IDLE+POWERED_DOWN")
     assert site.run("status", "--json").json["holds"][0]["why"] == "a new driver"
     site.run("release", "c-n-0")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from slurmsync.features.health.state import HealthState, Trouble
-from slurmsync.features.health.troubles import Classifier
+from slurmsync.features.health.troubles import TRAITS, Classifier
 from slurmsync.model.drain import Outlook, OutlookSource
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
@@ -50,6 +50,9 @@ class Health(NamedTuple):
         if machine := self.fleet.machines.get(name):
             key += f" {machine.id} {machine.started}"
             key += f" {machine.status}" if trouble is Trouble.BOOTING else ""
+        # The time for which a node was out on purpose does not count once that purpose has ended.
+        if TRAITS[trouble].is_planned and name in self.fleet.nodes and self.excuse(name, trouble):
+            key += " excused"
         return first_seen(self.state.troubles.get(name), key, self.fleet.now)
 
     def has_lasted(self, name: str, trouble: Trouble) -> bool:

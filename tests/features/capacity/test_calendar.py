@@ -22,7 +22,7 @@ def test_one_that_has_not_begun_is_waited_for(site):
     results = site.minutes(20)
     assert [result.json["notices"] for result in results] == [[]] * 20
     assert (site.state("c-n-0"), site.state("c-n-1"), site.vm("c-n-0")) == (OFF, OFF, None)
-    site.minutes(3)
+    assert [result.json["notices"] for result in site.minutes(3)] == [[]] * 3
     assert (site.state("c-n-0"), site.state("c-n-1")) == ("IDLE", "IDLE+POWERED_DOWN")
     reads = len(site.calls("reservations.get"))
     site.minutes(2)

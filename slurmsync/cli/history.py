@@ -28,6 +28,7 @@ from slurmsync.model.finding import Severity
 from slurmsync.model.hold import ALL
 from slurmsync.model.step import Outcome
 from slurmsync.model.words import count, duration
+from slurmsync.notify import commands
 from slurmsync.notify.findings import Turn
 from slurmsync.notify.sentences import sentence
 from slurmsync.state.history import Entry, Event, History, as_line, event_of, read_history
@@ -161,15 +162,15 @@ def _in_words(event: Event, names: list[str], with_names: bool) -> Styled:
         text = sentence(action, outcome, hosts(names), event.why, event.detail)
         style = "" if outcome is Outcome.DONE else OUTCOME_STYLES.get(event.outcome, "")
         return styled(f"{text} [{event.vm}]" if event.vm else text, style)
-    subject = f"{hosts(names)}: " if with_names and names != [ALL] else ""
+    named = names if with_names and names != [ALL] else []
     if event.action == Turn.CLOSE.value:
-        return styled(f"No longer a problem: {subject}{event.why}", "green")
+        return styled(f"No longer a problem: {commands.with_names(event.why, named)}", "green")
     if event.severity:
         is_routine = event.severity == Severity.INFO
         label = "Note" if is_routine else event.severity.capitalize()
-        text = f"{label}: {subject}{event.why}"
+        text = f"{label}: {commands.with_names(event.why, named)}"
         return styled(text, _SEVERITY_STYLES.get(event.severity, ""))
-    return styled(subject + event.why)
+    return styled(f"{hosts(named)}: {event.why}" if named else event.why)
 
 
 def _offer_diffs(entries: Sequence[Entry]) -> None:

@@ -9,8 +9,9 @@ from slurmsync.cli.terminal import heading, hosts, say, say_item, say_the_rest, 
 from slurmsync.features.replace.view import state_of
 from slurmsync.model.finding import Severity
 from slurmsync.model.hold import ALL, NEVER
-from slurmsync.model.hostlists import abridge, expand
+from slurmsync.model.hostlists import expand
 from slurmsync.model.words import count, duration, relative
+from slurmsync.notify.commands import with_names
 
 Row = Mapping[str, Any]
 _MOST_ROWS = 10
@@ -85,14 +86,13 @@ def _show_findings(title: str, findings: Sequence[Row], now: float) -> None:
     if findings:
         heading(title)
     for each in findings:
-        names = f"{abridge(each['names'], 200)}: " if each["names"] else ""
+        text = with_names(each["text"], each["names"], width=200)
         age = duration(now - each["since"])
         cure = each["cure"].removesuffix(".") + "."
         if each["severity"] == Severity.INFO:
-            say_item(f"{names}{each['text']} (for {age}). {cure}")
+            say_item(f"{text} (for {age}). {cure}")
         else:
-            text = f"{names}{each['text']} ({each['severity']} for {age})"
-            say_item(text, _STYLES.get(each["severity"], ""))
+            say_item(f"{text} ({each['severity']} for {age})", _STYLES.get(each["severity"], ""))
             say(cure, indent=4)
 
 

@@ -33,7 +33,7 @@ def stage() -> World:
     ended = slurm.submit(["demo-cpu-0"])
     slurm.end(ended)
     compute.add_policy(f"demo-slurmgcp-managed-cpu-{ended.id}-0")
-    slurm.submit(["demo-spot-0", "demo-spot-1"])
+    slurm.submit(["demo-spot-0", "demo-spot-1"], user="researcher")
 
     world.clock.sleep(QUIET_TIME)
     world.hang("demo-base-1")

@@ -76,6 +76,7 @@ class Job:
     pool: list[str] = field(default_factory=list)  # If set, any of these will do for `nodes`.
     submitted: float = 0
     hold: str = ""  # Why it is held.
+    user: str = "user"
 
 
 @dataclass

@@ -35,7 +35,7 @@ def squeue(controller: Controller, arguments: list[str]) -> Iterable[str] | None
 def _job_line(job: Job) -> str:
     started = int(job.started or job.not_before) or "N/A"  # A pending job's is when it may start.
     nodes = hostlist.collect_hostlist(job.nodes) if job.started else ""
-    return f"{job.id}|{job.state}|{started}|user|{nodes}\n"
+    return f"{job.id}|{job.state}|{started}|{job.user}|{nodes}\n"
 
 
 def _live_job_line(job: Job) -> str:
@@ -50,7 +50,7 @@ def _placed_job_line(job: Job) -> str:
         return ""
     minutes = job.options.get("time")
     end = f"{int(job.started) + int(minutes) * 60}|{minutes}:00" if minutes else "NONE|UNLIMITED"
-    return f"{job.id}|{job.state}|{end}|user|{hostlist.collect_hostlist(job.nodes)}\n"
+    return f"{job.id}|{job.state}|{end}|{job.user}|{hostlist.collect_hostlist(job.nodes)}\n"
 
 
 def _completing_line(node: Node) -> str:
@@ -82,6 +82,6 @@ def _summary(job: Job, now: float) -> str:
 
 def _job_details(job: Job, now: float) -> str:
     wants = "" if job.pool else ",".join(job.nodes)
-    fields = [job.id, job.id, job.state, "user", "p", wants, int(job.requeue), 1, _reason(job, now)]
-    fields += [job.options.get("reservation", "(null)"), "", _batch_host(job)]
+    fields = [job.id, job.id, job.state, job.user, "p", wants, int(job.requeue), 1]
+    fields += [_reason(job, now), job.options.get("reservation", "(null)"), "", _batch_host(job)]
     return "\x1f".join(map(str, [*fields, job.comment or "(null)"])) + "\x1e\n"

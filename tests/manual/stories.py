@@ -19,7 +19,7 @@ def bring_up(site):
 
 
 def interrupted_job(site):
-    site.slurm.submit(NODES[:2], pool=NODES)
+    site.slurm.submit(NODES[:2], pool=NODES, user="researcher")
     site.minutes(30)
     site.compute.halt(site.vm(NODES[1]), "compute.instances.hostError")
     site.sync()
@@ -32,7 +32,7 @@ def bad_gpu(site):
     site.slurm.update(NODES[3], "drain", "Epilog error")
     site.minutes(12)
     yield
-    job = site.slurm.submit([NODES[2]], options={"time": "120"})
+    job = site.slurm.submit([NODES[2]], options={"time": "120"}, user="researcher")
     site.minutes(1)
     yield
     site.minutes(2)
@@ -43,7 +43,7 @@ def bad_gpu(site):
 
 
 def new_image(site):
-    site.slurm.submit(NODES[:2], options={"time": str(2 * 24 * 60)})
+    site.slurm.submit(NODES[:2], options={"time": str(2 * 24 * 60)}, user="researcher")
     site.cloud.catalog.templates["gpu-2"] = {}
     site.cloud.catalog.created["gpu-2"] = site.world.clock.now()
     site.configure(nodeset={"gpu": nodeset(len(NODES), instance_template="gpu-2")})

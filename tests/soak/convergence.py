@@ -158,13 +158,12 @@ def _with_machine(node, machine, settings, held):
         return "its machine is not recovered" if settings["recovery"] != "leave" else ""
     if node.off:
         return "its machine is an orphan" if not machine.is_tpu else ""
-    if node.drainer == "test" and node.reason.endswith(" : reboot issued"):
+    if node.drainer and re.fullmatch("slurmsync: check .* : reboot issued", node.reason):
         return "it has not been tested since its reboot"
     if node.drainer in ("person", "test") or node.downed_by_person:
         return ""
-    is_slurms = node.reason == "slurmsync: new size in the config : Not responding"
-    is_ours = node.reason.startswith("slurmsync") and not is_slurms
-    if node.down and not node.drainer and is_ours:
+    # Our drain can put its reason on the DOWN of a hung node, which then has only a remedy left.
+    if node.down and not node.drainer and node.reason.startswith("slurmsync") and machine.healthy:
         return "slurmsync's DOWN remains"
     stuck = (node.down or node.drainer == "Slurm") and not machine.is_tpu
     return "it is not healed" if stuck and settings["recovery"] != "leave" else ""

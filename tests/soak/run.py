@@ -107,6 +107,7 @@ def end_troubles(world):
     world.advance(60 * world.pace)  # A VM is not healthy until its mended slurmd has had its say.
     end_rolls(world)
     end_failed_trials(world)
+    calm_pass(world)  # A `retry` asks for steps, which only a pass can take.
 
 
 def calm_pass(world):

@@ -93,7 +93,7 @@ class Watch:
         session.readers.transport.deadline = Deadline(
             self._host.clock, session.settings.watch_interval
         )
-        since = session.readers.now() - (session.readers.skew or 0) - _LOOK_BACK
+        since = session.readers.googles_now() - _LOOK_BACK
         zones = dict.fromkeys(session.memory.of(NodesState).zone_sizes, since)
         events, listing = list_stops(session.readers.google, zones, [PREEMPTED, HOST_ERROR])
         if listing.gaps:

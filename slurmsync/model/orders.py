@@ -133,6 +133,7 @@ class Change(NamedTuple):
     answered: bool = False  # The controller has run on the new files, so jobs may need them.
     standby: bool = False  # The other controller is in charge, and is not told to reload.
     slow_after: Literal["", "restart", "reload"] = ""  # The controller is not back from it.
+    new_templates: tuple[str, ...] = ()  # The links that its config brings into use.
 
 
 _InSlurm = Claim | JobChange | Reserve | Cancel | Comment | Submit | Unspare

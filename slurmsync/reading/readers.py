@@ -59,6 +59,9 @@ class Readers:
         offset = self.transport.offset if "transport" in vars(self) else None
         return None if offset is None else round(self._epoch + offset, 3)
 
+    def googles_now(self) -> float:
+        return self.now() - (self.skew or 0)
+
     @cached_property
     def refused(self) -> set[str]:
         """The unproven forms of request that have not worked. Each is tried again in a while."""

@@ -14,6 +14,7 @@ from slurmsync.features.reconfigure.interim import interim
 from slurmsync.features.reconfigure.known_keys import unknown_in
 from slurmsync.features.reconfigure.prepare import installed_config, prepare
 from slurmsync.features.reconfigure.read_stakes import read_obstacles
+from slurmsync.features.reconfigure.rules import templates_of
 from slurmsync.features.reconfigure.state import ReconfigureState
 from slurmsync.features.reconfigure.waiting import (
     Obstacles,
@@ -52,8 +53,8 @@ def _plan(readers: Readers, fetched: Fetched, state: ReconfigureState, in_doubt:
     found = read_obstacles(readers, whole, Path(fetched.cluster.output_dir), in_doubt)
     findings = _new_keys(readers, fetched)
     state = reconfigure.waiting_for(fetched.hash, found.at_stake, found.why, state, readers.now())
-    googles_time = readers.now() - (readers.skew or 0)
-    state = reconfigure.with_new_templates(state, readers.cluster, fetched.cluster, googles_time)
+    links = sorted(templates_of(fetched.cluster) - templates_of(readers.cluster))
+    state = reconfigure.with_new_templates(state, links, readers.cluster, readers.googles_now())
     if found.why:
         findings += why_it_waits(
             state, found.jobs, readers.settings.nodes.stuck_after, readers.now()
@@ -68,6 +69,7 @@ def _plan(readers: Readers, fetched: Fetched, state: ReconfigureState, in_doubt:
         change, at_stake = _meanwhile(readers, fetched, found, in_doubt)
     if change is None:
         return Plan(decision)
+    change = change._replace(new_templates=tuple(links))
     if readers.is_standby:
         change = for_a_standby(change, bool(change.daemon) and readers.slurm.answers())
         at_stake = Stakes()

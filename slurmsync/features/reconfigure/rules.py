@@ -1,6 +1,6 @@
 """Whether a change of config goes forward, goes back, or waits. No way may end a job."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from slurmsync.features.reconfigure.state import Leaving, ReconfigureState
 from slurmsync.gate import back_off
@@ -178,13 +178,17 @@ def findings_of_waits(state: ReconfigureState, fleet: Fleet) -> Iterator[Finding
             yield waiting(leaving)._replace(names=names)
 
 
+def templates_of(cluster: Cluster) -> set[str]:
+    return {each.template for each in cluster.nodesets.values() if each.template}
+
+
 def with_new_templates(
-    state: ReconfigureState, before: Cluster, after: Cluster, now: float
+    state: ReconfigureState, links: Collection[str], installed: Cluster, now: float
 ) -> ReconfigureState:
     """Until now, VMs were made from the earlier templates, however old the new ones are.
 
-    This is noted before each try to apply them, so that no kill after it can lose it.
+    This is noted before each try to apply them, so that no kill or full disk can lose it.
     """
-    earlier, links = ({each.template for each in c.nodesets.values()} for c in (before, after))
-    kept = {link: at for link, at in state.new_templates.items() if link in earlier | links}
-    return state._replace(new_templates=kept | dict.fromkeys(sorted(links - earlier - {""}), now))
+    in_use = templates_of(installed)
+    known = {link: at for link, at in state.new_templates.items() if link in in_use}
+    return state._replace(new_templates=dict.fromkeys(links, now) | known)

@@ -17,6 +17,13 @@ _PINGS = 3
 
 
 def plan_unfinished(readers: Readers, change: Change, state: ReconfigureState) -> Plan:
+    links, now = change.new_templates, readers.googles_now()
+    state = reconfigure.with_new_templates(state, links, readers.cluster, now)
+    plan = _plan(readers, change, state)
+    return plan._replace(decision=plan.decision._replace(states=[state]))
+
+
+def _plan(readers: Readers, change: Change, state: ReconfigureState) -> Plan:
     def taking(change: Change) -> Plan:
         return Plan(Decision(reconfigure.steps_of(change)))
 

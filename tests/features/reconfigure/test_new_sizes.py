@@ -1,6 +1,7 @@
 """A nodeset gets another machine type. No job ends, and no VM is left invalid without a word."""
 
 import copy
+from contextlib import suppress
 
 import pytest
 
@@ -212,6 +213,25 @@ class TestTheOldVms:
         site.world.advance(60)
         before = vms(site)
         publish(site, site.published)
+        site.minutes(15)
+        assert set(vms(site)) & {None, *before} == set()
+
+    def test_so_is_one_whose_config_a_later_pass_finished_without_the_state(self, site):
+        use_machine_type(site, site.published, "n", "c2-standard-60")
+        site.world.advance(60)
+        site.vm("c-n-0")["creationTimestamp"] = stamp(site.world.clock.now())
+        site.world.advance(60)
+        before = vms(site)
+        publish(site, site.published)
+
+        def kill():
+            raise KeyboardInterrupt
+
+        site.before_command("restart", kill)
+        with suppress(KeyboardInterrupt):
+            site.sync()
+        assert (site.state_dir / "reconfigure.json").exists()
+        (site.state_dir / "state.json").unlink()
         site.minutes(15)
         assert set(vms(site)) & {None, *before} == set()
 

@@ -90,8 +90,9 @@ def _about_upkeep(world, nodes, held):
     for key, each in world.slurm.reservations.items():
         name = each.nodes[0]
         can_be_checked = nodes[name].up and not nodes[name].drainer
+        is_simply_off = nodes[name].off and not (nodes[name].drainer or nodes[name].down)
         has_failed = nodes[name].reason.startswith("slurmsync: check")
-        is_needless = can_be_checked or has_failed or not key.endswith("_check")
+        is_needless = can_be_checked or is_simply_off or has_failed or not key.endswith("_check")
         if name not in held and is_needless:
             found[name] = f"the reservation {key} remains"
     script = world.cloud.storage.contents.get("files/slurm-controller-script-tune_sh")

@@ -16,7 +16,7 @@ from slurmsync.host import Host
 from slurmsync.log import log
 from slurmsync.model.cluster import Cluster
 from slurmsync.model.decision import Decision, Note
-from slurmsync.model.finding import FindingKind
+from slurmsync.model.finding import Finding, FindingKind
 from slurmsync.model.observation import Observation
 from slurmsync.model.step import Result
 from slurmsync.reading.readers import Readers
@@ -25,7 +25,7 @@ from slurmsync.state.parts import Parts
 from slurmsync.state.shared_folder import shared_folder, slurm_conf_path
 
 _WORK = {
-    "nodes": "sync the nodes",
+    "nodes": "check or recover any node",
     "scripts": "update the cluster's scripts",
     "reconfigure": "apply the cluster config",
     "interrupted reconfigure": "finish applying the cluster config",
@@ -163,7 +163,8 @@ class Session:
             raise
         except (Failure, OSError) as failure:
             about = failure.about if isinstance(failure, Failure) else FindingKind.DUTY
-            report.error(about, f"cannot {_work_of(duty)}: {failure}")
+            text = f"slurmsync cannot {_work_of(duty)}: {failure}"
+            report.find(Finding(about, text, is_error=True, cause=f"{duty}: {failure}"))
         except Exception as error:
             log.debug("%s raised:", duty, exc_info=True)
             text = f"cannot {_work_of(duty)}, because of a bug in slurmsync: {error!r}"

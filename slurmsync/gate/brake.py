@@ -106,13 +106,14 @@ class Brake:
     def _finding(self, risk: Risk, held: Sequence[Step]) -> Finding:
         window = duration(self._settings.brake_window)
         names = abridge((step.name for step in held), 2000)
+        what_follows = (
+            f"Unless you stop them with `slurmsync pause`, they go ahead {window} after they "
+            "were first held"
+        )
         text = sentences(
             f"slurmsync is holding back {len(held):,} {risk.value}, because its safety limit is "
             f"{self._limit(risk):,} in {window}: {names}",
-            "They wait for you"
-            if self._is_manual
-            else f"They go ahead by themselves once they have been due for {window}",
-            "To allow them now, run `slurmsync --release-brake`",
+            "They wait for you" if self._is_manual else what_follows,
         )
         return Finding(FindingKind.BRAKE, text, is_error=True, cause=f"too many {risk.value}")
 

@@ -64,7 +64,9 @@ class Terms(NamedTuple):
 
 _INFO, _WARNING, _CRITICAL = Severity
 _EXPLAIN = "To see more, run `slurmsync explain NODE`"
-_RETRY = "To try again at once, run `slurmsync retry --all`"
+_RETRY = "To try again at once, run `slurmsync retry NODES`"
+# A failed request may be for a placement policy or an orphan, which `retry` takes no name of.
+_RETRY_ALL = "To try every failed request again at once, run `slurmsync retry --all`"
 TERMS = {
     FindingKind.SLURM: Terms(
         _CRITICAL, "Check slurmctld with `scontrol ping`, and start it if it is down", True, True
@@ -92,8 +94,8 @@ TERMS = {
     ),
     FindingKind.BRAKE: Terms(
         _CRITICAL,
-        "Review the waiting changes with `slurmsync --dry-run`. If they are wrong, stop all "
-        "changes with `slurmsync pause`",
+        "To see each change and its cause, run `slurmsync --dry-run`. If they are right, "
+        "`slurmsync --release-brake` allows them now",
         True,
     ),
     FindingKind.UNLISTED: Terms(
@@ -101,14 +103,14 @@ TERMS = {
     ),
     FindingKind.STEP: Terms(_WARNING, "To see what was tried, run `slurmsync history`"),
     FindingKind.REFUSED: Terms(
-        _WARNING, f"Grant the permission, or correct what Google's error names. {_RETRY}"
+        _WARNING, f"Grant the permission, or correct what Google's error names. {_RETRY_ALL}"
     ),
     FindingKind.RETRY: Terms(
-        _INFO, f"If this lasts, check Google Cloud's status page. {_RETRY}", lingers=True
+        _INFO, f"If this lasts, check Google Cloud's status page. {_RETRY_ALL}", lingers=True
     ),
     FindingKind.CAPACITY: Terms(
         _INFO,
-        f"If this lasts, allow the nodeset more zones or raise the quota. {_RETRY}",
+        f"If this lasts, add zones or raise the quota. {_RETRY}",
         lingers=True,
     ),
     FindingKind.JOBS: Terms(
@@ -143,8 +145,7 @@ TERMS = {
     FindingKind.UNKNOWN: Terms(_WARNING, _EXPLAIN),
     FindingKind.LEAK: Terms(
         _WARNING,
-        "`slurmsync explain NODE` links to it in Google's console. With the setting "
-        "`clean_up: true`, slurmsync deletes most such VMs itself",
+        "For its zone and a link to Google's console, run `slurmsync explain NODE`",
     ),
     FindingKind.BOOT: Terms(
         _WARNING,
@@ -154,17 +155,18 @@ TERMS = {
     FindingKind.OUT: Terms(_WARNING, _EXPLAIN),
     FindingKind.DRAINED: Terms(
         _WARNING,
-        "To give the node a new VM, run `slurmsync replace NODE`. To put it back in service as "
-        "it is, run `scontrol update nodename=NODE state=resume`",
+        "To delete its VM and get a new one, run `slurmsync replace NODE`. To use the node as it "
+        "is, run `scontrol update nodename=NODE state=resume`",
     ),
     FindingKind.REPEAT: Terms(
         _WARNING,
-        "To list the outages, run `slurmsync explain NODE`. For a new VM, run "
-        "`slurmsync replace NODE`. To reset the count, run `slurmsync retry NODES`",
+        "To list the outages, run `slurmsync explain NODE`. To only dismiss this warning, run "
+        "`slurmsync retry NODES`. To delete the VM and get a new one, run `slurmsync replace NODE`",
     ),
     FindingKind.BARRED: Terms(
         _WARNING,
-        "To find the reservation or the partition, run `scontrol show reservation` and `sinfo`",
+        "To see who has reserved the node, run `scontrol show reservation`. To see its "
+        "partitions, run `sinfo`",
     ),
     FindingKind.SHARED: Terms(
         _WARNING,
@@ -177,8 +179,8 @@ TERMS = {
     ),
     FindingKind.ROLL: Terms(
         _WARNING,
-        "To see which nodes are out, run `slurmsync status`. When the cause is fixed, go on with "
-        "`slurmsync retry --all`",
+        "To see which nodes take no jobs, run `slurmsync status`. When the cause is fixed, "
+        "go on with `slurmsync retry NODES`",
     ),
     FindingKind.CHECKS: Terms(
         _WARNING,

@@ -201,11 +201,11 @@ def cause_of(row: OpenFinding) -> str:
 def headline(news: News, now: float) -> str:
     row = news.row
     if news.turn is Turn.CLOSE:
-        return f"Over after {duration((row.gone or now) - row.since)} (this no longer applies)"
+        return f"Over after {duration((row.gone or now) - row.since)}. The problem was"
     if news.turn is Turn.WORSEN:
-        return f"Worse after {duration(now - row.since)}"
+        return f"Worse after {duration(now - row.since)}, and needs a person"
     if TERMS[row.about].is_event:
-        return "Note"
+        return "For your attention"
     return "Being handled" if row.severity is Severity.INFO else "Needs a person"
 
 

@@ -130,10 +130,7 @@ class TestReleasingTheBrake:
     @pytest.mark.slow
     def test_a_manual_one_outlasts_time_failed_passes_and_a_smaller_count(self, site):
         site.set(brake_release="manual")
-        assert (
-            "They wait for you. To allow them now, run `slurmsync --release-brake`"
-            in site.minutes(15)[-1].json["errors"][0]
-        )
+        assert "They wait for you" in site.minutes(15)[-1].json["errors"][0]
         site.before_command("nodes", lambda: Finished(1))
         site.sync()
         site.compute.unreachable = {"us-central1-a"}

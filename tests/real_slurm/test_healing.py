@@ -151,7 +151,7 @@ def test_nodes_that_are_barred_while_a_job_waits(slurm, start, by):
     minutes(site, 17)
     (finding,) = findings(site)
     assert (columns(site), finding["kind"]) == ({"out": 1}, "barred")
-    assert f"Job {job} waits" in finding["text"]
+    assert f"Pending job {job} waits" in finding["text"]
 
 
 def test_a_reboot_between_two_passes_is_an_outage(slurm, start):

@@ -65,7 +65,8 @@ class LeaksRule(NamedTuple):
         if leak is Trouble.STOPPED:
             text = (
                 f"{THE_VM} is stopped, and its node is powered down or gone from Slurm. Its disks "
-                "still cost money, and no new VM can take its name. Delete the VM"
+                "still cost money, and no new VM can take its name. If nobody needs those disks, "
+                "delete the VM"
             )
             cause = (
                 "leak: its VM is stopped behind a node that is powered down or gone; delete the VM"

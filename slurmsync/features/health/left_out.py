@@ -28,7 +28,7 @@ _OF_AN_OUTAGE = (
     FindingKind.BOOT,
 )
 _IS_OUT = f"{THE_NODE} takes no new jobs"
-_REPLACE = "To give it a new VM, run `slurmsync replace NODE`"
+_REPLACE = "To delete its VM and get a new one, run `slurmsync replace NODE`"
 _POWER_DOWN = "`scontrol update nodename=NODE state=power_down_force`"
 # These have been reworded, and a finding's id must not change.
 _IN_IDS = {
@@ -128,7 +128,10 @@ class LeftOutRule(NamedTuple):
         if notice := self._known_cause(name, node, verdict):
             return notice
         if name in state.outages and state.outages[name].trouble is Trouble.BARRED:
-            cure = "End that with scontrol. If it is intended, run `slurmsync hold NODE`"
+            cure = (
+                "Ask whoever set that up whether it is still needed. If it is, "
+                "`slurmsync hold NODE` drains the node and ends this alert"
+            )
             return self._of_its_outage(name, cure)._replace(about=FindingKind.BARRED)
         as_it_is = sentences(f"Slurm now shows it as {node.state}", verdict.why)
         if name in state.outages:
@@ -212,7 +215,8 @@ class LeftOutRule(NamedTuple):
                 "stuck completing: an epilog hangs, or a job cannot be killed; "
                 "end it, or set it DOWN",
                 "It is stuck in COMPLETING, because an epilog hangs or a job cannot be killed",
-                "End that process on the node, or run "
+                "End that process on the node",
+                "As a last resort, which ends every job on the node, run "
                 "`scontrol update nodename=NODE state=down reason=stuck`",
             )
         if is_drained_as(node, Why.UNRESERVED):

@@ -36,7 +36,8 @@ def findings_of_offenders(offences: Mapping[str, tuple[Past, ...]]) -> Iterator[
             named.update(names)
             text = (
                 f"The physical host {host} has had three outages in a week, and may fail more "
-                "jobs. To get off that host, report it to Google as faulty, or replace the VM"
+                "jobs. A new VM may land on another host. To have this host repaired, report it "
+                "to Google as faulty"
             )
             yield Finding(FindingKind.REPEAT, text, names, subject=host)
     nodes = (name for name, keys in group(offences, _node_in).items() if is_offender(keys))

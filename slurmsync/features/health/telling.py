@@ -51,6 +51,6 @@ def recovery_so_far(name: str, state: HealthState) -> str:
 
 def jobs_that_wait(jobs: Sequence[str]) -> str:
     if len(jobs) == 1:
-        return f"job {jobs[0]} waits for it"
+        return f"pending job {jobs[0]} waits for this node"
     more = " and more" if len(jobs) >= MOST_JOBS else ""
-    return f"jobs {', '.join(jobs[: MOST_JOBS - 1])}{more} wait for it"
+    return f"pending jobs {', '.join(jobs[: MOST_JOBS - 1])}{more} wait for this node"

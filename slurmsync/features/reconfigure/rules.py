@@ -69,7 +69,10 @@ def pending_on(leaving: Leaving, jobs: Iterable[LiveJob]) -> Iterator[Finding]:
             "The new cluster config is not applied yet, because pending jobs ask for nodes or "
             "partitions that it removes"
         )
-        text = f"{what}. To move the jobs, run `{move}`{hint}. To cancel them, run `{end}`"
+        text = (
+            f"{what}. To let the jobs run elsewhere, run `{move}`{hint}. "
+            f"To cancel them, run `{end}`"
+        )
         yield Finding(FindingKind.NEW_CONFIG, text, cause=f"pending jobs need {change}")
 
 

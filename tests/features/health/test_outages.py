@@ -32,7 +32,7 @@ class TestALostStaticNode:
                 assert "Nothing needs a person" not in site.run("status").out
                 critical = [each for each in findings(site) if each["severity"] == "critical"]
                 assert [each["names"] for each in critical] == [["c-n-0"]] * (minute > 15)
-                assert all(f"Job {job.id} waits for it" in each["text"] for each in critical)
+                assert all(f"Pending job {job.id} waits for" in each["text"] for each in critical)
         assert ("close", "out", "critical") not in told(site)
         site.compute.start_errors.clear()
         site.run("retry", "--all")
@@ -120,7 +120,7 @@ class TestWhatSlurmHides:
             "maintenance reservation works" if by == "reservation" else "partition p is INACTIVE"
         )
         assert (finding["kind"], cause in finding["text"]) == ("barred", True)
-        assert f"Job {job.id} waits" in finding["text"]
+        assert f"Pending job {job.id} waits" in finding["text"]
 
 
 class TestRepeatOffenders:

@@ -204,7 +204,7 @@ class TestADrainOfSlurms:
         assert outages(site) == [("fault", ["reset failed", "replace failed"])]
         (finding,) = findings(site)
         assert (finding["severity"], waiting.state) == ("critical", "PENDING")
-        assert f"Job {waiting.id} waits for it" in finding["text"]
+        assert f"Pending job {waiting.id} waits for this node" in finding["text"]
         assert "close" not in [turn for turn, _, _ in told(site)]
 
     def test_a_fault_that_returns_within_a_day_means_a_new_vm(self, site):
@@ -268,8 +268,8 @@ class TestAFaultThatGoogleAnnounces:
         self.announce(site, can_reschedule=False)
         assert steps_of(site.minutes(18)) == ["drain c-n-0"]
         assert (
-            "does not let its maintenance start early. To give it a new VM, run `slurmsync replace"
-            in findings(site)[0]["text"]
+            "does not let its maintenance start early. To delete its VM and get a new one, run "
+            "`slurmsync replace" in findings(site)[0]["text"]
         )
         site.run("replace", "c-n-0")
         site.minutes(10)

@@ -141,7 +141,9 @@ def test_a_missing_permission_is_told_once_shown_and_retried_hourly(site):
     results = site.minutes(65)
     assert [minute for minute, result in enumerate(results) if result.err] == [0]
     assert len(site.calls("start")) == 2
-    assert "c-n-0: Google refuses slurmsync's request to start a VM" in site.run("status").out
+    status = " ".join(site.run("status").out.split())
+    assert "Google refuses slurmsync's request to start a VM" in status
+    assert "Affected: c-n-0" in status
 
 
 def test_an_hour_of_stockout_costs_little_and_ends_by_itself(make_site):
@@ -252,8 +254,8 @@ class TestLeaks:
     def test_by_default_they_are_only_reported(self, site):
         results = site.minutes(40)
         assert (
-            "its slurmd does not answer (Not responding). To give it a new VM, run `slurmsync "
-            "replace" in results[15].err
+            "its slurmd does not answer (Not responding). To delete its VM and get a new one, "
+            "run `slurmsync replace" in results[15].err
         )
         names = [notice["names"] for notice in results[-1].json["notices"]]
         assert names == [["c-n-0"], ["c-n-1", "c-n-2"], *([f"c-n-{i}"] for i in range(3, 7))]

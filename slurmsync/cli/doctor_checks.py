@@ -18,10 +18,11 @@ from slurmsync.engine.session import Session
 from slurmsync.errors import Failure
 from slurmsync.features.checks.read import missing_scripts
 from slurmsync.features.reconfigure.known_keys import unknown_in
+from slurmsync.gate.state import Timing
 from slurmsync.model import hostlists
 from slurmsync.model.claims import Claims
 from slurmsync.model.fleet import Fleet
-from slurmsync.model.words import count, duration
+from slurmsync.model.words import count, duration, relative
 from slurmsync.notify.channels import Reply, last_try_of, send
 from slurmsync.notify.outbox import LastTry
 from slurmsync.reading.both_sides import read_slurm_alone
@@ -39,6 +40,7 @@ def check_all(session: Session, sends_test: bool) -> Iterator[Check]:
         ("release", _release, ""),  # After the bucket has shown its layout.
         ("slurm", _slurm, "Start slurmctld, and check slurm_bin_dir and SLURM_CONF."),
         ("files", _files, "Run as root or as the owner of the config."),
+        ("passes", _passes, ""),
         ("original", _original, ""),
         ("notify", partial(_notify, sends_test), ""),
     ]
@@ -209,6 +211,25 @@ def _is_writable(path: Path, uid: int) -> bool:
         groups = os.getgrouplist(user.pw_name, user.pw_gid)
     bit = 0o200 if found.st_uid == uid else 0o020 if found.st_gid in groups else 0o002
     return uid == 0 or bool(found.st_mode & bit)
+
+
+def _passes(session: Session) -> Iterator[Check]:
+    """They have another user and environment, so they can fail where this command does not."""
+    last, now = session.memory.of(Timing).last_pass, session.readers.now()
+    log = session.installation.log_path(session.readers.cluster)
+    if last is None:
+        cure = f"The first one runs within a minute of the install. If not, read {log}."
+        yield Check("passes", "warning", "none has run yet", cure)
+        return
+    text = f"the last one ran {relative(last.attempted, now)}"
+    if now > last.attempted + session.settings.stale_after:
+        cure = f"Check that cron runs, or slurmsync's systemd unit, and read {log}."
+        yield Check("passes", "problem", text, cure)
+    elif last.problems:
+        cure = "If the other checks are ok, compare the passes' environment with your shell's."
+        yield Check("passes", "warning", f"{text}, and failed: {last.problems[0]}", cure)
+    else:
+        yield Check("passes", "ok", text)
 
 
 def _notify(sends_test: bool, session: Session) -> Iterator[Check]:

@@ -50,6 +50,8 @@ def status(arguments: Namespace, host: Host) -> int:
         print_json(last)
     else:
         show_last_pass(last, now)
+        if last.get("paused"):
+            say("An operator has paused slurmsync, so no failed node is repaired.", "yellow")
         show_nodesets(last["nodesets"])
         for name, cause in last["resting"].items():
             say(f"Nodeset {name} starts no new VMs after {cause}; slurmsync will retry.", "yellow")

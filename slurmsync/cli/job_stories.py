@@ -158,7 +158,7 @@ def show(stories: Sequence[dict[str, Any]]) -> None:
             facts([("Pending", f"Slurm's reason is {story['waits_for']}")])
         facts(("Nodes", rest) for rest in story["rests"])
         if not story["losses"]:
-            say("The job's AdminComment records no lost node.")
+            say("The job's AdminComment records no lost node. A loss can take a minute to show.")
 
 
 def _in_words(run: Mapping[str, Any]) -> str:

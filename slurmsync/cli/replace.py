@@ -14,7 +14,8 @@ from slurmsync.errors import Failure, UsageError
 from slurmsync.features.replace import commands
 from slurmsync.features.replace.read import read_jobs, read_templates
 from slurmsync.features.replace.rolls import follow_rolls
-from slurmsync.features.replace.state import ReplaceState, TemplatesReading
+from slurmsync.features.replace.state import Replacement, ReplaceState, TemplatesReading
+from slurmsync.features.replace.view import is_closed
 from slurmsync.features.replace.wanted import OUTDATED, WORKED_ON, outdated, with_templates
 from slurmsync.host import Host
 from slurmsync.model.action import Topic
@@ -29,7 +30,8 @@ from slurmsync.state.parts import Parts
 class _Changed(NamedTuple):
     names: list[str]
     skipped: dict[str, list[str]]  # Nodes or nodesets, by why.
-    first: list[str]
+    first: Sequence[str] = ()
+    to_drain: Sequence[str] = ()  # The first, and the nodes of a job that is waited for.
 
 
 def run(arguments: Namespace, host: Host) -> int:
@@ -41,7 +43,7 @@ def run(arguments: Namespace, host: Host) -> int:
             session.tell([Note(Topic.REPLACE, action, changed.names, f"by {user(session)}")])
     errors = session.report.problems()
     if arguments.json:
-        names, skipped, first = changed
+        names, skipped, first, _ = changed
         print_json({"names": names, "first": first, "skipped": skipped, "errors": errors})
     else:
         _show(changed, errors, arguments)
@@ -62,6 +64,11 @@ def _show(changed: _Changed, errors: list[str], arguments: Namespace) -> None:
         nodes = count(len(changed.names), "node")
         what = f"the replacement of {nodes}" if arguments.cancel else f"{nodes} for replacement"
         say(f"{would if arguments.dry_run else did} {what}{which}.")
+    if arguments.outdated and not (changed.names or changed.skipped or errors):
+        say("No VM is older than its template.")
+        say("If you have just deployed a new one, try again after the next pass.")
+    if changed.to_drain and not errors:
+        say(f"The next pass drains {abridge(changed.to_drain, 200)}, within a minute.")
     if changed.first and not errors:
         first = abridge(changed.first, 200)
         say(f"slurmsync replaces {first} first. `slurmsync status` shows the progress.")
@@ -87,7 +94,9 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
     def marked(state: ReplaceState) -> ReplaceState:
         return commands.mark(state, names, named, why, fleet)
 
-    first = _first_of(names, marked(state), book, session)
+    begun = _begun_by_the_next_pass(names, marked(state), book, session)
+    first = [name for name, row in begun.items() if not row.parked] or list(begun)
+    to_drain = [name for name in begun if not is_closed(name, fleet)]
     if reserved := list(filter(fleet.is_worked_on, names)):
         skipped[f"{WORKED_ON}, so it is replaced only after that"] = reserved
     if stopped := _stopped_rolls(set(names).difference(first), state, fleet):
@@ -95,7 +104,7 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
         skipped[f"replacing has stopped in its nodeset after a failure; {go_on}"] = stopped
 
     session.save(lambda memory: memory.replace(marked(memory.of(ReplaceState))))
-    return _Changed(names, skipped, first)
+    return _Changed(names, skipped, first, to_drain)
 
 
 def _named_one_by_one(session: Session, words: Sequence[str]) -> set[str]:
@@ -125,17 +134,15 @@ def _stopped_rolls(names: Iterable[str], state: ReplaceState, fleet: Fleet) -> l
     ]
 
 
-def _first_of(
+def _begun_by_the_next_pass(
     names: Iterable[str], state: ReplaceState, book: Rulebook, session: Session
-) -> list[str]:
-    """Those whose turn comes in the next pass."""
+) -> dict[str, Replacement]:
     jobs = read_jobs(session.readers, book.fleet, state, TemplatesReading()).roll_jobs
     if jobs is None:
         raise Failure(f"no node is marked for replacement: {next(iter(session.report.errors))}")
     around = surroundings_of_rolls(book)._replace(jobs=jobs)
     after = follow_rolls(state, book.fleet, around).replacements
-    begun = [name for name in names if name in after and after[name].has_begun]
-    return [name for name in begun if not after[name].parked] or begun
+    return {name: after[name] for name in names if name in after and after[name].has_begun}
 
 
 def _cancel(session: Session, arguments: Namespace) -> _Changed:
@@ -154,4 +161,4 @@ def _cancel(session: Session, arguments: Namespace) -> _Changed:
 
     session.save(cancel)
     why = "the setting replace_outdated will mark this nodeset's outdated nodes again"
-    return _Changed(ended, {why: again} if again else {}, [])
+    return _Changed(ended, {why: again} if again else {})

@@ -125,7 +125,11 @@ def _show_holds(holds: Sequence[Row], now: float) -> None:
 
 def _show_replacing(nodesets: Mapping[str, dict[str, Any]]) -> None:
     rows = [
-        [name, *(f"{each[key] or 0:,}" for key in ("outdated", "done", "waiting")), state_of(each)]
+        [
+            name,
+            *(f"{each[key] or 0:,}" for key in ("outdated", "done", "waiting")),
+            state_of(each) or "run `slurmsync replace --outdated`",
+        ]
         for name, each in nodesets.items()
         if state_of(each) or each["outdated"]
     ]
@@ -137,7 +141,7 @@ def _show_replacing(nodesets: Mapping[str, dict[str, Any]]) -> None:
 def _show_jobs_of_rolls(nodesets: Mapping[str, Row], now: float) -> None:
     def cells(job: Row) -> list[str]:
         drained = "yes" if job["drained"] else "not yet"
-        ends = relative(job["ends"], now) if job["ends"] else "unknown"
+        ends = relative(job["ends"], now) if job["ends"] else "no fixed time"
         return [job["id"], job["user"], hosts(job["names"]), drained, ends]
 
     jobs = [job for each in nodesets.values() for job in each["jobs"] or ()]

@@ -100,9 +100,7 @@ def _not_replaced(
                 True,
             )
         elif name in rows:
-            waiting[name] = BootProgress(
-                BootStage.UP, f"its replacement is not finished ({stage_of(rows[name])})"
-            )
+            waiting[name] = BootProgress(BootStage.UP, f"it is {stage_of(rows[name])}")
     return waiting
 
 

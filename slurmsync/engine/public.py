@@ -23,6 +23,7 @@ def publish(session: Session) -> None:
     status = {
         "cluster": readers.cluster.name,
         "shadow": session.settings.shadow,
+        "paused": session.state.holds.read()[0].pause is not None,
         "last_attempt": beat.attempted,
         "last_success": beat.succeeded,
         "stale_after": session.settings.stale_after,

@@ -15,7 +15,7 @@ from slurmsync.model.finding import TERMS, Severity
 from slurmsync.model.fleet import Fleet
 from slurmsync.model.hold import NEVER
 from slurmsync.model.machine import Machine, nodes_sharing
-from slurmsync.model.node import NodeStatus
+from slurmsync.model.node import HALTED, NodeStatus
 from slurmsync.model.request import Operation
 from slurmsync.model.step import Step
 from slurmsync.model.verdict import Verdict
@@ -35,6 +35,7 @@ def explain(name: str, decision: Decision, book: Rulebook) -> dict[str, Any]:
         *_steps(name, steps, book),
         *_requests(name, book),
         *_waits(name, book),
+        *_left_stopped(name, verdict, book),
         *_account(name, verdict, book),
     ]
     return {
@@ -120,6 +121,15 @@ def _waits(name: str, book: Rulebook) -> Iterator[str]:
         )
         then = f"slurmsync is trying {rest.probe} first" if rest.probing else reopens
         yield f"the powered-down nodes of its nodeset are drained after {rest.story}; {then}"
+
+
+def _left_stopped(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:
+    """Its finding will say the same, but only once the node is overdue."""
+    is_halted = verdict.status in HALTED and name in book.fleet.machines
+    is_spoken_for = verdict.notice or book.fleet.hold_on(name)
+    if is_halted and not is_spoken_for and not book.restarts.how_to_recover(name):
+        vm = book.fleet.machines[name].noun
+        yield f"slurmsync will not restart this {vm}. Start it yourself, or delete it"
 
 
 def _account(name: str, verdict: Verdict, book: Rulebook) -> Iterator[str]:

@@ -109,7 +109,10 @@ class Outage(NamedTuple):
 
     @property
     def story(self) -> str:
-        return f"{self.cause.value} ({self.words})" if self.words else self.cause.value
+        says_no_more = self.cause is Trouble.PREEMPTED and self.words == "preemption"
+        if says_no_more or not self.words:
+            return self.cause.value
+        return f"{self.cause.value} ({self.words})"
 
     @property
     def under_way(self) -> Attempt | None:

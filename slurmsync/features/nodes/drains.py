@@ -62,7 +62,7 @@ class DrainsRule(NamedTuple):
                 return drain_for(wish, node)
         # Slurm refuses to undrain an invalid node, until it has been powered down.
         if node.is_drained_by_us and not node.has(Flag.INVALID_REG):
-            return ask_for(Action.UNDRAIN, Topic.REOPEN, "our drain has ended", risk=None)
+            return ask_for(Action.UNDRAIN, Topic.REOPEN, "the cause has ended", risk=None)
         return None
 
     def _name_is_taken(self, name: str, node: Node) -> bool:

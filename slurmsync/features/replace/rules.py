@@ -87,13 +87,15 @@ class ReplaceRule(NamedTuple):
     def outlook(self, name: str, node: Node) -> Outlook | None:
         if node.only_completes:  # Its roll would wait for ever for an epilog that hangs.
             return None
-        if self.fleet.is_being_replaced(name) and not self.fleet.pause:
-            return Outlook(
-                NEVER,
-                "if it does not come back, slurmsync stops replacing its nodeset's VMs and "
-                "raises an alert",
-            )
-        return None
+        if not self.fleet.is_being_replaced(name) or self.fleet.pause:
+            return None
+        says = (
+            "if it does not come back, slurmsync stops replacing its nodeset's VMs and raises an "
+            "alert"
+        )
+        if name in self.fleet.claims.grouped and node.has(Flag.POWERING_DOWN):
+            says = f"it gets its new VM after Slurm's SuspendTimeout; {says}"
+        return Outlook(NEVER, says)
 
 
 def _take_out(node: Node, row: Replacement) -> Verdict:

@@ -187,8 +187,8 @@ def objections(
     """Why the trial does not show that it is safe to switch."""
     if watch.last is None:
         return [
-            "slurmsync has not run in shadow mode here; install it on the controller with "
-            "`shadow: true`"
+            "no pass in shadow mode has read the nodes yet; if you have run the playbook with "
+            "`-e slurmsync_shadow=true`, wait a minute and run `slurmsync status`"
         ]
     found = []
     if now > watch.last + stale_after:

@@ -333,7 +333,7 @@ def test_status_names_the_jobs_and_when_they_end_at_the_latest(site):
     site.minutes(60)
     shown = " ".join(site.run("status").out.split())
     assert f"{job.id} user c-n-[0-2] yes in 6d23h" in shown
-    assert f"{endless.id} user c-n-3 yes unknown" in shown
+    assert f"{endless.id} user c-n-3 yes no fixed time" in shown
     first = site.run("status", "--json").json["replacing"]["n"]["jobs"][0]
     assert (first["names"], first["ends"]) == (names(0, 1, 2), int(job.started) + WEEK * 60)
     assert f"job {job.id}" in site.run("explain", "c-n-1").out

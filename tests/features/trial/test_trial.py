@@ -242,10 +242,8 @@ def test_the_originals_reload_agrees_with_every_move_that_was_due(shadow):
 
 def test_without_a_shadow_there_is_no_evidence(site):
     site.minutes(1)
-    assert (site.run("trial").status, "has not run in shadow mode" in site.run("trial").out) == (
-        1,
-        True,
-    )
+    result = site.run("trial")
+    assert (result.status, "no pass in shadow mode" in result.out) == (1, True)
 
 
 def test_every_difference_that_a_trial_names_is_documented():

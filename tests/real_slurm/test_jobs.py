@@ -162,7 +162,7 @@ class TestOnTheCurrentSlurm:
         said = [site.sync().err]
         wait_for(lambda: slurm.jobs()["1"] != "COMPLETING", "the job's end")
         said += [site.sync().err, site.sync().err]
-        assert (incident(site)["state"], "".join(said).count("job 1 of root")) == (
+        assert (incident(site)["state"], "".join(said).count("Job 1 of user root")) == (
             state,
             times_told,
         )

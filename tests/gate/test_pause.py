@@ -131,6 +131,9 @@ class TestReleasingTheBrake:
     def test_a_manual_one_outlasts_time_failed_passes_and_a_smaller_count(self, site):
         site.set(brake_release="manual")
         assert "They wait for you" in site.minutes(15)[-1].json["errors"][0]
+        told = site.run("status", "--json").json["needs_person"]
+        (brake,) = (each for each in told if each["kind"] == "brake")
+        assert "`slurmsync --release-brake` allows them now" in brake["cure"]
         site.before_command("nodes", lambda: Finished(1))
         site.sync()
         site.compute.unreachable = {"us-central1-a"}

@@ -32,7 +32,8 @@ class TestALostStaticNode:
                 assert "Nothing needs a person" not in site.run("status").out
                 critical = [each for each in findings(site) if each["severity"] == "critical"]
                 assert [each["names"] for each in critical] == [["c-n-0"]] * (minute > 15)
-                assert all(f"Pending job {job.id} waits for" in each["text"] for each in critical)
+                waits = f"Pending job {job.id} waits for this node"
+                assert all(waits in each["text"] for each in critical)
         assert ("close", "out", "critical") not in told(site)
         site.compute.start_errors.clear()
         site.run("retry", "--all")

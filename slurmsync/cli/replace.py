@@ -15,7 +15,6 @@ from slurmsync.features.replace import commands
 from slurmsync.features.replace.read import read_jobs, read_templates
 from slurmsync.features.replace.rolls import follow_rolls
 from slurmsync.features.replace.state import Replacement, ReplaceState, TemplatesReading
-from slurmsync.features.replace.view import is_closed
 from slurmsync.features.replace.wanted import OUTDATED, WORKED_ON, outdated, with_templates
 from slurmsync.host import Host
 from slurmsync.model.action import Topic
@@ -96,7 +95,7 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
 
     begun = _begun_by_the_next_pass(names, marked(state), book, session)
     first = [name for name, row in begun.items() if not row.parked] or list(begun)
-    to_drain = [name for name in begun if not is_closed(name, fleet)]
+    to_drain = [name for name in begun if not fleet.nodes[name].is_down_or_drained]
     if reserved := list(filter(fleet.is_worked_on, names)):
         skipped[f"{WORKED_ON}, so it is replaced only after that"] = reserved
     if stopped := _stopped_rolls(set(names).difference(first), state, fleet):

@@ -89,6 +89,10 @@ class Node(NamedTuple):
 
     # A reason alone proves nothing: some versions leave it on a node that is back in service.
     @property
+    def is_down_or_drained(self) -> bool:
+        return self.is_down or self.is_drained
+
+    @property
     def is_drained_by_us(self) -> bool:
         """With one of the drains that we also end."""
         return self.reason.why in OUR_DRAINS and self.has(Flag.DRAIN)
@@ -175,7 +179,7 @@ class Node(NamedTuple):
         is_barred = self.has(
             Flag.NOT_RESPONDING, Flag.COMPLETING, Flag.INVALID_REG, Flag.REBOOT_ISSUED
         )
-        if is_barred or self.is_drained or self.is_down or not self.has_known_state:
+        if is_barred or self.is_down_or_drained or not self.has_known_state:
             return False
         if self.is_up:
             return phase is Phase.RUNNING

@@ -157,5 +157,5 @@ def _not_ours(name: str, fleet: Fleet) -> Iterator[str]:
             f"it needs a person: Slurm does not list {name}. Either its state is FUTURE, or "
             "Slurm's config files lack it"
         )
-    elif node and (node.is_down or node.is_drained) and (why := fleet.why_not_managed(name)):
+    elif node and node.is_down_or_drained and (why := fleet.why_not_managed(name)):
         yield f"slurmsync will not bring {name} back, because {why}"

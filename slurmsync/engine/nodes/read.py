@@ -71,7 +71,7 @@ def _needs_reservations(book: Rulebook) -> bool:
 
 
 def _may_be_reserved(node: Node, phase: Phase | None) -> bool:
-    is_out = phase is Phase.RUNNING and (node.is_drained or node.is_down)
+    is_out = phase is Phase.RUNNING and node.is_down_or_drained
     return is_out or node.has(Flag.MAINTENANCE)
 
 

@@ -67,7 +67,7 @@ def _update(writers: Writers, steps: list[Step], first: bool = True) -> list[Res
 def _command(step: Step) -> tuple[str, str]:
     node, returns = step.node, step.action in (Action.RESUME, Action.UNDRAIN)
     # Before 26.05.5, those two mark a node as not responding, which lasts if it is off.
-    if returns and node and node.is_off and (node.is_down or node.is_drained):
+    if returns and node and node.is_off and node.is_down_or_drained:
         return "resume" if node.has(Flag.INVALID_REG) else "idle", ""
     # Undrained nodes open one by one, as each answers a ping. A small job could then get one first.
     if step.action is Action.UNDRAIN and node and _waits_for_its_group(node):

@@ -165,7 +165,7 @@ def with_nodes_resumed_by_people(state: CapacityState, fleet: Fleet) -> Capacity
         node, nodeset = fleet.nodes.get(name), fleet.nodeset_name_of(name)
         if node is None or nodeset not in rests or parse_reason(reason).why is not Why.RESTING:
             continue
-        if not (node.is_drained or node.is_down or node.has(Flag.POWERING_DOWN)):
+        if not (node.is_down_or_drained or node.has(Flag.POWERING_DOWN)):
             rests[nodeset] = rests[nodeset]._replace(opened=(*rests[nodeset].opened, name))
     return state._replace(rests=rests)
 

@@ -95,7 +95,7 @@ class LeaksRule(NamedTuple):
         if leak is Trouble.STOPPED:
             return machine.is_stopped and self._was_stopped_by_nobody(name)
         nodes = filter(None, map(fleet.nodes.get, nodes_sharing(name, machine)))
-        return all(node.is_drained or node.is_down for node in nodes)
+        return all(node.is_down_or_drained for node in nodes)
 
     def _was_stopped_by_nobody(self, name: str) -> bool:
         """The record of a person's stop expires, so an unknown cause may well be one."""

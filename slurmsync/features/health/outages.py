@@ -106,7 +106,7 @@ def _what_bars(name: str, health: Health) -> str:
 
 def _reason_of(node: Node, cause: Trouble) -> str:
     """Slurm may leave an old one on a node that is in service."""
-    is_current = node.is_down or node.is_drained or cause is Trouble.FAULT
+    is_current = node.is_down_or_drained or cause is Trouble.FAULT
     return node.reason.text if is_current else ""
 
 

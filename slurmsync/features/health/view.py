@@ -80,7 +80,7 @@ def static_nodes_out(state: HealthState, fleet: Fleet) -> list[dict[str, Any]]:
 
     def row_of(name: str) -> tuple[str, str, str]:
         outage, node = state.outages[name].outage, fleet.nodes[name]
-        has_anothers_reason = (node.is_drained or node.is_down) and not node.reason.is_ours
+        has_anothers_reason = node.is_down_or_drained and not node.reason.is_ours
         reason = node.reason.text if has_anothers_reason else ""
         return outage.cause.name.lower(), reason or outage.story, what_is_done(name, state)
 

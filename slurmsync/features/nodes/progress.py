@@ -131,7 +131,7 @@ def _still_needs(
     if action is Action.MAINTAIN:
         return bool(machine.fault)
     if action is Action.RESET:
-        return node.is_down or node.is_drained
+        return node.is_down_or_drained
     if action is Action.REPORT_HOST:  # Of a stopped VM, only an unanswered report is repeated.
         may_be_sent = not machine.is_stopped or node.name in requests.unanswered
         return may_be_sent and fleet.asks_for_repair(node)

@@ -177,7 +177,7 @@ class DecisionTable(NamedTuple):
 
 def _is_plainly_off(node: Node, phase: Phase | None) -> bool:
     has_a_flaw = node.has(Flag.POWERING_DOWN, Flag.INVALID_REG, Flag.NOT_RESPONDING)
-    is_taken = node.is_drained or node.is_down or node.has_jobs
+    is_taken = node.is_down_or_drained or node.has_jobs
     return phase is None and node.is_off and not (has_a_flaw or is_taken)
 
 

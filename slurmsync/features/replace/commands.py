@@ -24,7 +24,7 @@ def mark(
     rows = dict(state.replacements)
     for name in names:
         node, vm = fleet.nodes[name], fleet.machines[name].id
-        is_out = (node.is_drained or node.is_down) and not is_drained_as(node, Why.REPLACING)
+        is_out = node.is_down_or_drained and not is_drained_as(node, Why.REPLACING)
         drain = node.reason.head if is_out and name in named else ""
         if name in state.begun:
             rows[name] = _marked_again(rows[name], vm, drain)

@@ -99,7 +99,7 @@ class ReplaceRule(NamedTuple):
 
 
 def _take_out(node: Node, row: Replacement) -> Verdict:
-    if not (node.is_drained or node.is_down):
+    if not node.is_down_or_drained:
         return drain_for(
             DrainWish(Topic.REPLACE, row.why, f"{Why.REPLACING.value}: {row.why}"), node
         )

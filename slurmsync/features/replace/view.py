@@ -60,16 +60,11 @@ def _jobs_by_nodeset(
     for job in soonest_first(jobs):
         own = (name for name in job.names if name in rows and last[name] is job)
         for nodeset, names in group(own, fleet.nodeset_name_of).items():
-            is_drained = all(is_closed(name, fleet) for name in names)
+            nodes = map(fleet.nodes.get, names)
+            is_drained = all(node and node.is_down_or_drained for node in nodes)
             shown = {"id": job.id, "user": job.user, "names": names, "ends": job.ends}
             found.setdefault(nodeset, []).append(shown | {"drained": is_drained})
     return found
-
-
-def is_closed(name: str, fleet: Fleet) -> bool:
-    """Whether Slurm already starts no new job there."""
-    node = fleet.nodes.get(name)
-    return node is not None and (node.is_drained or node.is_down)
 
 
 def stage_of(row: Replacement) -> str:

@@ -64,10 +64,12 @@ def _show(changed: _Changed, errors: list[str], arguments: Namespace) -> None:
         what = f"the replacement of {nodes}" if arguments.cancel else f"{nodes} for replacement"
         say(f"{would if arguments.dry_run else did} {what}{which}.")
     if arguments.outdated and not (changed.names or changed.skipped or errors):
-        say("No VM is older than its template.")
+        vms = "None of those VMs" if arguments.nodes else "No VM"
+        say(f"{vms} is older than its template.")
         say("If you have just deployed a new one, try again after the next pass.")
     if changed.to_drain and not errors:
-        say(f"The next pass drains {abridge(changed.to_drain, 200)}, within a minute.")
+        drains = "would drain" if arguments.dry_run else "drains"
+        say(f"The next pass {drains} {abridge(changed.to_drain, 200)}, within a minute.")
     if changed.first and not errors:
         first = abridge(changed.first, 200)
         say(f"slurmsync replaces {first} first. `slurmsync status` shows the progress.")
@@ -103,7 +105,7 @@ def _mark(session: Session, arguments: Namespace) -> _Changed:
         skipped[f"replacing has stopped in its nodeset after a failure; {go_on}"] = stopped
 
     session.save(lambda memory: memory.replace(marked(memory.of(ReplaceState))))
-    return _Changed(names, skipped, first, to_drain)
+    return _Changed(names, skipped, first, () if fleet.pause else to_drain)
 
 
 def _named_one_by_one(session: Session, words: Sequence[str]) -> set[str]:

@@ -98,7 +98,9 @@ def _show(trial: dict[str, Any], now: float) -> None:
     if whole:
         share = f"{seconds / whole:.0%}"
         say(f"slurmsync watched in shadow mode for {share} of the last {duration(whole)}.")
-    say(f"The original slurmsync.py logged {count(trial['deeds_in_log'], 'step')} in that time.")
+        say(
+            f"The original slurmsync.py logged {count(trial['deeds_in_log'], 'step')} in that time."
+        )
     say(f"Both agreed on {count(trial['counted'], 'step')} on nodes that took effect.")
     if trial["errors_of_the_original"]:
         heading("The original's own errors; its log has more")

@@ -36,6 +36,13 @@ class TestReplacing:
         site = fleet(make_site, 2)
         assert "try again after the next pass" in said(site, "replace", "--outdated")
 
+    def test_no_drain_is_promised_in_a_dry_run_or_a_pause(self, make_site):
+        site = fleet(make_site, 2)
+        assert "The next pass would drain c-n-0" in said(site, "replace", "c-n-0", "--dry-run")
+        site.run("pause")
+        told = said(site, "replace", "c-n-0")
+        assert "Marked 1 node" in told and "drains" not in told
+
 
 class TestDoctor:
     def test_it_sees_that_no_pass_has_run(self, site):

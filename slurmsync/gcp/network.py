@@ -52,14 +52,16 @@ class Network:
             content = b"".join(response.iter_content(2**20))  # Its own pieces are of 10 KB.
         except requests.ConnectTimeout:
             raise ConnectionError(f"no connection in {timeout:.1f} s") from None
-        except requests.Timeout:
-            raise TimeoutError(f"no answer in {timeout:.1f} s") from None
         except requests.RequestException as error:
-            raise ConnectionError(_root_cause(error)) from None
+            # requests calls a silence inside the body a ConnectionError, so the cause decides.
+            cause = _root_cause(error)
+            if isinstance(cause, TimeoutError):
+                raise TimeoutError(f"no answer in {timeout:.1f} s") from None
+            raise ConnectionError(getattr(cause, "strerror", None) or str(cause)) from None
         return Reply(response.status_code, response.headers, content)
 
 
-def _root_cause(error: BaseException) -> str:
+def _root_cause(error: BaseException) -> BaseException:
     while cause := error.__cause__ or error.__context__:
         error = cause
-    return getattr(error, "strerror", None) or str(error)
+    return error

@@ -3,10 +3,14 @@
 import signal
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from slurmsync.clock import Clock
+from slurmsync.emulator.cloud import Cloud
 from slurmsync.emulator.compute import ZONES
+from slurmsync.gcp.network import Network
 from tests.support.site import cluster_config, every_sleep
 
 pytestmark = pytest.mark.slow
@@ -150,3 +154,15 @@ class TestManyAbsentVms:
     def test_a_listing_that_lags_both_times_is_caught_by_the_direct_reads(self, site):
         site.compute.lagging = dict.fromkeys(site.compute.instances)
         assert (site.sync("--release-brake").steps(), site.writes()) == (set(), 0)
+
+
+def test_a_silence_inside_a_reply_is_a_timeout_whichever_timer_ends_first(server):
+    def at_once(exchange):
+        """As on a busy machine, where the socket's timer can end before the caller's."""
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(exchange)
+
+    server.cloud, server.trickles = Cloud(Clock(), "p"), "/instances"
+    url = f"http://127.0.0.1:{server.server_address[1]}/compute/v1/projects/p/aggregated/instances"
+    with pytest.raises(TimeoutError, match=r"no answer in 0\.5 s"):
+        Network(at_once).send("GET", url, None, {}, 0.5)

@@ -28,6 +28,8 @@ def test_its_owner_and_root_learn_what_became_of_a_requeued_job(slurm, make_real
     job = as_nobody(site, *nobody, *sbatch).out.strip()
     slurm.wait_for_job(job, "RUNNING")
     slurm.run("scontrol", "update", f"jobid={job}", "admincomment=billed to|a\ngrant")
+    # Slurm 24.11 can return the DOWN node to service by itself. The job must not start there.
+    slurm.run("scontrol", "update", "partitionname=p", "state=down")
     slurm.kill_slurmd("c-n-0")
     site.compute.halt(vm)
     assert site.sync().status == 0

@@ -274,6 +274,7 @@ def test_ten_times_the_outages_take_at_most_ten_times_the_calls(tmp_path, server
 
 
 @pytest.mark.slow
+@pytest.mark.timed
 def test_a_month_at_10000_nodes_with_3500_outages_a_day_takes_under_3_s(tmp_path, server):
     site = busy_month(tmp_path / "site", server, 105_000)
 

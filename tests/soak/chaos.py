@@ -30,7 +30,7 @@ def chaos(seed, seconds, daemons, folder, mends=True):
             run.stormy_pass(world)
         run.end_faults(world)
         if not mends:
-            _end_stockout(world)
+            _end_shared_troubles(world)
         account_for_every_node(world, next_pass, _PATIENCE, waits_for_rests=False)
         if mends:
             run.end_troubles(world)
@@ -42,7 +42,8 @@ def chaos(seed, seconds, daemons, folder, mends=True):
     return record
 
 
-def _end_stockout(world):
+def _end_shared_troubles(world):
     """Or one finding could account for nearly every node, and no job would show anything."""
     world.compute.start_errors.clear()
+    world.is_cut_off = False
     Process(world, Faults(world)).execute("retry", "--all")
